@@ -1,0 +1,21 @@
+"""The `muster` command. Each subcommand is imported only when it is the one being run."""
+
+import sys
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["wait"]:
+        # The wait client parses its own arguments, and starts sooner without click.
+        from sidecar import wait_client
+
+        sys.exit(wait_client.main(sys.argv[2:]))
+
+    from sidecar.cli.commands import muster
+    from sidecar.errors import ConfigError
+    from sidecar.text import plain
+
+    try:
+        muster(prog_name="muster")
+    except ConfigError as error:
+        print(f"muster: {plain(str(error), 1000)}", file=sys.stderr)
+        sys.exit(2)

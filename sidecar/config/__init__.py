@@ -1,0 +1,1 @@
+"""Flags, variables and discovery in; checked settings out."""

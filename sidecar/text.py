@@ -1,0 +1,33 @@
+"""Short, harmless text for logs, labels and summaries."""
+
+from collections.abc import Iterable
+
+
+def plain(text: str, limit: int = 200) -> str:
+    """Someone else's text as one bounded line, with control characters spelled out."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def ranges(ranks: Iterable[int], most: int = 4) -> str:
+    """`1,3-399`; past `most` runs, the rest is counted."""
+    runs: list[list[int]] = []
+    for rank in sorted(ranks):
+        if runs and runs[-1][1] == rank - 1:
+            runs[-1][1] = rank
+        else:
+            runs.append([rank, rank])
+    shown = ",".join(str(a) if a == b else f"{a}-{b}" for a, b in runs[:most])
+    rest = sum(b - a + 1 for a, b in runs[most:])
+    return f"{shown} and {rest} more" if rest else shown
+
+
+def duration(seconds: float) -> str:
+    """`40s`, `6m`, `2h05m`."""
+    whole = max(0, int(seconds))
+    if whole < 120:
+        return f"{whole}s"
+    if whole < 7200:
+        return f"{whole // 60}m"
+    return f"{whole // 3600}h{whole % 3600 // 60:02}m"
