@@ -1,0 +1,130 @@
+"""From options as typed to settings that are known to make sense together."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from sidecar.config.pod import Pod
+from sidecar.config.roster import (
+    DEFAULT_PORT,
+    Endpoint,
+    Roster,
+    check_size,
+    find_rank,
+    parse_endpoint,
+    parse_peers,
+    parse_port,
+)
+from sidecar.errors import ConfigError
+from sidecar.text import plain
+
+DEFAULT_MASTER_PORT = 29500
+EVERY_ADDRESS = ""
+
+PeerCheck = Literal["sidecar", "dns", "tcp"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The group options, each from its flag or else its variable; None where neither is set."""
+
+    peers: str | None = None
+    peers_file: str | None = None
+    size: str | None = None
+    rank: str | None = None
+    listen: str | None = None
+    run_id: str | None = None
+    peer_check: str | None = None
+    require: tuple[str, ...] = ()
+    master_port: str | None = None
+    leader_first: bool = False
+    state_dir: str | None = None
+    needs_waiter: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    roster: Roster  # with `--peer-check tcp:PORT`, every entry has that port
+    rank: int
+    listen: Endpoint = field(default=Endpoint(EVERY_ADDRESS, DEFAULT_PORT))
+    pod: Pod = field(default_factory=Pod)
+    solo: bool = False  # `--peers none`: the roster is just loopback, and nothing is probed
+    derived: str = ""  # what discovery found, and where; for the log
+    run_id: str = ""
+    peer_check: PeerCheck = "sidecar"
+    master_port: int | None = DEFAULT_MASTER_PORT  # None: the leader picks one
+    leader_first: bool = False
+    state_dir: Path | None = None
+    needs_waiter: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.roster)
+
+
+def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Settings:
+    listen = _listen(options.listen)
+    size, rank = _number(options.size, "--size"), _number(options.rank, "--rank")
+    if size is not None:
+        check_size(size, "--size")
+    solo = (options.peers or "").strip().lower() == "none"
+    if solo:
+        if size not in (None, 1):
+            raise ConfigError(f"--peers: 'none' is this pod alone, but --size is {size}")
+        roster: Roster = (Endpoint("127.0.0.1", listen.port),)
+    elif options.peers:
+        roster = parse_peers(options.peers, size, listen.port)
+    else:
+        raise ConfigError(
+            "no peers given; set --peers (or MUSTER_PEERS), or use '--peers none' for this pod alone"
+        )
+    if rank is None:
+        rank = 0 if len(roster) == 1 else find_rank(roster, pod.names, listen.port)
+    if not 0 <= rank < len(roster):
+        raise ConfigError(
+            f"--rank: {rank} is out of range for {len(roster)} pods; use 0 to {len(roster) - 1}"
+        )
+    if options.needs_waiter and not options.state_dir:
+        raise ConfigError("--needs-waiter: the waiter's lock needs a place; set --state-dir")
+    return Settings(
+        roster=roster,
+        rank=rank,
+        listen=listen,
+        pod=pod,
+        solo=solo,
+        run_id=_run_id(options.run_id or ""),
+        master_port=_master_port(options.master_port),
+        leader_first=options.leader_first,
+        state_dir=Path(options.state_dir) if options.state_dir else None,
+        needs_waiter=options.needs_waiter,
+    )
+
+
+def _number(text: str | None, flag: str) -> int | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"-?[0-9]{1,18}", text.strip()):
+        raise ConfigError(f"{flag}: {plain(text, 40)!r} is not a whole number; give one such as 4")
+    return int(text)
+
+
+def _listen(text: str | None) -> Endpoint:
+    if text is None:
+        return Endpoint(EVERY_ADDRESS, DEFAULT_PORT)
+    if re.fullmatch(r":?[0-9]+", text):
+        return Endpoint(EVERY_ADDRESS, parse_port(text.lstrip(":"), "--listen"))
+    return parse_endpoint(text, DEFAULT_PORT, "--listen")
+
+
+def _run_id(text: str) -> str:
+    if len(text) > 200 or not text.isprintable():
+        raise ConfigError(f"--run-id: {plain(text, 40)!r} must be at most 200 printable characters")
+    return text
+
+
+def _master_port(text: str | None) -> int | None:
+    if text is None:
+        return DEFAULT_MASTER_PORT
+    return None if text == "auto" else parse_port(text, "--master-port")

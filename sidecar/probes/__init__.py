@@ -1,0 +1,1 @@
+"""Everything that asks the outside world a question. Probes report; they never decide."""

@@ -1,0 +1,1 @@
+"""Name resolution as a pod does it, without planting cached misses."""

@@ -1,0 +1,131 @@
+"""One DNS question, asked until some server answers it."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable
+
+import dns.exception
+import dns.message
+import dns.rcode
+
+from sidecar.config.pod import DnsConfig
+from sidecar.config.roster import Endpoint
+
+PATIENCE = 4.0
+# Seconds between sends. Earlier sends stay open, so a slow server is heard and a lost packet
+# costs a quarter of a second instead of glibc's five.
+_GAPS = (0.25, 0.35, 0.6, 1.0)
+_IN_FLIGHT = 64
+
+
+class DnsFailure(Exception):
+    """DNS gave no usable answer, so nothing is known about the name."""
+
+    def __init__(self, message: str, servfail: bool = False) -> None:
+        super().__init__(message)
+        self.servfail = servfail
+
+
+class DnsClient:
+    def __init__(self, config: DnsConfig, record: Callable[[float, bool], None]) -> None:
+        """`record` is told how long each question took, and whether it was answered."""
+        self._servers = list(config.servers)
+        self._tcp_only = config.tcp_only
+        self._record = record
+        self._slots = asyncio.Semaphore(_IN_FLIGHT)
+
+    async def ask(self, name: str, kind: int, patience: float = PATIENCE) -> dns.message.Message:
+        """A NOERROR or NXDOMAIN reply. Time spent queueing is ours, so it is not counted."""
+        async with self._slots:
+            began = time.monotonic()
+            try:
+                reply = await self._ask(dns.message.make_query(name, kind), patience)
+            except DnsFailure:
+                self._record(time.monotonic() - began, False)
+                raise
+            self._record(time.monotonic() - began, True)
+            return reply
+
+    async def _ask(self, query: dns.message.Message, patience: float) -> dns.message.Message:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + patience
+        servers = list(self._servers)
+        failure = DnsFailure(f"no answer from {servers[0].host}")
+        sends: dict[asyncio.Task[dns.message.Message], Endpoint] = {}
+        try:
+            for number, gap in enumerate((*_GAPS, patience)):
+                server = servers[number % len(servers)]
+                sends[asyncio.create_task(self._exchange(query, server))] = server
+                done, _ = await asyncio.wait(
+                    sends,
+                    timeout=min(gap, deadline - loop.time()),
+                    return_when=asyncio.FIRST_COMPLETED,
+                )
+                for send in done:
+                    server = sends.pop(send)
+                    try:
+                        reply = send.result()
+                    except DnsFailure as error:
+                        failure = error
+                    else:
+                        self._servers.sort(key=server.__ne__)  # ask this one first next time
+                        return reply
+                turned_down = not sends and number + 1 >= max(2, len(servers))
+                if turned_down or loop.time() >= deadline - 0.002:
+                    break
+            raise failure
+        finally:
+            for send in sends:
+                if not send.cancel():
+                    send.exception()  # it failed while another succeeded
+
+    async def _exchange(self, query: dns.message.Message, server: Endpoint) -> dns.message.Message:
+        try:
+            reply = None if self._tcp_only else await _over_udp(query, server)
+            if reply is None:
+                reply = await _over_tcp(query, server)
+        except (OSError, EOFError) as error:
+            why = getattr(error, "strerror", None) or "connection closed"
+            raise DnsFailure(f"{server.host}: {why.lower()}") from None
+        except dns.exception.DNSException:
+            raise DnsFailure(f"{server.host} sent a malformed reply") from None
+        code = reply.rcode()
+        if code not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
+            raise DnsFailure(
+                f"{server.host} says {dns.rcode.to_text(code)}", code == dns.rcode.SERVFAIL
+            )
+        return reply
+
+
+async def _over_udp(query: dns.message.Message, server: Endpoint) -> dns.message.Message | None:
+    """None if the reply was truncated. A connected socket hears a refusal, and no strangers."""
+    family, kind, _, _, address = socket.getaddrinfo(
+        *server, type=socket.SOCK_DGRAM, flags=socket.AI_NUMERICHOST
+    )[0]
+    with socket.socket(family, kind) as sock:
+        sock.setblocking(False)
+        sock.connect(address)
+        sock.send(query.to_wire())
+        wire = await asyncio.get_running_loop().sock_recv(sock, 4096)
+    try:
+        return _parse(query, wire)
+    except dns.message.Truncated:
+        return None
+
+
+async def _over_tcp(query: dns.message.Message, server: Endpoint) -> dns.message.Message:
+    reader, writer = await asyncio.open_connection(*server)
+    try:
+        writer.write(query.to_wire(prepend_length=True))
+        length = int.from_bytes(await reader.readexactly(2))
+        return _parse(query, await reader.readexactly(length))
+    finally:
+        writer.close()
+
+
+def _parse(query: dns.message.Message, wire: bytes) -> dns.message.Message:
+    reply = dns.message.from_wire(wire, raise_on_truncation=True, ignore_trailing=True)
+    if not query.is_response(reply):
+        raise dns.exception.FormError
+    return reply

@@ -1,0 +1,127 @@
+"""From a host name to addresses: the hosts file, then the search list in glibc's order."""
+
+from collections.abc import Callable
+
+import dns.rcode
+from dns.rdatatype import AAAA, A, RdataType
+
+from sidecar.config.pod import Pod
+from sidecar.config.roster import is_address
+from sidecar.probes.dns.client import PATIENCE, DnsClient, DnsFailure
+from sidecar.probes.dns.scout import Scout
+
+_FULL_WALK_EVERY = 16
+_BRIEF = 0.5
+
+
+class Resolver:
+    def __init__(self, pod: Pod, record: Callable[[float, bool], None] = lambda *_: None) -> None:
+        self._hosts = pod.hosts
+        self._config = pod.dns
+        self._client = DnsClient(pod.dns, record)
+        self._scout = Scout(self._client, pod.dns)
+        self._kinds = [A, AAAA]  # the one that last gave an address comes first
+        # Peers differ in their first label only, so the suffix that completed one of them (its
+        # home) is where to look for the others. A miss then costs one query, not the whole list.
+        self._homes: dict[str, str] = {}
+        self._misses: dict[str, int] = {}
+        self._found: dict[str, str] = {}
+
+    async def lookup(self, host: str, both_families: bool = True) -> list[str]:
+        """The addresses of `host`; none if it has no record. Raises DnsFailure if DNS cannot say.
+
+        Without `both_families`, one family's addresses are enough.
+        """
+        if is_address(host):
+            return [host]
+        if listed := self._hosts.get(host):
+            return list(listed)
+        return await self.lookup_in_dns(host, both_families)
+
+    async def lookup_in_dns(self, host: str, both_families: bool = False) -> list[str]:
+        """As `lookup`, but blind to the hosts file."""
+        domain = host.partition(".")[2]
+        home = self._found.get(host, self._homes.get(domain))
+        if home is not None and self._misses.get(host, 0) < _FULL_WALK_EVERY:
+            if not await self._scout.worth_asking(host + home, PATIENCE):
+                self._misses[host] = self._misses.get(host, 0) + 1
+                return []
+            # An earlier suffix would win in glibc; a name already found has been through that.
+            if host in self._found or self._suffixes(host)[0] == home:
+                if addresses := await self._addresses(host + home, both_families):
+                    return addresses
+                self._misses[host] = self._misses.get(host, 0) + 1
+                return []
+        self._misses.pop(host, None)
+        return await self._walk(host, home, both_families)
+
+    async def _walk(self, host: str, home: str | None, both_families: bool) -> list[str]:
+        failure: DnsFailure | None = None
+        suffixes = self._suffixes(host)
+        # Where the name should be. A failure elsewhere, say of an upstream that the cluster cannot
+        # reach, does not turn "no such pod" into "DNS is broken".
+        in_cluster = f".{self._config.cluster_domain}."
+        likely = [home] if home is not None else [s for s in suffixes if in_cluster in host + s]
+        pending = set(likely or suffixes)
+        for suffix in suffixes:
+            try:
+                name = host + suffix
+                if await self._scout.worth_asking(name, PATIENCE if pending else _BRIEF) and (
+                    addresses := await self._addresses(name, both_families)
+                ):
+                    self._remember(host, suffix, sure=failure is None)
+                    return addresses
+            except DnsFailure as error:
+                if suffix in pending or (pending and not error.servfail):
+                    failure = error
+                if not error.servfail:  # glibc goes on after SERVFAIL, and after nothing else
+                    break
+            pending.discard(suffix)
+        if failure:
+            raise failure
+        return []
+
+    def _remember(self, host: str, suffix: str, sure: bool) -> None:
+        if sure:
+            self._found[host] = suffix
+            if domain := host.partition(".")[2]:
+                self._homes[domain] = suffix
+
+    def _suffixes(self, host: str) -> list[str]:
+        """What to append to `host`, in order, to make the full names that glibc would try."""
+        if host.endswith("."):
+            return [""]
+        searched = [f".{suffix}." for suffix in self._config.search]
+        ordered = [".", *searched] if host.count(".") >= self._config.ndots else [*searched, "."]
+        return [suffix for suffix in ordered if _fits(host + suffix)]
+
+    async def _addresses(self, name: str, both_families: bool) -> list[str]:
+        addresses: list[str] = []
+        for kind in list(self._kinds):
+            try:
+                found = await self._records(name, kind)
+            except DnsFailure:
+                if addresses:
+                    break
+                raise
+            if found is None:
+                break
+            if found and not addresses:
+                self._kinds.sort(key=kind.__ne__)
+                self._scout.host_found()
+            addresses += found
+            if addresses and not both_families:
+                break
+        return addresses
+
+    async def _records(self, name: str, kind: RdataType) -> list[str] | None:
+        """None if the name does not exist. The server follows CNAMEs, and lists their targets."""
+        reply = await self._client.ask(name, kind)
+        if reply.rcode() == dns.rcode.NXDOMAIN:
+            return None
+        return [str(record) for rrset in reply.answer if rrset.rdtype == kind for record in rrset]
+
+
+def _fits(name: str) -> bool:
+    labels = name.split(".")[:-1]
+    return len(name) <= 254 and name.isascii() and all(0 < len(label) < 64 for label in labels)

@@ -1,0 +1,129 @@
+"""Whether a name exists, found out without teaching a cache that it does not.
+
+CoreDNS caches a miss per name and type, for up to 30 s. Asking for the address of a pod that is
+not there yet would make the job late, and could fail the trainer's own lookup. So we ask with a
+private-use type that changes with the clock: NXDOMAIN or an empty NOERROR still tells whether the
+name exists, and the miss is cached under a type that nobody needs.
+
+Other resolvers refuse or drop such a question, or deny names that exist. Each is noticed here, and
+from then on every name is asked for plainly.
+"""
+
+import asyncio
+import logging
+import secrets
+import time
+
+import dns.message
+import dns.rcode
+import dns.rdatatype
+
+from sidecar.config.pod import DnsConfig
+from sidecar.probes.dns.client import DnsClient, DnsFailure
+
+log = logging.getLogger("muster")
+
+_FIRST_TYPE, _TYPES = 65280, 255
+_TYPES_PER_SECOND = 5  # so a type comes round again after 51 s, longer than a miss is cached
+_FIRST_PATIENCE = 0.5
+_FAILURES_TO_DOUBT = 3
+# How long denials are believed while no host has been seen to exist.
+_BELIEVE_BLINDLY, _BELIEVE_WITH_ZONE = 4.0, 30.0
+
+
+class Scout:
+    def __init__(self, client: DnsClient, config: DnsConfig) -> None:
+        self._client = client
+        self._cluster_domain = config.cluster_domain
+        self._in_use = True
+        self._credit = 0  # failures to go before we wonder whether scouts get answers at all
+        self._believe_until: float | None = None  # None until the first denial
+        self._witness_lock = asyncio.Lock()
+
+    async def worth_asking(self, name: str, patience: float) -> bool:
+        """False if `name` does not exist. True if it does, or if only a plain lookup can tell."""
+        if not self._in_use:
+            return True
+        reply = await self._scout(name, patience)
+        if reply is None:
+            return True
+        if reply.rcode() == dns.rcode.NOERROR:
+            return True
+        async with self._witness_lock:
+            if self._believe_until is None:
+                await self._call_witnesses(reply)
+        if not self._in_use:
+            return True
+        if self._believe_until is None or time.monotonic() < self._believe_until:
+            return False
+        return await self._catch_denial(name)
+
+    def host_found(self) -> None:
+        """A name that was worth asking had an address, so denials can be believed."""
+        self._believe_until = float("inf")
+
+    async def _scout(self, name: str, patience: float) -> dns.message.Message | None:
+        """None if this resolver turns out not to answer scouts."""
+        try:
+            return await self._send(name, patience if self._credit else _FIRST_PATIENCE)
+        except DnsFailure:
+            if self._credit:
+                self._credit -= 1
+                raise
+        # Is it DNS or just the scout? Nobody needs this name, so a miss planted on it is harmless.
+        began = time.monotonic()
+        control = f"m{secrets.token_hex(4)}.{name.partition('.')[2]}"
+        await self._client.ask(control if len(control) < 255 else name, dns.rdatatype.A, patience)
+        try:
+            return await self._send(name, 0.9 + 2 * (time.monotonic() - began))
+        except DnsFailure:
+            if self._credit:
+                raise
+        self._give_up("does not answer")
+        return None
+
+    async def _send(self, name: str, patience: float) -> dns.message.Message:
+        kind = _FIRST_TYPE + int(time.time() * _TYPES_PER_SECOND) % _TYPES
+        reply = await self._client.ask(name, kind, patience)
+        self._credit = _FAILURES_TO_DOUBT
+        return reply
+
+    async def _call_witnesses(self, denial: dns.message.Message) -> None:
+        """Scout names that are known to exist, to learn how far a denial can be believed."""
+        witnesses = [
+            (str(rrset.name), _BELIEVE_WITH_ZONE)
+            for rrset in denial.authority[:1]
+            if rrset.rdtype == dns.rdatatype.SOA
+        ]
+        if self._cluster_domain:
+            witnesses.insert(0, (f"kubernetes.default.svc.{self._cluster_domain}.", float("inf")))
+        believe_for = _BELIEVE_BLINDLY
+        for name, seconds in witnesses:
+            try:
+                if (await self._send(name, 2.0)).rcode() == dns.rcode.NOERROR:
+                    believe_for = seconds
+                    break
+                if await self._catch_denial(name):
+                    break
+            except DnsFailure:
+                continue
+        self._believe_until = max(self._believe_until or 0, time.monotonic() + believe_for)
+
+    async def _catch_denial(self, name: str) -> bool:
+        """Whether a name that the scout denied exists all the same."""
+        if (await self._client.ask(name, dns.rdatatype.A)).rcode() != dns.rcode.NOERROR:
+            return False
+        # The record may have appeared between the two questions, so look again with a fresh type.
+        await asyncio.sleep(1 / _TYPES_PER_SECOND)
+        if (await self._send(name, 2.0)).rcode() != dns.rcode.NOERROR:
+            self._give_up("denies names that exist to")
+        return True
+
+    def _give_up(self, fault: str) -> None:
+        if self._in_use:
+            self._in_use = False
+            log.warning(
+                "this resolver %s scouting queries; using plain lookups, so a cached miss may "
+                "delay the start",
+                fault,
+            )

@@ -1,0 +1,34 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rig.dns_server import DnsServer
+from tests.rig.job import Job
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def dns():
+    server = DnsServer()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def make_job(dns, tmp_path):
+    """`make_job(size)`. Its processes end with the test, and none may have logged a traceback."""
+    jobs = []
+
+    def make(size):
+        jobs.append(Job(size, dns, tmp_path / f"job-{len(jobs)}"))
+        return jobs[-1]
+
+    yield make
+    for job in jobs:
+        job.close()
+    logs = [process.log for job in jobs for process in job.processes]
+    print(*logs, sep="\n---\n")
+    assert not any("Traceback" in log for log in logs)
