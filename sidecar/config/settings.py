@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from sidecar.config.pod import Pod
+from sidecar.config.requirements import Requirement, parse_requirements
 from sidecar.config.roster import (
     DEFAULT_PORT,
     Endpoint,
@@ -54,6 +55,7 @@ class Settings:
     derived: str = ""  # what discovery found, and where; for the log
     run_id: str = ""
     peer_check: PeerCheck = "sidecar"
+    requirements: tuple[Requirement, ...] = ()
     master_port: int | None = DEFAULT_MASTER_PORT  # None: the leader picks one
     leader_first: bool = False
     state_dir: Path | None = None
@@ -88,6 +90,9 @@ def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Set
         )
     if options.needs_waiter and not options.state_dir:
         raise ConfigError("--needs-waiter: the waiter's lock needs a place; set --state-dir")
+    peer_check, peer_port = _peer_check(options.peer_check)
+    if peer_port:
+        roster = tuple(Endpoint(peer.host, peer_port) for peer in roster)
     return Settings(
         roster=roster,
         rank=rank,
@@ -95,6 +100,8 @@ def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Set
         pod=pod,
         solo=solo,
         run_id=_run_id(options.run_id or ""),
+        peer_check=peer_check,
+        requirements=parse_requirements(options.require),
         master_port=_master_port(options.master_port),
         leader_first=options.leader_first,
         state_dir=Path(options.state_dir) if options.state_dir else None,
@@ -128,3 +135,16 @@ def _master_port(text: str | None) -> int | None:
     if text is None:
         return DEFAULT_MASTER_PORT
     return None if text == "auto" else parse_port(text, "--master-port")
+
+
+def _peer_check(text: str | None) -> tuple[PeerCheck, int | None]:
+    match (text or "sidecar").strip().lower().split(":"):
+        case ["sidecar"]:
+            return "sidecar", None
+        case ["dns"]:
+            return "dns", None
+        case ["tcp", port]:
+            return "tcp", parse_port(port, "--peer-check")
+    raise ConfigError(
+        f"--peer-check: {plain(text or '', 40)!r} is not a check; use sidecar, dns or tcp:PORT"
+    )

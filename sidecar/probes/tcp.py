@@ -1,0 +1,41 @@
+"""Whether a port accepts connections, found out as politely as TCP allows."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import socket
+
+_PATIENCE = 3.0
+_LINGER = 0.25
+_MOST_BYTES = 1 << 20
+
+
+async def connect(address: str, port: int) -> None:
+    """Connect to an IP address, send nothing and close. Raises OSError or TimeoutError."""
+    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as sock:
+        sock.setblocking(False)
+        async with asyncio.timeout(_PATIENCE):
+            await asyncio.get_running_loop().sock_connect(sock, (address, port))
+        if _reached_itself(sock):
+            raise OSError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))
+        with contextlib.suppress(OSError):
+            await _hang_up(sock)
+
+
+def _reached_itself(sock: socket.socket) -> bool:
+    """Polling a free local port, the kernel sooner or later picks that port as our own end."""
+    try:
+        return bool(sock.getsockname() == sock.getpeername())
+    except OSError:  # accepted, then reset
+        return False
+
+
+async def _hang_up(sock: socket.socket) -> None:
+    """Closing with a banner unread would send a reset, which servers log. So read it first."""
+    sock.shutdown(socket.SHUT_WR)
+    budget = _MOST_BYTES
+    async with asyncio.timeout(_LINGER):
+        while budget > 0 and (data := await asyncio.get_running_loop().sock_recv(sock, 65536)):
+            budget -= len(data)
+            await asyncio.sleep(0)  # a read that finds data does not yield
