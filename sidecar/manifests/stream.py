@@ -1,0 +1,140 @@
+"""A file of manifests, YAML or JSON: the objects in it, and its text after they are edited."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from sidecar.errors import ConfigError
+from sidecar.manifests.field import Document, Field
+from sidecar.manifests.yaml import render, tree
+from sidecar.manifests.yaml.splice import splice
+
+MAX_BYTES = 32 << 20
+
+_SPACE = re.compile(r"\s*")
+
+
+class Stream:
+    def __init__(self, content: bytes, source: str) -> None:
+        self.source = source
+        self._original = _decode(content, source)
+        self._text = self._original.replace("\r\n", "\n").removesuffix("\n") + "\n"
+        self._documents = self._read_json() or self._read_yaml()
+        self._added: list[Document] = []
+        self.objects = [o for document in self._documents for o in _objects(Field(document))]
+
+    def add(self, manifest: dict[str, Any]) -> None:
+        document = Document(self.source, len(self._documents) + len(self._added) + 1, manifest)
+        self._added.append(document)
+        self.objects.append(Field(document))
+
+    def text(self) -> str:
+        """The input with the edits made to its objects, in the format that it came in."""
+        is_yaml = any(document.syntax for document in self._documents)
+        edited = self._write_yaml() if is_yaml else self._write_json()
+        if edited == self._text:
+            return self._original
+        return edited.replace("\n", "\r\n") if "\r\n" in self._original else edited
+
+    def _read_json(self) -> list[Document]:
+        """Nothing if the text is not JSON; it may still be flow-style YAML."""
+        try:
+            values = _json_values(self._text)
+        except (ValueError, RecursionError):
+            return []
+        return [Document(self.source, number, value) for number, value in enumerate(values, 1)]
+
+    def _read_yaml(self) -> list[Document]:
+        documents: list[Document] = []
+        try:
+            for root in tree.parse(self._text):
+                documents.append(
+                    Document(self.source, len(documents) + 1, _unshared(root.value), root)
+                )
+        except tree.YamlError as error:
+            raise ConfigError(
+                f"{self.source}:{error.line}: document {len(documents) + 1} "
+                f"is not valid YAML or JSON: {error}"
+            ) from None
+        return documents
+
+    def _write_json(self) -> str:
+        values = [document.data for document in self._documents + self._added]
+        if values == _json_values(self._text):
+            return self._text
+        if len(self._documents) == 1 and self._added:
+            # One value in, one value out, so that jq and json.load still read it.
+            first = values[0]
+            values = [
+                first | {"items": first["items"] + values[1:]}
+                if _is_list(Field(self._documents[0]))
+                else {"apiVersion": "v1", "kind": "List", "items": values}
+            ]
+        margin = re.search(r"\n([ \t]+)", self._text)
+        return "".join(json.dumps(value, indent=margin and margin[1]) + "\n" for value in values)
+
+    def _write_yaml(self) -> str:
+        changes = [
+            (d.syntax, d.data) for d in self._documents if d.syntax and d.syntax.value != d.data
+        ]
+        try:
+            text = splice(self._text, changes)
+            # Reading the result back turns a layout that splicing misjudged into an error.
+            if changes and [r.value for r in tree.parse(text)] != [d.data for d in self._documents]:
+                raise ValueError
+        except (ValueError, tree.YamlError):
+            raise ConfigError(
+                f"{self.source}: its YAML layout cannot be edited in place; "
+                "pass it through `kubectl create --dry-run=client -o yaml -f -` first"
+            ) from None
+        return text + "".join("---\n" + render.block(document.data) for document in self._added)
+
+
+def _decode(content: bytes, source: str) -> str:
+    if len(content) > MAX_BYTES:
+        raise ConfigError(f"{source}: is over {MAX_BYTES >> 20} MiB; pass only the manifests")
+    # PowerShell's `>` writes UTF-16.
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{source}:{line}: is not UTF-8 text; save it as UTF-8") from None
+
+
+def _json_values(text: str) -> list[Any]:
+    values, position = [], len(text) - len(text.lstrip())
+    while position < len(text):
+        value, end = json.JSONDecoder().raw_decode(text, position)
+        values.append(value)
+        space = _SPACE.match(text, end)
+        position = space.end() if space else end
+    return values
+
+
+def _unshared(value: Any) -> Any:
+    """A copy in which aliases are separate values, so that editing one leaves the others."""
+    if isinstance(value, dict):
+        return {key: _unshared(item) for key, item in value.items()}
+    return [_unshared(item) for item in value] if isinstance(value, list) else value
+
+
+def _objects(root: Field) -> Iterator[Field]:
+    if not root:
+        return
+    if not isinstance(root.value, dict):
+        raise root.error("is not a Kubernetes object; expected a mapping with apiVersion and kind")
+    root["kind"].required().text()
+    if not _is_list(root):
+        yield root
+    elif root.object_depth > tree.MAX_DEPTH:
+        raise root.error("is in too many Lists")
+    else:
+        for item in root["items"]:
+            yield from _objects(item.as_object())
+
+
+def _is_list(root: Field) -> bool:
+    return root["kind"].text().endswith("List") and "items" in root.mapping()

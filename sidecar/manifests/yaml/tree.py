@@ -1,0 +1,136 @@
+"""YAML text as a tree whose nodes know their value and where they stand in the text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from sidecar.manifests.yaml import scalars
+
+MAX_DEPTH = 100
+MAX_VALUES = 500_000
+MERGE = "<<"
+
+
+class YamlError(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+@dataclass
+class Node:
+    start: int
+    end: int
+    line: int
+    column: int
+    value: Any = None
+    anchor: str | None = None
+    alias: str | None = None
+    flow: bool = False
+    items: list["Node"] = field(default_factory=list)
+    entries: list[tuple["Node", "Node"]] = field(default_factory=list)
+    # Both count through aliases, which can make a small file stand for a huge one.
+    weight: int = 1
+    height: int = 0
+
+    def child(self, step: str | int) -> "Node | None":
+        if isinstance(step, int):
+            return self.items[step] if step < len(self.items) else None
+        return next((item for key, item in reversed(self.entries) if key.value == step), None)
+
+
+def parse(text: str) -> Iterator[Node]:
+    """The root of each document."""
+    try:
+        stream = iter(YAML(typ="safe", pure=True).parse(text))
+        for event in stream:
+            if isinstance(event, events.DocumentStartEvent):
+                yield _Builder(stream).node(next(stream), depth=0)
+    except MarkedYAMLError as error:
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        raise YamlError(error.problem_mark.line + 1, problem) from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise YamlError(line, "found a control character") from None
+    except (AssertionError, ValueError, OverflowError) as error:
+        # ruamel's answer to an unknown %YAML version or an escape beyond Unicode.
+        raise YamlError(1, str(error)) from None
+
+
+def merged(sources: Any) -> dict[str, Any]:
+    """What `<<: sources` brings into a mapping; the first source wins."""
+    inherited: dict[str, Any] = {}
+    for source in reversed(sources if isinstance(sources, list) else [sources]):
+        inherited |= source
+    return inherited
+
+
+class _Builder:
+    def __init__(self, stream: Iterator[Any]) -> None:
+        self._stream = stream
+        self._anchors: dict[str, Node] = {}
+
+    def node(self, event: Any, depth: int, is_key: bool = False) -> Node:
+        mark = event.start_mark
+        node = Node(mark.index, event.end_mark.index, mark.line + 1, mark.column)
+        if isinstance(event, events.AliasEvent):
+            self._follow(node, event.anchor)
+        elif isinstance(event, events.ScalarEvent):
+            is_text = is_key or event.style or str(event.tag).endswith("str")
+            node.value = str(event.value) if is_text else scalars.read_plain(event.value)
+        elif depth < MAX_DEPTH:
+            self._fill(node, event, depth)
+        else:
+            node.height = 1
+        if depth + node.height > MAX_DEPTH or node.weight > MAX_VALUES:
+            raise YamlError(
+                node.line, "it is nested too deeply, or expands too far, for Kubernetes"
+            )
+        if event.anchor and not node.alias:
+            node.anchor = event.anchor
+            self._anchors[event.anchor] = node
+        return node
+
+    def _follow(self, node: Node, anchor: str) -> None:
+        if anchor not in self._anchors:
+            raise YamlError(node.line, f"*{anchor} has no complete &{anchor} above it")
+        target = self._anchors[anchor]
+        node.alias, node.value = anchor, target.value
+        node.weight, node.height = target.weight, target.height
+
+    def _fill(self, node: Node, start: Any, depth: int) -> None:
+        is_mapping = isinstance(start, events.MappingStartEvent)
+        children: list[Node] = []
+        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
+            is_key = is_mapping and len(children) % 2 == 0
+            child = self.node(event, depth + 1, is_key)
+            if is_key and not isinstance(child.value, str):
+                raise YamlError(child.line, "a key is not text (is this an unrendered template?)")
+            if is_mapping and not is_key and child.start == child.end:
+                # The parser places a missing value anywhere up to the next token.
+                child.start = child.end = children[-1].end + 1
+                child.line = children[-1].line
+            children.append(child)
+        node.flow = bool(start.flow_style)
+        # A block's own end mark lies past any comments that follow it.
+        node.end = event.end_mark.index if node.flow else children[-1].end
+        node.weight += sum(child.weight for child in children)
+        node.height = 1 + max((child.height for child in children), default=0)
+        if is_mapping:
+            node.entries = list(zip(children[::2], children[1::2], strict=True))
+            node.value = _mapping(node)
+        else:
+            node.items = children
+            node.value = [child.value for child in children]
+
+
+def _mapping(node: Node) -> dict[str, Any]:
+    own = {key.value: item.value for key, item in node.entries}
+    sources = own.pop(MERGE, [])
+    if not all(isinstance(s, dict) for s in (sources if isinstance(sources, list) else [sources])):
+        raise YamlError(node.line, f"{MERGE} merges something that is not a mapping")
+    return merged(sources) | own
