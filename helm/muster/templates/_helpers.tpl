@@ -1,0 +1,33 @@
+{{/* The workload's name, which is also the value of its pods' muster/group label. */}}
+{{- define "muster.name" -}}
+{{- .Values.nameOverride | default .Release.Name -}}
+{{- end }}
+
+{{- define "muster.labels" -}}
+app.kubernetes.io/name: {{ .Chart.Name | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
+muster/group: {{ include "muster.name" . | quote }}
+{{- end }}
+
+{{- define "muster.workloadMetadata" -}}
+name: {{ include "muster.name" . | quote }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- merge (include "muster.labels" . | fromYaml) (.Values.workload.labels | default dict) | toYaml | nindent 2 }}
+{{- with .Values.workload.annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* workload.spec, less the fields that the group depends on. Takes (list $ FIELD...). */}}
+{{- define "muster.workloadSpec" -}}
+{{- $spec := (first .).Values.workload.spec -}}
+{{- range rest . }}
+  {{- if hasKey ($spec | default dict) . }}
+    {{- fail (printf "workload.spec.%s: the chart sets this from size, pod and trainer; remove it" .) }}
+  {{- end }}
+{{- end }}
+{{- with $spec }}{{ toYaml . }}{{ end }}
+{{- end }}

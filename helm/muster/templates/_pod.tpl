@@ -1,0 +1,96 @@
+{{/*
+For any chart: a pod template with Muster added, as `muster inject` would add it.
+Takes a dict of kind, name, size, template and muster (as in this chart's values).
+The template's first container is the trainer.
+*/}}
+{{- define "muster.podTemplate" -}}
+{{- $muster := dict "gate" "init" "timeout" 600 "prePull" true "port" 7411 }}
+{{- range $key, $value := .muster }}{{ $_ := set $muster $key $value }}{{ end }}
+{{- $template := deepCopy .template }}
+{{- $spec := $template.spec }}
+{{- $trainer := first $spec.containers }}
+{{- $group := dict "kind" .kind "name" .name "size" (int .size) "muster" $muster "spec" $spec "trainer" $trainer }}
+{{- include "muster.check" $group }}
+
+{{- $metadata := $template.metadata | default dict }}
+{{- $_ := set $metadata "labels" (merge (dict "muster/group" .name) ($metadata.labels | default dict)) }}
+{{- $_ := set $template "metadata" $metadata }}
+{{- if eq .kind "Job" }}
+  {{- $_ := set $spec "subdomain" (include "muster.serviceName" .name) }}
+{{- end }}
+{{- if and $spec.hostNetwork (ne ($spec.dnsPolicy | default "") "None") }}
+  {{- $_ := set $spec "dnsPolicy" "ClusterFirstWithHostNet" }}
+{{- end }}
+{{- $volume := dict "name" "muster-state" "emptyDir" (dict "medium" "Memory" "sizeLimit" "16Mi") }}
+{{- $_ := set $spec "volumes" (append ($spec.volumes | default list) $volume) }}
+
+{{- $inits := $spec.initContainers | default list }}
+{{- if and $muster.prePull (has $muster.gate (list "init" "probe")) }}
+  {{- $inits = append $inits (include "muster.puller" $group | fromYaml) }}
+{{- end }}
+{{- $inits = append $inits (include "muster.sidecar" $group | fromYaml) }}
+{{- if eq $muster.gate "init" }}
+  {{- $inits = append $inits (include "muster.waiter" $group | fromYaml) }}
+{{- end }}
+{{- $_ := set $spec "initContainers" $inits }}
+
+{{- if eq $muster.gate "exec" }}
+  {{- $client := list "python3" "/run/muster/muster-wait.py" "--timeout" (int64 $muster.timeout | toString) "--" }}
+  {{- $_ := set $trainer "command" (concat $client $trainer.command) }}
+  {{- $mount := dict "name" "muster-state" "mountPath" "/run/muster" "readOnly" true }}
+  {{- $_ := set $trainer "volumeMounts" (append ($trainer.volumeMounts | default list) $mount) }}
+  {{- with $trainer.terminationMessagePath }}
+    {{- $_ := set $trainer "env" (append ($trainer.env | default list) (dict "name" "MUSTER_TERMINATION_LOG" "value" .)) }}
+  {{- end }}
+{{- end }}
+{{- toYaml $template }}
+{{- end }}
+
+{{/* For any chart: the name of a Job's or StatefulSet's headless Service. Takes the workload's. */}}
+{{- define "muster.serviceName" -}}
+{{- printf "muster-%s" . | trunc 63 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* For any chart: that Service. Takes a dict of name and, optionally, namespace. */}}
+{{- define "muster.service" -}}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "muster.serviceName" .name | quote }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    muster/group: {{ quote .name }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    muster/group: {{ quote .name }}
+  ports:
+    - name: muster
+      port: 7411
+{{- end }}
+
+{{- define "muster.check" -}}
+{{- if not .muster.image }}
+  {{- fail "muster.image: is not set; build and push the Muster image, and give its NAME:TAG" }}
+{{- end }}
+{{- if not (has .kind (list "Job" "StatefulSet" "LeaderWorkerSet")) }}
+  {{- fail (printf "kind: %v is not supported; use Job, StatefulSet or LeaderWorkerSet" .kind) }}
+{{- end }}
+{{- if not (has .muster.gate (list "init" "exec" "probe" "none")) }}
+  {{- fail (printf "muster.gate: %v is not a gate; use init, exec, probe or none" .muster.gate) }}
+{{- end }}
+{{- if and (eq .muster.gate "exec") (not .trainer.command) }}
+  {{- fail "trainer.command: is missing, and the exec gate wraps it; copy the image's ENTRYPOINT into it" }}
+{{- end }}
+{{- if not (regexMatch "^[a-z0-9]([a-z0-9-]*[a-z0-9])?$" .name) }}
+  {{- fail (printf "the name %q cannot be part of a host name; use lower-case letters, digits and '-'" .name) }}
+{{- end }}
+{{- /* A StatefulSet's pods carry a label of its name and a hash; a LeaderWorkerSet adds -<group>. */}}
+{{- $most := get (dict "Job" (sub 62 (sub .size 1 | toString | len)) "StatefulSet" 52 "LeaderWorkerSet" 50) .kind }}
+{{- if gt (len .name) (int $most) }}
+  {{- fail (printf "the name %q is too long for a %s of %d pods; shorten it to %d characters" .name .kind .size $most) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,65 @@
+{{/* This chart's own pod template: the user's trainer, gated. */}}
+{{- define "muster.trainerPod" -}}
+{{- $name := include "muster.name" . }}
+{{- $trainer := deepCopy (.Values.trainer | default dict) }}
+{{- if not $trainer.image }}
+  {{- $trainer = merge $trainer (include "muster.example" . | fromYaml) }}
+{{- end }}
+{{- $_ := set $trainer "name" ($trainer.name | default "trainer") }}
+{{- $_ := set $trainer "env" (include "muster.trainerEnv" . | fromYamlArray) }}
+
+{{- $spec := deepCopy (.Values.pod.spec | default dict) }}
+{{- $_ := set $spec "containers" (prepend ($spec.containers | default list) $trainer) }}
+{{- if eq .Values.kind "Job" }}
+  {{- $_ := set $spec "restartPolicy" ($spec.restartPolicy | default "Never") }}
+{{- end }}
+{{- $metadata := dict "labels" (merge (include "muster.labels" . | fromYaml) (.Values.pod.labels | default dict)) }}
+{{- with .Values.pod.annotations }}{{ $_ := set $metadata "annotations" . }}{{ end }}
+{{- $template := dict "metadata" $metadata "spec" $spec }}
+{{- include "muster.podTemplate" (dict "kind" .Values.kind "name" $name "size" .Values.size "muster" .Values.muster "template" $template) }}
+{{- end }}
+
+{{- define "muster.example" -}}
+{{- $script := `echo "rank $NODE_RANK of $NNODES started; the leader is $MASTER_ADDR"` }}
+{{- if ne .Values.kind "Job" }}
+  {{- $script = printf "%s; trap 'exit 0' TERM; sleep infinity & wait" $script }}
+{{- end -}}
+image: {{ quote .Values.muster.image }}
+command: [sh, -c, {{ quote $script }}]
+{{ include "muster.ownSecurityContext" (dict "spec" (.Values.pod.spec | default dict)) }}
+{{ include "muster.waiterResources" . }}
+{{- end }}
+
+{{/*
+What torchrun reads, around the user's own variables, which win. The exec gate supplies the
+leader's address and port itself.
+*/}}
+{{- define "muster.trainerEnv" -}}
+{{- $own := (.Values.trainer | default dict).env | default list }}
+{{- $taken := dict }}
+{{- range $own }}{{ $_ := set $taken .name true }}{{ end }}
+{{- $sources := dict "NNODES" (printf "value: %q" (int .Values.size | toString)) "NODE_RANK" (include "muster.rank" .Values.kind) }}
+{{- if ne .Values.muster.gate "exec" }}
+  {{- $leader := include "muster.leaderHost" (dict "kind" .Values.kind "name" (include "muster.name" .)) }}
+  {{- $_ := set $sources "MASTER_ADDR" (printf "value: %q" $leader) }}
+  {{- $_ := set $sources "MASTER_PORT" `value: "29500"` }}
+  {{- if eq .Values.kind "LeaderWorkerSet" }}
+- {{ include "muster.groupIndex" . }}
+  {{- end }}
+{{- end }}
+{{- range $name, $source := $sources }}
+  {{- if not (or (hasKey $taken $name) (hasKey $taken (print "PET_" $name))) }}
+- {name: {{ $name }}, {{ $source }}}
+  {{- end }}
+{{- end }}
+{{- range $own }}
+- {{ toJson . }}
+{{- end }}
+{{- range $name, $_ := $sources }}
+  {{- if not (hasKey $taken (print "PET_" $name)) }}
+- {name: PET_{{ $name }}, value: "$({{ $name }})"}
+  {{- else if not (hasKey $taken $name) }}
+- {name: {{ $name }}, value: "$(PET_{{ $name }})"}
+  {{- end }}
+{{- end }}
+{{- end }}

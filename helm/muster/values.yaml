@@ -1,0 +1,52 @@
+# Job (Indexed), StatefulSet or LeaderWorkerSet. "none" renders nothing, for a chart that depends
+# on this one only for its named templates.
+kind: Job
+# Pods in the group.
+size: 2
+# The workload's name. Default: the release's.
+nameOverride: ""
+
+muster:
+  # Required: your build of the Muster image, as NAME:TAG.
+  image: ""
+  # init, exec, probe or none.
+  gate: init
+  # Seconds until the init and exec gates give up. 0 waits for ever.
+  timeout: 600
+  # Pull the trainer's image before the pod counts. Needs `sh` in that image.
+  prePull: true
+  port: 7411
+  # More variables for the sidecar, such as {name: MUSTER_REQUIRE, value: "tcp://store:9000"}.
+  env: []
+  # The sidecar's cpu and memory, each used as both request and limit. Default: by the group's size.
+  resources: {}
+
+# Any fields of a container: image, command, args, env, resources, volumeMounts and so on.
+# Without an image, a one-line example runs in the Muster image.
+trainer: {}
+
+pod:
+  labels: {}
+  annotations: {}
+  # Any fields of a pod's spec: volumes, nodeSelector, tolerations, imagePullSecrets and so on.
+  spec:
+    automountServiceAccountToken: false
+
+workload:
+  labels: {}
+  annotations: {}
+  # More fields of the workload's spec: a Job's backoffLimit (0 here unless you set one), a
+  # StatefulSet's volumeClaimTemplates, a LeaderWorkerSet's replicas.
+  spec: {}
+
+# Allows traffic within the group, DNS and scraping, and denies the rest.
+networkPolicy:
+  enabled: false
+  # Who may reach the sidecar's port from outside the group.
+  scrapeFrom:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+  # More rules, such as egress to your data.
+  ingress: []
+  egress: []
