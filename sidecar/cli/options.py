@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Options, Settings, make_settings
@@ -37,7 +38,7 @@ _GROUP_OPTIONS: dict[str, dict[str, Any]] = {
     "--peers": {
         "metavar": "LIST",
         "help": "host[:port] in rank order, with ranges (job-{0..7}.svc); or one pattern "
-        "(job-{rank}.svc) with --size; or 'none' for this pod alone.",
+        "(job-{rank}.svc) with --size; or 'none' for this pod alone. Default: discovered.",
     },
     "--peers-file": {"metavar": "FILE", "help": "A hostfile, one host a line."},
     "--size": {"metavar": "N", "help": "How many pods the group has."},
@@ -63,7 +64,8 @@ _GROUP_OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--leader-first": {
         "is_flag": True,
-        "help": "Release the leader first, and the rest once its master port listens.",
+        "help": "Release the leader first, and the rest once its master port listens. Needs "
+        "--master-port.",
     },
     "--state-dir": {
         "metavar": "DIR",
@@ -86,5 +88,14 @@ def group_options(command: Command) -> Command:
 
 def settings_from(given: dict[str, Any]) -> Settings:
     """`given` holds what click passed for the group options, less `log_format`."""
-    options = Options(**{name: value for name, value in given.items() if value != ""})
-    return make_settings(options, read_pod(os.environ), os.environ)
+    values = {name: value for name, value in given.items() if value != ""}
+    # Two ways to give one setting, so the flag of either beats the variable of the other.
+    for flag, other in (("peers", "peers_file"), ("peers_file", "peers")):
+        if values.get(flag) and not _is_from_variable(flag) and _is_from_variable(other):
+            values.pop(other, None)
+    return make_settings(Options(**values), read_pod(os.environ), os.environ)
+
+
+def _is_from_variable(name: str) -> bool:
+    context = click.get_current_context(silent=True)
+    return context is not None and context.get_parameter_source(name) is ParameterSource.ENVIRONMENT

@@ -55,12 +55,19 @@ class Pod:
         others = [name for name in self.hosts if same_host(name, self.hostname)]
         return list(dict.fromkeys([self.hostname, *others]))
 
+    @property
+    def cluster_name(self) -> str:
+        """`<hostname>.<subdomain>.<namespace>.svc.<domain>`, which the kubelet puts in the hosts
+        file. Empty for a pod with no subdomain, and under hostNetwork.
+        """
+        return next((name for name in self.names if name.split(".")[3:4] == ["svc"]), "")
+
 
 def read_pod(environ: Mapping[str, str]) -> Pod:
     hostname = socket.gethostname().lower()
     resolv_conf = _system_file(environ, "MUSTER_RESOLV_CONF", "/etc/resolv.conf")
     return Pod(
-        hostname=hostname,
+        hostname=_named(environ) or hostname,
         hosts=parse_hosts(_system_file(environ, "MUSTER_ETC_HOSTS", "/etc/hosts")),
         dns=parse_resolv_conf(resolv_conf, hostname, environ),
         uid=environ.get("MUSTER_POD_UID") or _uid_from_mounts(),
@@ -68,6 +75,11 @@ def read_pod(environ: Mapping[str, str]) -> Pod:
         boot_id=_read("/proc/sys/kernel/random/boot_id").strip(),
         in_kubernetes="KUBERNETES_SERVICE_HOST" in environ,
     )
+
+
+def _named(environ: Mapping[str, str]) -> str:
+    """Under hostNetwork the hostname is the node's, so a manifest passes the pod's."""
+    return environ.get("MUSTER_HOSTNAME", "").strip().lower().removesuffix(".")
 
 
 def parse_hosts(text: str) -> dict[str, tuple[str, ...]]:

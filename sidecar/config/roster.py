@@ -30,6 +30,10 @@ class Endpoint(NamedTuple):
 Roster = tuple[Endpoint, ...]
 
 
+class NotListed(ConfigError):
+    """None of this pod's names is in the roster."""
+
+
 def parse_peers(text: str, size: int | None, port: int, source: str = "--peers") -> Roster:
     """Read a `--peers` list or pattern. Errors start with `source`."""
     words = text.replace(",", " ").split()
@@ -77,6 +81,13 @@ def check_size(size: int, source: str) -> None:
         raise ConfigError(f"{source}: a group has 1 to {MAX_SIZE:,} pods, not {size:,}")
 
 
+def check_rank(rank: int, size: int, source: str) -> None:
+    if not 0 <= rank < size:
+        raise ConfigError(
+            f"{source}: {rank} is out of range for {size} pods; ranks run from 0 to {size - 1}"
+        )
+
+
 def parse_endpoint(entry: str, port: int, where: str) -> Endpoint:
     """`host`, `host:port`, a bare IPv6 address or `[address]:port`."""
     if "://" in entry:
@@ -94,6 +105,12 @@ def parse_endpoint(entry: str, port: int, where: str) -> Endpoint:
 def parse_port(text: str, where: str) -> int:
     if not re.fullmatch(r"[0-9]{1,5}", text) or not 1 <= int(text) <= 65535:
         raise ConfigError(f"{where}: {plain(text, 40)!r} is not a port; use 1 to 65535")
+    return int(text)
+
+
+def parse_number(text: str, where: str) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,18}", text.strip()):
+        raise ConfigError(f"{where}: {plain(text, 40)!r} is not a whole number; give one such as 4")
     return int(text)
 
 
@@ -162,7 +179,7 @@ def find_rank(roster: Roster, own_names: Iterable[str], port: int) -> int:
             f"{ranks[0]}) and '{roster[ranks[1]].host}' (rank {ranks[1]}); list it once, or set "
             "--rank"
         )
-    raise ConfigError(
+    raise NotListed(
         f"this pod ({me}) is not in the peer list, which starts with '{roster[0].host}'; "
         "add it, or set --rank"
     )

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from sidecar.config.conflicts import check_conflicts
 from sidecar.config.pod import Pod
 from sidecar.config.requirements import Requirement, parse_requirements
 from sidecar.config.roster import (
     DEFAULT_PORT,
     Endpoint,
     Roster,
+    check_rank,
     check_size,
-    find_rank,
     parse_endpoint,
+    parse_number,
     parse_peers,
     parse_port,
 )
@@ -68,37 +70,23 @@ class Settings:
 
 def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Settings:
     listen = _listen(options.listen)
-    size, rank = _number(options.size, "--size"), _number(options.rank, "--rank")
-    if size is not None:
-        check_size(size, "--size")
     solo = (options.peers or "").strip().lower() == "none"
-    if solo:
-        if size not in (None, 1):
-            raise ConfigError(f"--peers: 'none' is this pod alone, but --size is {size}")
-        roster: Roster = (Endpoint("127.0.0.1", listen.port),)
-    elif options.peers:
-        roster = parse_peers(options.peers, size, listen.port)
-    else:
-        raise ConfigError(
-            "no peers given; set --peers (or MUSTER_PEERS), or use '--peers none' for this pod alone"
-        )
-    if rank is None:
-        rank = 0 if len(roster) == 1 else find_rank(roster, pod.names, listen.port)
-    if not 0 <= rank < len(roster):
-        raise ConfigError(
-            f"--rank: {rank} is out of range for {len(roster)} pods; use 0 to {len(roster) - 1}"
-        )
-    if options.needs_waiter and not options.state_dir:
-        raise ConfigError("--needs-waiter: the waiter's lock needs a place; set --state-dir")
+    roster, rank, derived = _group(options, solo, listen, pod, environ)
     peer_check, peer_port = _peer_check(options.peer_check)
     if peer_port:
         roster = tuple(Endpoint(peer.host, peer_port) for peer in roster)
-    return Settings(
+    if options.leader_first and options.master_port is None:
+        raise ConfigError(
+            "--leader-first: waiting for the wrong port would hang the job; "
+            "set --master-port to the one that the leader's trainer listens on"
+        )
+    settings = Settings(
         roster=roster,
         rank=rank,
         listen=listen,
         pod=pod,
         solo=solo,
+        derived=derived,
         run_id=_run_id(options.run_id or ""),
         peer_check=peer_check,
         requirements=parse_requirements(options.require),
@@ -107,14 +95,32 @@ def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Set
         state_dir=Path(options.state_dir) if options.state_dir else None,
         needs_waiter=options.needs_waiter,
     )
+    check_conflicts(settings, environ)
+    return settings
 
 
-def _number(text: str | None, flag: str) -> int | None:
-    if text is None:
-        return None
-    if not re.fullmatch(r"-?[0-9]{1,18}", text.strip()):
-        raise ConfigError(f"{flag}: {plain(text, 40)!r} is not a whole number; give one such as 4")
-    return int(text)
+def _group(
+    options: Options, solo: bool, listen: Endpoint, pod: Pod, environ: Mapping[str, str]
+) -> tuple[Roster, int, str]:
+    size = None if options.size is None else parse_number(options.size, "--size")
+    rank = None if options.rank is None else parse_number(options.rank, "--rank")
+    if size is not None:
+        check_size(size, "--size")
+    if options.peers and options.peers_file:
+        raise ConfigError("--peers and --peers-file both name the group; give one of them")
+    if solo:
+        if size not in (None, 1):
+            raise ConfigError(f"--peers: 'none' is this pod alone, but --size is {size}")
+        roster: Roster = (Endpoint("127.0.0.1", listen.port),)
+        rank = rank or 0
+    elif options.peers and rank is not None and (size or "{rank}" not in options.peers):
+        roster = parse_peers(options.peers, size, listen.port)
+    else:
+        from sidecar.config.group import find_group  # a pod that is told everything skips this
+
+        return find_group(options.peers, options.peers_file, size, rank, listen, pod, environ)
+    check_rank(rank, len(roster), "--rank")
+    return roster, rank, ""
 
 
 def _listen(text: str | None) -> Endpoint:
@@ -134,7 +140,8 @@ def _run_id(text: str) -> str:
 def _master_port(text: str | None) -> int | None:
     if text is None:
         return DEFAULT_MASTER_PORT
-    return None if text == "auto" else parse_port(text, "--master-port")
+    text = text.strip()
+    return None if text.lower() == "auto" else parse_port(text, "--master-port")
 
 
 def _peer_check(text: str | None) -> tuple[PeerCheck, int | None]:

@@ -1,0 +1,127 @@
+"""Who is in the group and which one this pod is: as told, or else as discovered."""
+
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from sidecar.config.discovery import discover
+from sidecar.config.discovery.evidence import Evidence, Stated
+from sidecar.config.discovery.listed import platform_rank, platform_size
+from sidecar.config.hostfile import read_hostfile
+from sidecar.config.pod import Pod
+from sidecar.config.roster import (
+    Endpoint,
+    NotListed,
+    Roster,
+    check_rank,
+    find_rank,
+    is_address,
+    make_roster,
+    parse_peers,
+)
+from sidecar.errors import ConfigError
+from sidecar.text import plain
+
+_BY_NAME = "its name or address"
+
+
+class Group(NamedTuple):
+    roster: Roster
+    rank: int
+    derived: str  # what was worked out, and from where
+
+
+def find_group(
+    peers: str | None,
+    peers_file: str | None,
+    size: int | None,
+    rank: int | None,
+    listen: Endpoint,
+    pod: Pod,
+    environ: Mapping[str, str],
+) -> Group:
+    evidence = Evidence(environ, pod, size, rank)
+    if peers_file:
+        source = f"--peers-file {plain(peers_file, 120)}"
+        roster = _roster(read_hostfile(peers_file, source), size, listen.port, source)
+        return _listed(roster, source, evidence, listen)
+    if peers:
+        stated = platform_size(evidence) if "{rank}" in peers else None
+        roster = parse_peers(peers, stated.value if stated else size, listen.port)
+        source = f"--peers and {stated.source}" if stated else "--peers"
+        return _listed(roster, source, evidence, listen)
+    return _discovered(evidence, listen)
+
+
+def _listed(roster: Roster, source: str, evidence: Evidence, listen: Endpoint) -> Group:
+    if evidence.rank is not None:
+        return _group(roster, source, Stated(evidence.rank, "--rank"))
+    try:
+        rank = Stated(_own_rank(roster, evidence.pod, listen), _BY_NAME)
+    except NotListed:
+        if not (stated := platform_rank(evidence, roster)):
+            raise
+        rank = stated
+    return _group(roster, source, rank)
+
+
+def _discovered(evidence: Evidence, listen: Endpoint) -> Group:
+    found = discover(evidence)
+    source = f"{found.source} ({found.platform})"
+    roster = _roster(found.hosts, evidence.size, listen.port, source)
+    if evidence.rank is not None:
+        return _group(roster, source, Stated(evidence.rank, "--rank"))
+    if not found.rank:
+        return _group(roster, source, Stated(_own_rank(roster, evidence.pod, listen), _BY_NAME))
+    with suppress(NotListed):  # under hostNetwork, the hostname is the node's
+        by_name = find_rank(roster, evidence.pod.names, listen.port)
+        if by_name != found.rank.value:
+            raise ConfigError(
+                f"this pod is rank {found.rank.value} by {found.rank.source}, but its name "
+                f"'{roster[by_name].host}' is rank {by_name} by {source}; set --rank"
+            )
+    return _group(roster, source, found.rank)
+
+
+def _roster(hosts: list[str], size: int | None, port: int, source: str) -> Roster:
+    if size not in (None, len(hosts)):
+        raise ConfigError(f"{source}: names {len(hosts)} pods, but --size is {size}")
+    return make_roster(hosts, port, source)
+
+
+def _group(roster: Roster, source: str, rank: Stated) -> Group:
+    check_rank(rank.value, len(roster), rank.source)
+    hosts = roster[0].host + (f" to {roster[-1].host}" if len(roster) > 1 else "")
+    derived = (
+        f"a group of {len(roster)}, {hosts}, from {source}; "
+        f"this pod is rank {rank.value}, from {rank.source}"
+    )
+    return Group(roster, rank.value, derived)
+
+
+def _own_rank(roster: Roster, pod: Pod, listen: Endpoint) -> int:
+    if len(roster) == 1:
+        return 0
+    # Entries whose address is known without DNS may be this pod under another name.
+    known = {
+        host: {host} if is_address(host) else set(pod.hosts[host])
+        for host, _ in roster
+        if is_address(host) or host in pod.hosts
+    }
+    own = _own_addresses(pod, listen) if known else set()
+    aliases = [host for host, addresses in known.items() if addresses & own]
+    return find_rank(roster, [*pod.names, *aliases], listen.port)
+
+
+def _own_addresses(pod: Pod, listen: Endpoint) -> set[str]:
+    if listen.host not in ("", "0.0.0.0", "::"):
+        return {listen.host, *pod.hosts.get(listen.host, ())}
+    import psutil  # only a roster of addresses pays for the import
+
+    return {
+        entry.address
+        for entries in psutil.net_if_addrs().values()
+        for entry in entries
+        if entry.family in (socket.AF_INET, socket.AF_INET6)
+    }
