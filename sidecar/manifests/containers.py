@@ -1,4 +1,4 @@
-"""The containers and volume that Muster adds. helm/muster/templates/_containers.tpl makes the same."""
+"""The containers and volume that Muster adds. The chart's _containers.tpl makes the same."""
 
 from typing import Any
 

@@ -88,7 +88,7 @@ class Field:
     def set(self, value: Any) -> None:
         if not self.parent:
             self.parent.set({})
-        self.parent.value[self.path[-1]] = value
+        self.parent.mapping()[str(self.path[-1])] = value
 
     def append(self, value: Any) -> "Field":
         self.set([*self._typed(list, []), value])

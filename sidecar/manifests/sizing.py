@@ -1,4 +1,4 @@
-"""CPU and memory for the containers that Muster adds. helm/muster/templates/_containers.tpl agrees."""
+"""CPU and memory for the containers that Muster adds. The chart's _containers.tpl agrees."""
 
 import re
 from fractions import Fraction

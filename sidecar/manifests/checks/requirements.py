@@ -15,6 +15,7 @@ from sidecar.manifests.stream import Stream
 
 
 def check(stream: Stream, group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
+    yield from _check_peer_port(group, pod, server)
     required = read_option(server, "require", group.examples)
     if not required or not required.value:
         return
@@ -42,6 +43,16 @@ def check(stream: Stream, group: Group, pod: Pod, server: Call) -> Iterator[Find
                 "it opens only after the release, which would wait for it",
                 "remove the requirement; to start rank 0 first, use --leader-first",
             )
+
+
+def _check_peer_port(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
+    peer_check = read_option(server, "peer-check", group.examples)
+    if not peer_check or pod.gate == "none" or group.size == 1:
+        return
+    kind, _, port = (peer_check.value or "").partition(":")
+    if kind == "tcp" and port not in map(str, {listen_port(server), *_ungated_ports(group)}):
+        problem = f"port {port} of each peer is gated: it opens only after the release"
+        yield Finding(peer_check.where, problem, "remove it, so that the sidecars check each other")
 
 
 def _is_form_of(required: str, host: str) -> bool:

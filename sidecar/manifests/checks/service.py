@@ -10,6 +10,9 @@ from sidecar.manifests.group import GROUP_LABEL, Group, default_subdomain
 from sidecar.manifests.pod import SIDECAR
 from sidecar.manifests.stream import Stream
 
+# A subdomain that the user named may be shared, so its Service cannot select just one group.
+_SERVICE_LABEL = "muster/service"
+
 
 def check(stream: Stream, group: Group, is_gated: bool) -> Iterator[Finding]:
     if group.subdomain is None:
@@ -68,6 +71,11 @@ def _check_service(service: Field, group: Group, is_gated: bool) -> Iterator[Fin
             f"the Service is not headless, so it cannot name the pods of {group.label!r}",
             "set it to None, or give the pods a Service of their own",
         )
+    elif not selects(service, group) and spec["selector"].mapping().keys() == {_SERVICE_LABEL}:
+        label = group.roles[0].template["metadata"]["labels"][_SERVICE_LABEL]
+        yield wrong_value(
+            label, "the Service selects by it", spec["selector"][_SERVICE_LABEL].text()
+        )
     elif not selects(service, group):
         yield Finding(
             spec["selector"],
@@ -90,16 +98,18 @@ def _add_service(stream: Stream, group: Group, name: str) -> None:
     metadata: dict[str, Any] = {"name": name}
     if namespace := _namespace(group.workload):
         metadata["namespace"] = namespace
-    group.roles[0].template["metadata"]["labels"][GROUP_LABEL].set(group.label)
+    is_own = name == default_subdomain(group.workload)
+    key, value = (GROUP_LABEL, group.label) if is_own else (_SERVICE_LABEL, name)
+    group.roles[0].template["metadata"]["labels"][key].set(value)
     stream.add(
         {
             "apiVersion": "v1",
             "kind": "Service",
-            "metadata": metadata | {"labels": {GROUP_LABEL: group.label}},
+            "metadata": metadata | {"labels": {key: value}},
             "spec": {
                 "clusterIP": "None",
                 "publishNotReadyAddresses": True,
-                "selector": {GROUP_LABEL: group.label},
+                "selector": {key: value},
                 "ports": [{"name": SIDECAR, "port": DEFAULT_PORT}],
             },
         }

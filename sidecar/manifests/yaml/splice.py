@@ -96,6 +96,9 @@ class _Editor:
             self.replace(key.end, self._content_end(item), ":" + spelled)
 
     def _edit_sequence(self, node: Node, wanted: list[Any]) -> bool:
+        shares_a_line = self.text[self._line_start(node) : node.start].rstrip().endswith("-")
+        if shares_a_line and not node.flow and node.value != wanted:
+            return False
         if len(node.items) == len(wanted):
             runs = [("equal", 0, len(wanted), 0, len(wanted))]
         else:

@@ -1,0 +1,4 @@
+muster:
+  kind: none
+  muster:
+    image: example.com/muster:1

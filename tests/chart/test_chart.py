@@ -1,0 +1,189 @@
+"""The chart, rendered by whichever `helm` is on PATH."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from sidecar import __version__
+from tests.manifests import operators
+from tests.manifests.command import IMAGE, inject, lint, pod_spec, sidecar_of, templates
+
+pytestmark = [
+    pytest.mark.system,
+    pytest.mark.skipif(not shutil.which("helm"), reason="helm is not on PATH"),
+]
+
+CHART = Path(__file__).parents[2] / "helm" / "muster"
+KINDS = ["Job", "StatefulSet", "LeaderWorkerSet"]
+TRAINER = {"image": "example.com/trainer:1", "command": ["torchrun", "train.py"]}
+
+
+def template(values, chart=CHART, release="train"):
+    values = values | {"muster": {"image": IMAGE} | values.get("muster", {})}
+    command = ["helm", "template", release, chart, "--namespace", "team", "--values", "-"]
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+
+
+def render(**values):
+    """By kind."""
+    result = template(values)
+    assert result.returncode == 0, result.stderr
+    return {each["kind"]: each for each in yaml.safe_load_all(result.stdout) if each}
+
+
+def without_muster(workload):
+    bare = json.loads(json.dumps(workload))
+    spec = pod_spec(bare)
+    for field in ("initContainers", "volumes", "subdomain"):
+        spec.pop(field, None)
+    bare["spec"].pop("serviceName", None)
+    spec["containers"][0] |= TRAINER
+    spec["containers"][0].pop("volumeMounts", None)
+    return bare
+
+
+def test_helm_finds_no_fault():
+    command = ["helm", "lint", "--strict", CHART, "--set", f"muster.image={IMAGE}"]
+
+    assert subprocess.run(command).returncode == 0
+
+
+def test_the_chart_has_the_programs_version():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+
+    assert chart["version"] == chart["appVersion"] == __version__
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("gate", "size"), [("init", 1), ("init", 2), ("probe", 4), ("exec", 2000), ("none", 16384)]
+)
+def test_the_chart_adds_what_inject_would(kind, gate, size):
+    rendered = render(kind=kind, size=size, trainer=TRAINER, muster={"gate": gate, "timeout": 45})
+
+    injected = inject(without_muster(rendered[kind]), "--gate", gate, "--timeout", "45").objects
+
+    assert {each["kind"]: each for each in injected} == rendered
+
+
+@pytest.mark.parametrize(
+    ("pod", "trainer"),
+    [
+        ({"runAsUser": 0}, {}),
+        ({"runAsUser": 1000780000}, {}),
+        ({"runAsNonRoot": True}, {}),
+        ({"runAsUser": 1000}, {"runAsUser": 0}),
+        ({"runAsNonRoot": True}, {"runAsNonRoot": False}),
+    ],
+)
+def test_the_chart_and_inject_choose_the_same_users(pod, trainer):
+    job = render(
+        pod={"spec": {"securityContext": pod}},
+        trainer=TRAINER | {"securityContext": trainer, "imagePullPolicy": "Always"},
+    )["Job"]
+
+    assert inject(without_muster(job)).objects[0] == job
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_defaults_pass_lint_and_go_through_inject_unchanged(kind):
+    text = template({"kind": kind}).stdout
+
+    assert (lint(text).code, lint(text).out) == (0, "")
+    assert inject(text).out == text
+
+
+def test_the_trainer_gets_what_torchrun_reads_and_the_users_values_win():
+    own = [{"name": "PET_MASTER_PORT", "value": "1234"}, {"name": "NNODES", "value": "9"}]
+    workload = render(kind="LeaderWorkerSet", size=3, trainer=TRAINER | {"env": own})
+    pod = operators.leaderworkerset(workload["LeaderWorkerSet"], group=1)[0][2]
+
+    found = operators.variables(pod, pod["spec"]["containers"][0])
+
+    wanted = {
+        "MASTER_ADDR": "train-1.train",
+        "MASTER_PORT": "1234",
+        "NNODES": "9",
+        "NODE_RANK": "2",
+    }
+    for name, value in wanted.items():
+        assert found[name] == found[f"PET_{name}"] == value
+
+
+def test_the_sidecar_takes_settings():
+    required = {"name": "MUSTER_REQUIRE", "value": "http://store/ready?a={{b}}#: 'c'"}
+    muster = {"port": 7500, "env": [required], "resources": {"memory": "1Gi"}, "gate": "probe"}
+
+    job = render(muster=muster | {"prePull": False}, pod={"spec": {"hostNetwork": True}})["Job"]
+
+    (sidecar,) = pod_spec(job)["initContainers"]
+    assert sidecar["env"][-2:] == [{"name": "MUSTER_LISTEN", "value": ":7500"}, required]
+    assert sidecar["startupProbe"]["httpGet"]["port"] == 7500
+    assert sidecar["resources"]["requests"] == sidecar["resources"]["limits"]
+    assert sidecar["resources"]["limits"]["memory"] == "1Gi"
+    assert pod_spec(job)["dnsPolicy"] == "ClusterFirstWithHostNet"
+
+
+def test_the_users_fields_reach_the_workload_and_the_pod():
+    job = render(
+        workload={"labels": {"queue": "gpu"}, "spec": {"backoffLimit": 3}},
+        pod={"labels": {"team": "a"}, "spec": {"initContainers": [{"name": "download"}]}},
+        muster={"timeout": 0},
+    )["Job"]
+
+    assert (job["metadata"]["labels"]["queue"], job["spec"]["backoffLimit"]) == ("gpu", 3)
+    assert templates(job)[0]["metadata"]["labels"]["team"] == "a"
+    assert pod_spec(job)["initContainers"][0] == {"name": "download"}
+    assert pod_spec(job)["initContainers"][-1]["args"][-2:] == ["--timeout", "0"]
+
+
+def test_the_network_policy_admits_peers_dns_and_scraping():
+    data = {"to": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]}
+
+    rendered = render(networkPolicy={"enabled": True, "egress": [data]})
+
+    spec = rendered["NetworkPolicy"]["spec"]
+    labels = templates(rendered["Job"])[0]["metadata"]["labels"]
+    assert spec["podSelector"]["matchLabels"].items() <= labels.items()
+    (from_peers, scraping), (to_peers, dns, extra) = spec["ingress"], spec["egress"]
+    assert from_peers["from"] == to_peers["to"] == [{"podSelector": spec["podSelector"]}]
+    assert scraping["ports"] == [{"protocol": "TCP", "port": 7411}]
+    assert {(port["protocol"], port["port"]) for port in dns["ports"]} == {("UDP", 53), ("TCP", 53)}
+    assert extra == data
+
+
+@pytest.mark.parametrize(
+    ("values", "told"),
+    [
+        ({"muster": {"image": ""}}, "muster.image: is not set"),
+        ({"muster": {"gate": "door"}}, "gate"),
+        ({"muster": {"timout": 5}}, "timout"),
+        ({"size": 0}, "size"),
+        ({"kind": "Deployment"}, "kind"),
+        ({"muster": {"gate": "exec"}, "trainer": {"image": "x"}}, "trainer.command: is missing"),
+        ({"nameOverride": "v1.2"}, "cannot be part of a host name"),
+        ({"nameOverride": "a" * 59, "size": 1001}, "shorten it to 58 characters"),
+        ({"workload": {"spec": {"parallelism": 1}}}, "workload.spec.parallelism: the chart sets"),
+    ],
+)
+def test_a_bad_value_is_named(values, told):
+    result = template(values)
+
+    assert (result.returncode, result.stdout) == (1, "")
+    assert told in result.stderr
+
+
+def test_another_chart_can_use_the_named_templates(tmp_path):
+    parent = shutil.copytree(Path(__file__).with_name("parent"), tmp_path / "parent")
+    shutil.copytree(CHART, parent / "charts" / "muster")
+
+    result = subprocess.run(["helm", "template", "train", parent], capture_output=True, text=True)
+
+    assert result.returncode == 0, result.stderr
+    service, job = yaml.safe_load_all(result.stdout)
+    assert sidecar_of(job)["image"] == IMAGE
+    assert inject(without_muster(job)).objects == [job, service]
