@@ -20,7 +20,7 @@ class Stream:
     def __init__(self, content: bytes, source: str) -> None:
         self.source = source
         self._original = _decode(content, source)
-        self._text = self._original.replace("\r\n", "\n").removesuffix("\n") + "\n"
+        self._text = re.sub("\r\n?", "\n", self._original).removesuffix("\n") + "\n"
         self._documents = self._read_json() or self._read_yaml()
         self._added: list[Document] = []
         self.objects = [o for document in self._documents for o in _objects(Field(document))]

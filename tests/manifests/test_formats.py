@@ -38,6 +38,7 @@ def test_every_line_of_the_input_survives_in_order(kind):
     "content",
     [
         JOB.replace("\n", "\r\n").encode(),
+        JOB.replace("\n", "\r").encode(),
         JOB.encode("utf-8-sig"),
         JOB.encode("utf-16"),
         JOB.rstrip("\n").encode(),
@@ -114,6 +115,7 @@ REFUSED = [
     (JOB.replace("batch/v1", "apps/v1").replace("Job", "Deployment"), "Deployment is not supp"),
     (JOB.replace("batch/v1", "batch.volcano.sh/v1alpha1"), "v1alpha1 Job is not supported"),
     (JOB.replace("kind: Job", "kind: TrainJob"), "pass its runtime"),
+    (sample("statefulset").replace("StatefulSet", "statefulset"), "statefulset is not supported"),
     (BOMB, "expands too far"),
     ("[" * 5000, "nested too deeply"),
 ]

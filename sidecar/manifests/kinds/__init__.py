@@ -44,7 +44,9 @@ def find_workloads(stream: Stream) -> tuple[list[Field], list[str]]:
         if kind in _MULTI_POD and switched_off(manifest, "inject"):
             opted_out = True
         elif reason := _why_not(manifest):
-            others.append(reason)
+            # If nothing is left, the error is about the first object that may make pods.
+            is_unlikely = kind == "Service" or not manifest["spec"]
+            others.append((is_unlikely, reason))
             if kind in _MULTI_POD:
                 notes.append(f"{reason} (left as it is)")
         else:
@@ -58,7 +60,8 @@ def find_workloads(stream: Stream) -> tuple[list[Field], list[str]]:
         return workloads, notes
     if not others:
         raise ConfigError(f"{stream.source}: holds no manifests; pass a Kubernetes workload")
-    raise ConfigError(notes[0].removesuffix(" (left as it is)") if notes else others[-1])
+    _, likeliest = min(others, key=lambda other: other[0])
+    raise ConfigError(notes[0].removesuffix(" (left as it is)") if notes else likeliest)
 
 
 def _is_lone_pod(workload: Field) -> bool:
