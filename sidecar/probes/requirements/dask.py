@@ -18,7 +18,13 @@ async def check(requirement: Requirement, resolver: Resolver) -> None:
 
 
 async def count_workers(requirement: Requirement, address: str) -> None:
-    body = await fetch(requirement, address, f"{requirement.path}/json/counts.json", _MOST_BYTES)
+    target = f"{requirement.path}/json/counts.json"
+    try:
+        body = await fetch(requirement, address, target, _MOST_BYTES)
+    except Unmet as why:
+        if str(why) == "HTTP 404":
+            raise Unmet("HTTP 404; a --dashboard-prefix needs dask://host:port/prefix") from None
+        raise
     try:
         workers = json.loads(body)["workers"]
     except (ValueError, LookupError, TypeError, RecursionError):
