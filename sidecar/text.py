@@ -1,6 +1,6 @@
 """Short, harmless text for logs, labels and summaries."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 def plain(text: str, limit: int = 200) -> str:
@@ -21,6 +21,11 @@ def ranges(ranks: Iterable[int], most: int = 4) -> str:
     shown = ",".join(str(a) if a == b else f"{a}-{b}" for a, b in runs[:most])
     rest = sum(b - a + 1 for a, b in runs[most:])
     return f"{shown} and {rest} more" if rest else shown
+
+
+def who(ranks: Collection[int]) -> str:
+    """`rank 5`, `ranks 1,3-399`."""
+    return f"rank{'s' if len(ranks) > 1 else ''} {ranges(ranks)}"
 
 
 def duration(seconds: float) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 # httpx imports its own command line whenever rich is installed, which costs 50 ms of cold start.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
-import httpx
+import httpx  # noqa: E402
 
 __all__ = ["BodyTooLarge", "explain", "get", "httpx", "new_transport", "os_error"]
 

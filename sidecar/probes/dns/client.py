@@ -8,6 +8,7 @@ from collections.abc import Callable
 import dns.exception
 import dns.message
 import dns.rcode
+import dns.rdatatype
 
 from sidecar.config.pod import DnsConfig
 from sidecar.config.roster import Endpoint
@@ -38,9 +39,10 @@ class DnsClient:
     async def ask(self, name: str, kind: int, patience: float = PATIENCE) -> dns.message.Message:
         """A NOERROR or NXDOMAIN reply. Time spent queueing is ours, so it is not counted."""
         async with self._slots:
+            query = dns.message.make_query(name, dns.rdatatype.RdataType(kind))
             began = time.monotonic()
             try:
-                reply = await self._ask(dns.message.make_query(name, kind), patience)
+                reply = await self._ask(query, patience)
             except DnsFailure:
                 self._record(time.monotonic() - began, False)
                 raise

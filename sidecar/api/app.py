@@ -1,0 +1,124 @@
+"""The routes. Each finds its sidecar in the request's state, so one app can serve many."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from pydantic_core import to_json
+
+from sidecar import __version__
+from sidecar.api import bodies
+from sidecar.api.query import Query
+from sidecar.runtime import launch
+from sidecar.runtime.publisher import Question
+from sidecar.runtime.sidecar import Sidecar
+
+_JSON = "application/json"
+_LONGEST_WATCH = 600
+
+app = FastAPI(
+    title="Muster",
+    summary="A start barrier for multi-pod jobs that says who is missing and why",
+    version=__version__,
+    docs_url=None,  # those pages load scripts from outside
+    redoc_url=None,
+    redirect_slashes=False,
+    # A trainer's OTEL_ variables must not make the sidecar call out.
+    telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+)
+
+
+def _sidecar(request: Request) -> Sidecar:
+    sidecar: Sidecar = request.scope["state"]["sidecar"]
+    return sidecar
+
+
+async def ready(request: Request) -> Response:
+    """200 once this pod is released, else 503."""
+    sidecar, query = _sidecar(request), Query(request)
+    barrier, live, wait = sidecar.barrier, query.flag("live"), query.wait()
+    deadline = sidecar.now() + wait
+    if wait:
+        sidecar.check_waiter()
+    while not (is_ready := barrier.whole if live else barrier.opened):
+        left = deadline - sidecar.now()
+        if left < 0.002 or barrier.leaving or sidecar.waiters.full:
+            break
+        if not await sidecar.waiters.hold(request.scope["state"]["connection"], left):
+            break
+    body = to_json(bodies.ready(sidecar, is_ready))
+    return Response(body, 200 if is_ready else 503, media_type=_JSON)
+
+
+async def report(request: Request) -> Response:
+    """Between sidecars: this pod's report, once it differs from the edition in `since`."""
+    query = Query(request)
+    question = Question(
+        query.rank(),
+        query.text("incarnation"),
+        query.text("since"),
+        query.text("launch"),
+        min(query.wait(), _LONGEST_WATCH),
+    )
+    body = await _sidecar(request).report(question, request.scope["state"]["connection"])
+    return Response(body, media_type=_JSON)
+
+
+async def roll(request: Request) -> Response:
+    """Between sidecars: every rank, as this pod has seen it."""
+    return Response(_sidecar(request).publisher.roll(), media_type=_JSON)
+
+
+async def peers(request: Request) -> Response:
+    """Every rank of the group, and why it is not ready."""
+    body = await bodies.peers(_sidecar(request), Query(request).flag("problems"))
+    return Response(to_json(body), media_type=_JSON)
+
+
+async def env(request: Request) -> Response:
+    """The launch environment, once this pod is released."""
+    sidecar = _sidecar(request)
+    as_json = Query(request).choice("format", "shell", "json") == "json"
+    values = launch.environment(sidecar.barrier)
+    if as_json:
+        body = to_json(values or bodies.ready(sidecar, False))
+        return Response(body, 200 if values else 503, media_type=_JSON)
+    if values:
+        return Response(launch.shell_lines(values), media_type="text/plain")
+    return Response(
+        launch.shell_refusal(sidecar.view.summary(sidecar.now())), 503, media_type="text/plain"
+    )
+
+
+async def healthz(request: Request) -> Response:
+    """200 for as long as the process runs."""
+    return Response(b"ok\n", media_type="text/plain")
+
+
+async def metrics(request: Request) -> Response:
+    """Prometheus text. A scrape never probes."""
+    from sidecar.api.metrics import CONTENT_TYPE, render
+
+    return Response(render(_sidecar(request)), media_type=CONTENT_TYPE)
+
+
+for _path, _endpoint in {
+    "/ready": ready,
+    "/v1/report": report,
+    "/healthz": healthz,
+    "/env": env,
+    "/peers": peers,
+    "/metrics": metrics,
+    "/v1/roll": roll,
+}.items():
+    app.add_api_route(_path, _endpoint, response_class=Response)
+
+
+def _openapi() -> dict[str, Any]:
+    """Built on demand: describing the bodies would cost every start 15 ms."""
+    from sidecar.api.schema import describe
+
+    app.openapi_schema = app.openapi_schema or describe(app)
+    return app.openapi_schema
+
+
+app.openapi = _openapi  # type: ignore[method-assign]

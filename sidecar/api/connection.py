@@ -1,0 +1,99 @@
+"""Limits that uvicorn lacks: on a request's size, on its slowness, and on idle connections."""
+
+import asyncio
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+LONGEST_REQUEST = 16 * 1024
+REQUEST_PATIENCE = 5.0
+_WRITE_PATIENCE = 30.0
+_MOST_PIPELINED = 16
+
+
+class Lobby:
+    """The connections of one server, and which to drop when there are too many."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.idle: dict[Connection, None] = {}  # not being answered; the longest idle first
+
+
+class Connection(HttpToolsProtocol):
+    """Routes find it as `request.state.connection`."""
+
+    hold: asyncio.Future[bool] | None = None
+
+    def __init__(self, lobby: Lobby, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._lobby = lobby
+        self._received = 0
+        self._deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._lobby.idle[self] = None
+        self._allow(REQUEST_PATIENCE)
+        if len(self.connections) > self._lobby.most:
+            next(iter(self._lobby.idle))._drop()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._unset_keepalive_if_required()
+        self._lobby.idle.pop(self, None)
+        self._allow(None)
+        if self.hold and not self.hold.done():
+            self.hold.set_result(False)
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        if self._received > LONGEST_REQUEST:
+            self._refuse(b"431 Request Header Fields Too Large")
+            return
+        super().data_received(data)
+        if len(self.pipeline) > _MOST_PIPELINED:
+            self._drop()
+        elif self._received and not self._deadline:
+            self._allow(REQUEST_PATIENCE)
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self.scope["state"]["connection"] = self
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        self._received = 0
+        self._allow(None)
+        if not self.cycle.response_complete:
+            self._lobby.idle.pop(self, None)
+
+    def on_response_complete(self) -> None:
+        if not self.transport.is_closing():
+            self._lobby.idle[self] = None
+        super().on_response_complete()
+
+    def pause_writing(self) -> None:
+        """The caller is not reading what it asked for."""
+        super().pause_writing()
+        self._lobby.idle[self] = None
+        self._allow(_WRITE_PATIENCE)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._allow(None)
+
+    def _allow(self, seconds: float | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = None if seconds is None else self.loop.call_later(seconds, self._drop)
+
+    def _refuse(self, status: bytes) -> None:
+        self.transport.write(
+            b"HTTP/1.1 %b\r\ncontent-length: 0\r\nconnection: close\r\n\r\n" % status
+        )
+        self.transport.close()
+
+    def _drop(self) -> None:
+        self._lobby.idle.pop(self, None)
+        self.connections.discard(self)
+        self.transport.abort()

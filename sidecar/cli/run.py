@@ -1,0 +1,43 @@
+import resource
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from sidecar import wait_client
+from sidecar.cli import startup
+from sidecar.cli.options import group_options, option, settings_from
+from sidecar.errors import ConfigError
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@group_options
+@option(
+    "--timeout",
+    metavar="S",
+    default=wait_client.DEFAULT_TIMEOUT,
+    help="Seconds to wait for release. Default: 600; 0 waits for ever.",
+)
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
+def run(command: tuple[str, ...], timeout: str, log_format: str, **given: Any) -> None:
+    """Serve and wait in one process, then exit 0 or run CMD.
+
+    CMD gets the launch environment and this process's signals, and its exit code is returned.
+    Exits 124 if the deadline passes first.
+    """
+    try:
+        seconds = wait_client.parse_timeout(timeout)
+    except ValueError as error:
+        raise ConfigError(f"--timeout: {error}") from None
+    settings = replace(settings_from(given), needs_waiter=False)  # we are the waiter
+    if settings.leader_first and not command and settings.rank == 0 and settings.size > 1:
+        raise ConfigError(
+            "--leader-first: the leader must stay until its trainer listens; "
+            "give the trainer's command after --, or use `muster serve`"
+        )
+    file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    sock, callers = startup.prepare(settings, log_format)
+    with startup.loading(exit_code=128):
+        from sidecar.runtime import supervisor
+    job = supervisor.Job(command, seconds, file_limits)
+    startup.finish(supervisor.run(job, settings, sock, callers))

@@ -1,0 +1,43 @@
+"""Whether the sidecar that answered is the one we were looking for."""
+
+import hashlib
+
+from sidecar.config.roster import Roster, is_address
+from sidecar.core.causes import Cause
+from sidecar.core.messages import Identity
+from sidecar.text import plain
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2s(text.encode(), digest_size=8).hexdigest()
+
+
+def identify(roster: Roster, rank: int, run: str, namespace: str) -> Identity:
+    names = [f"{host.rstrip('.')}:{port}" for host, port in roster]
+    # `job-0.svc` is a different pod in each namespace. Longer names may span namespaces on purpose.
+    relative = all(host.count(".") <= 1 and not is_address(host) for host, _ in roster)
+    return Identity(
+        group=digest(names[0]),
+        roster=digest(",".join(names)),
+        namespace=namespace if relative else "",
+        run=run,
+        size=len(roster),
+        rank=rank,
+    )
+
+
+def mismatch(ours: Identity, rank: int, theirs: Identity) -> tuple[Cause, str] | None:
+    """None if `theirs` is that rank of our group and run; else the cause, and what it is."""
+    if theirs.group != ours.group:
+        return Cause.STALE_ADDRESS, "a pod of another group"
+    if ours.namespace and theirs.namespace and theirs.namespace != ours.namespace:
+        return Cause.STALE_ADDRESS, f"a pod in namespace {plain(theirs.namespace, 63)}"
+    if theirs.size != ours.size:
+        return Cause.OTHER_SIZE, f"size {theirs.size}, not {ours.size}"
+    if theirs.run != ours.run:
+        return Cause.OTHER_RUN, f"run '{plain(theirs.run, 40)}'" if theirs.run else "no run id"
+    if theirs.roster != ours.roster:
+        return Cause.OTHER_ROSTER, "a different peer list"
+    if theirs.rank != rank:
+        return Cause.STALE_ADDRESS, f"rank {theirs.rank}"
+    return None

@@ -1,0 +1,84 @@
+"""Failures between pods that are both up, and the pod or node that they have in common."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sidecar.core.causes import Cause
+from sidecar.text import plain, who
+
+_MOST_CULPRITS = 3
+
+_WHY = {
+    Cause.MISSING: ("no DNS record", "is a DNS cache holding a miss?"),
+    Cause.DNS_FAILURE: ("DNS fails", "can it reach the cluster's DNS?"),
+    Cause.REFUSED: ("refused", "a firewall, or a stale DNS record?"),
+    Cause.UNREACHABLE: ("no answer", "a NetworkPolicy, or the node's network?"),
+    Cause.NOT_MUSTER: ("not Muster", "is a mesh proxy in the way?"),
+    Cause.UNKNOWN: ("still looking", "this should pass in a moment"),
+}
+_WRONG_POD = ("wrong pod answers", "is a DNS cache holding an old address?")
+
+
+class Edge(NamedTuple):
+    source: int
+    target: int
+    cause: Cause
+    since: float
+
+
+@dataclass(frozen=True)
+class Blame:
+    ranks: list[int]
+    cause: Cause  # what those ranks are shown with
+    what: str
+    hint: str
+    since: float
+
+
+def assign_blame(edges: list[Edge], nodes: Mapping[int, str]) -> list[Blame]:
+    """Few culprits that explain every edge. Between two pods alone, the one that cannot reach."""
+    blames: list[Blame] = []
+    while edges and len(blames) < _MOST_CULPRITS:
+        sources = Counter(edge.source for edge in edges)
+        involved = sources + Counter(edge.target for edge in edges)
+        pod = max(involved, key=lambda rank: (involved[rank], sources[rank], -rank))
+        if involved[pod] < len(edges) and (node := _common_node(edges, nodes)):
+            ranks = [rank for rank in involved if nodes.get(rank) == node]
+            return [*blames, _blame(ranks, edges, node)]
+        blames.append(_blame([pod], [e for e in edges if pod in e[:2]], nodes.get(pod, "")))
+        edges = [edge for edge in edges if pod not in edge[:2]]
+    if edges:
+        blames.append(_blame(list({edge.source for edge in edges}), edges, ""))
+    return blames
+
+
+def _common_node(edges: list[Edge], nodes: Mapping[int, str]) -> str:
+    """A node at exactly one end of every edge. Of two such, the one that cannot reach."""
+    for rank in edges[0][:2]:
+        node = nodes.get(rank)
+        if node and all(
+            (nodes.get(e.source) == node) != (nodes.get(e.target) == node) for e in edges
+        ):
+            return node
+    return ""
+
+
+def _blame(ranks: list[int], edges: list[Edge], node: str) -> Blame:
+    culprits = set(ranks)
+    targets = {edge.target for edge in edges if edge.source in culprits}
+    sources = {edge.source for edge in edges if edge.source not in culprits}
+    name = who(culprits) + (f" on node {plain(node, 63)}" if node else "")
+    if not sources:
+        what = f"{name} cannot reach {who(targets)}"
+    elif not targets:
+        what = f"{who(sources)} cannot reach {name}"
+    elif sources == targets:
+        what = f"{name} and {who(targets)} cannot reach each other"
+    else:
+        what = f"{name} cannot reach {who(targets)}, nor be reached by {who(sources)}"
+    cause = Counter(edge.cause for edge in edges).most_common(1)[0][0]
+    why, hint = _WHY.get(cause, _WRONG_POD)
+    since = min(edge.since for edge in edges)
+    return Blame(ranks, Cause.LINK if targets else cause, f"{what} [{why}]", hint, since)

@@ -1,0 +1,1 @@
+"""Runs the probes, feeds the core, and stores and publishes what it decides."""

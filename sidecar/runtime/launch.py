@@ -1,0 +1,52 @@
+"""The launch environment: what a trainer needs to find the others."""
+
+import shlex
+
+from sidecar.core.barrier import Barrier
+from sidecar.runtime import network
+from sidecar.wait_client import TWINS
+
+# Linux refuses to exec with any one variable over 128 KiB.
+_LONGEST_VALUE = 128 * 1024 - 64
+
+
+def environment(barrier: Barrier) -> dict[str, str] | None:
+    """None until the gate is open."""
+    launch = barrier.latch.launch
+    if launch is None:
+        return None
+    rank, addresses = barrier.rank, launch.addresses.split(",")
+    if rank and barrier.peers[0].cause is None:
+        addresses[0] = barrier.peers[0].address
+    peer = addresses[0 if rank else -1]
+    local = network.own_address(addresses[rank], peer)
+    addresses[rank] = addresses[rank] or local
+    values = {
+        "MASTER_ADDR": addresses[0],
+        "MASTER_PORT": str(launch.master_port),
+        "NNODES": str(barrier.size),
+        "NODE_RANK": str(rank),
+    }
+    values |= {f"PET_{name}": values[name] for name in TWINS}
+    if len(listed := ",".join(addresses)) <= _LONGEST_VALUE:
+        values["MUSTER_PEER_ADDRESSES"] = listed
+    return values | {"MUSTER_LOCAL_ADDRESS": local, "MUSTER_INTERFACE": network.interface_of(local)}
+
+
+def shell_lines(values: dict[str, str]) -> str:
+    """For `eval`, quoted or not, in any POSIX shell. What is already set stays."""
+    # A Service named `master` makes the kubelet set MASTER_PORT=tcp://10.0.0.1:80.
+    lines = ['case "${MASTER_PORT:-}" in tcp://?*|udp://?*) unset MASTER_PORT;; esac;']
+    for name, value in values.items():
+        fallback = shlex.quote(value)
+        if name in TWINS:
+            fallback = f"${{PET_{name}:-{fallback}}}"
+        elif name.removeprefix("PET_") in TWINS:
+            fallback = f"${name.removeprefix('PET_')}"
+        lines.append(f"{name}=${{{name}:-{fallback}}}; export {name};")
+    return "\n".join(lines) + "\n"
+
+
+def shell_refusal(summary: str) -> str:
+    """A script that evals the 503 body by mistake prints the summary, and fails."""
+    return f"printf '%s\\n' {shlex.quote(f'muster: not released: {summary}')} >&2; false\n"

@@ -1,0 +1,77 @@
+"""What this pod's own network stack knows. Nothing here sends a packet."""
+
+import ipaddress
+import random
+import socket
+from pathlib import Path
+
+_LISTENING = "0A"
+# Below the ports that Linux gives to outgoing connections and Kubernetes to node ports.
+_SPARE_PORTS = range(20_000, 29_400)
+
+
+def listens(port: int) -> bool:
+    """Whether something in this pod listens on `port`, by the socket table."""
+    tables = [path for name in ("tcp", "tcp6") if (path := Path("/proc/net", name)).exists()]
+    for table in tables:
+        with table.open() as rows:
+            next(rows, None)
+            for row in rows:
+                _, local, _, state = row.split(maxsplit=4)[:4]
+                if state != _LISTENING:
+                    break  # listeners come first, and thousands of connections may follow
+                if int(local.rpartition(":")[2], 16) == port:
+                    return True
+    return not tables and not _can_bind("", port)
+
+
+def spare_port() -> int:
+    for port in random.SystemRandom().sample(_SPARE_PORTS, 200):
+        if _can_bind("", port):
+            return port
+    with socket.create_server(("", 0)) as sock:
+        return int(sock.getsockname()[1])
+
+
+def own_address(as_peers_see_it: str, peer: str) -> str:
+    """That address if it is ours; else, behind a Service or NAT, ours on the way to `peer`."""
+    if as_peers_see_it and _can_bind(as_peers_see_it, 0):
+        return as_peers_see_it
+    try:
+        with socket.socket(_family(peer), socket.SOCK_DGRAM) as sock:
+            sock.connect((peer or "127.0.0.1", 9))
+            return str(sock.getsockname()[0])
+    except OSError:
+        return as_peers_see_it
+
+
+def interfaces() -> list[tuple[str, str]]:
+    """Every local (address, interface)."""
+    import psutil
+
+    return [
+        (entry.address.partition("%")[0], name)
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if entry.family in (socket.AF_INET, socket.AF_INET6)
+    ]
+
+
+def interface_of(address: str) -> str:
+    names = dict(interfaces())
+    if address and address not in names and ipaddress.ip_address(address).is_loopback:
+        address = "127.0.0.1"  # all of 127/8 is on that interface
+    return names.get(address, "")
+
+
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def _can_bind(address: str, port: int) -> bool:
+    try:
+        with socket.socket(_family(address)) as sock:
+            sock.bind((address, port))
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,236 @@
+"""One sidecar: the core, and the tasks that feed it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from sidecar.config.requirements import Requirement
+from sidecar.config.roster import is_address
+from sidecar.config.settings import Settings
+from sidecar.core.barrier import Barrier, Observation, Role
+from sidecar.core.causes import Cause
+from sidecar.core.diagnosis import Surroundings
+from sidecar.core.identity import identify
+from sidecar.core.neighbours import watched_by
+from sidecar.core.view import View
+from sidecar.probes import requirements
+from sidecar.probes.dns.client import DnsFailure
+from sidecar.probes.dns.resolver import Resolver
+from sidecar.runtime import network
+from sidecar.runtime.holds import Caller, Holds
+from sidecar.runtime.journal import Journal
+from sidecar.runtime.lookout import look_out
+from sidecar.runtime.pace import Budget, Pace
+from sidecar.runtime.publisher import Publisher, Question
+from sidecar.runtime.pulse import Pulse
+from sidecar.runtime.roll_call import RollCall
+from sidecar.runtime.state_dir import StateDir, new_latch
+from sidecar.runtime.timings import Timings
+from sidecar.runtime.watcher import Watcher
+
+log = logging.getLogger("muster")
+
+MOST_WAITERS = 256
+_REQUIREMENT_AUDIT = 15.0
+
+
+class Sidecar:
+    def __init__(self, settings: Settings, resume: bool = True, pace: Pace | None = None) -> None:
+        """Without `resume`, a latch in the state directory is ignored."""
+        self.settings = settings
+        self._started = time.monotonic()
+        pod, role = settings.pod, _role(settings)
+        self.state_dir = None
+        if settings.state_dir:
+            self.state_dir = StateDir(settings.state_dir, role.identity, pod, _url(settings))
+        stored = self.state_dir.load() if self.state_dir and resume else None
+        self.barrier = Barrier(role, stored or new_latch())
+        if self.state_dir and self.barrier.latch is not stored:
+            self.state_dir.store(self.barrier.latch)
+        lacks_cluster_dns = pod.in_kubernetes and not pod.dns.cluster_domain
+        self.view = View(self.barrier, Surroundings(settings.roster, lacks_cluster_dns))
+        self.pace = pace or Pace(settings.rank, settings.size)
+        self.pulse = Pulse()
+        self.lookups, self.connects = Timings(), Timings()
+        self.resolver = Resolver(pod, self.lookups.record)
+        self.hurry = Budget(rate=max(20, len(role.watched) / 10), burst=4 * len(role.watched) + 32)
+        self.publisher = Publisher(self.barrier, self.view, self.pace, self.now)
+        self.roll_call = RollCall(self.barrier, self.view, settings.roster[0], self.pace)
+        self.waiters = Holds(MOST_WAITERS)
+        self.opened = asyncio.Event()
+        self.failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._journal = Journal(self.barrier, self.view, self.now)
+        self._watchers: dict[int, Watcher] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._nearby: tuple[int, ...] = ()
+        self._stored, self._revision = self.barrier.latch, -1
+        self._gates = (False, False)
+
+    def now(self) -> float:
+        return time.monotonic() - self._started
+
+    def start(self) -> None:
+        settings, role = self.settings, self.barrier.role
+        for rank in role.watched:
+            peer = settings.roster[rank]
+            if role.alone:
+                self._spawn(look_out(self, rank, peer, connect=settings.peer_check == "tcp"))
+            else:
+                self._watchers[rank] = Watcher(self, rank, peer)
+                self._spawn(self._watchers[rank].run())
+        for requirement in settings.requirements:
+            self._spawn(self._check(requirement))
+        if self.state_dir:
+            self._spawn(self._mind_state_dir(self.state_dir))
+        if role.leader_first and settings.rank == 0:
+            self._spawn(self._await_master())
+        self._spawn(self._check_own_name())
+        self._spawn(self.pulse.beat())
+        self._spawn(self._journal.keep())
+        self._settle()
+
+    def say_goodbye(self) -> None:
+        self._journal.flush()
+        self.barrier.leave(self.now())
+        self._settle()
+        self.waiters.wake()
+
+    async def leave(self) -> None:
+        """Say goodbye; and as the leader, stay a little until those admitted have opened."""
+        self.say_goodbye()
+        deadline = self.now() + self.pace.linger()
+        await asyncio.sleep(0.05)  # for the goodbye to go out
+        while self.barrier.stragglers() and self.now() < deadline:
+            await asyncio.sleep(0.05)
+
+    async def close(self) -> None:
+        self.publisher.close()
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=0.5)
+
+    def observe(self, rank: int, seen: Observation) -> None:
+        self.barrier.observe(rank, seen, self.now())
+        self._settle()
+        if seen.answer and rank == 0 and seen.answer.nearby != self._nearby:
+            before, self._nearby = self._nearby, seen.answer.nearby
+            for neighbour in self._nearby:
+                if neighbour not in before and neighbour in self._watchers:
+                    self._watchers[neighbour].hint()
+
+    async def report(self, question: Question, caller: Caller) -> bytes:
+        """Answer another sidecar's poll, when there is news."""
+        watcher = None if question.rank is None else self._watchers.get(question.rank)
+        if watcher:
+            watcher.knock(question.incarnation, question.wait)
+        if not await self.publisher.hold(question, caller) and watcher:
+            watcher.hung_up()
+        return self.publisher.answer(question)
+
+    def check_waiter(self) -> None:
+        if self.state_dir and self.settings.needs_waiter and not self.barrier.opened:
+            self.barrier.waiter(self.state_dir.has_waiter(), self.now())
+            self._settle()
+
+    def _settle(self) -> None:
+        """Act on whatever the core has decided: store it first, then tell it."""
+        barrier = self.barrier
+        if barrier.revision == self._revision:
+            return
+        self._revision = barrier.revision
+        if barrier.latch is not self._stored:
+            self._stored = barrier.latch
+            if self.state_dir:
+                self.state_dir.store(barrier.latch)
+        self.publisher.changed()
+        if (gates := (barrier.opened, barrier.whole)) != self._gates:
+            self._gates = gates
+            self.waiters.wake()
+            if barrier.opened:
+                self.opened.set()
+        self._journal.changed()
+
+    async def _check(self, requirement: Requirement) -> None:
+        failures = 0
+        while True:
+            why_not = await requirements.check(requirement, self.resolver)
+            failures = failures + 1 if why_not else 0
+            # Once it has been met, one failed check is not news.
+            if not why_not or failures > 1 or requirement.label in self.barrier.unmet:
+                self.barrier.requirement(requirement.label, why_not, self.now())
+                self._settle()
+            if why_not:
+                await asyncio.sleep(self.pace.requirement(requirements.interval(requirement)))
+            else:
+                await self.opened.wait()
+                await asyncio.sleep(self.pace.requirement(_REQUIREMENT_AUDIT))
+
+    async def _mind_state_dir(self, state_dir: StateDir) -> None:
+        while not state_dir.says_leaving():
+            self.check_waiter()
+            await asyncio.sleep(0.5 if self.barrier.opened else 0.1)
+        log.info("this pod is shutting down, and no longer counts")
+        self.say_goodbye()
+
+    async def _await_master(self) -> None:
+        await self.opened.wait()
+        while self.barrier.holds_members and (launch := self.barrier.latch.launch):
+            if network.listens(launch.master_port):
+                self.barrier.master_listens(self.now())
+                self._settle()
+            await asyncio.sleep(0.05)
+
+    async def _check_own_name(self) -> None:
+        """When no peer has a record, whether we have one tells a late pod from a wrong Service."""
+        name, peers = self.settings.roster[self.settings.rank].host, self.barrier.peers
+        pause = 1.0
+        while peers and not is_address(name) and not self.barrier.opened:
+            await asyncio.sleep(pause)
+            if all(peer.cause is Cause.MISSING for peer in peers.values()):
+                pause = min(pause * 1.5, 30 + self.settings.size / 50)
+                try:
+                    found = bool(await self.resolver.lookup_in_dns(name))
+                except DnsFailure:
+                    continue
+                self.view.learn_self_in_dns(found)
+                self._journal.changed()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        """A task that died would hang the job in silence; a sidecar that exits is restarted."""
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not self.failed.done():
+            self.failed.set_exception(error)
+
+
+def _role(settings: Settings) -> Role:
+    rank, size, port = settings.rank, settings.size, settings.master_port
+    if settings.solo:
+        watched = []
+    elif settings.peer_check == "sidecar":
+        watched = watched_by(rank, size)
+    else:  # our own port opens only after we do
+        watched = [peer for peer in range(size) if peer != rank or settings.peer_check == "dns"]
+    return Role(
+        identity=identify(settings.roster, rank, settings.run_id, settings.pod.dns.namespace),
+        watched=watched,
+        pick_master_port=lambda: port or network.spare_port(),
+        node=settings.pod.node,
+        alone=settings.peer_check != "sidecar",
+        leader_first=settings.leader_first,
+        needs_waiter=settings.needs_waiter,
+        requirements=[requirement.label for requirement in settings.requirements],
+    )
+
+
+def _url(settings: Settings) -> str:
+    """Where a waiter in this pod finds us."""
+    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.listen.host)
+    return f"http://{settings.listen._replace(host=host or settings.listen.host)}"

@@ -1,0 +1,266 @@
+"""The one loop: find a peer by its name, then follow its report for as long as it answers.
+
+While it is followed, its name is looked up again slowly. Three bad answers in a row make it
+absent; one or two change nothing.
+"""
+
+import asyncio
+import time
+from dataclasses import replace
+from typing import Protocol
+
+from sidecar.config.roster import Endpoint
+from sidecar.core.barrier import Barrier, Observation
+from sidecar.core.causes import Cause
+from sidecar.probes.dns.client import DnsFailure
+from sidecar.probes.dns.resolver import Resolver
+from sidecar.probes.peer import CLOSED, SILENT, TIMED_OUT, PeerProbe
+from sidecar.runtime.pace import Budget, Pace
+from sidecar.runtime.pulse import Pulse
+from sidecar.runtime.timings import Timings
+
+_STRIKES = 3
+_MOST_ADDRESSES = 4
+_FRESH_START_EVERY = 0.5
+_HINT_LASTS = 10.0
+
+
+class Host(Protocol):
+    """What a watcher needs of its sidecar."""
+
+    barrier: Barrier
+    resolver: Resolver
+    pace: Pace
+    pulse: Pulse
+    connects: Timings
+    hurry: Budget  # for all looks that others prompt
+
+    def now(self) -> float: ...
+
+    def observe(self, rank: int, seen: Observation) -> None: ...
+
+
+class Watcher:
+    def __init__(self, host: Host, rank: int, peer: Endpoint) -> None:
+        self._host, self._rank, self._name = host, rank, peer.host
+        self._probe = PeerProbe(host.barrier.role.identity, rank, peer)
+        self._polls = Budget(rate=20, burst=20)
+        self._alarm: asyncio.Future[None] | None = None
+        self._woken = False
+        self._failures = 0
+        self._verified: Observation | None = None  # the latest answer it gave as itself
+        self._following = False
+        self._strikes = 0
+        self._doubt: Observation | None = None  # what DNS says instead, after enough strikes
+        self._caller = ""  # the incarnation that last knocked
+        self._calling_until = self._eager_until = self._fresh_start = 0.0
+        self._eager_tries = 0
+
+    def knock(self, incarnation: str, held_for: float) -> None:
+        """Someone claims to be this rank. That is a reason to look sooner, and no more."""
+        now = time.monotonic()
+        if held_for:
+            self._calling_until = now + held_for + 1
+        if self._following and incarnation == self._incarnation and not self._strikes:
+            return
+        was_eager = now < self._eager_until
+        self._eager_until = now + held_for + 2
+        if incarnation != self._caller or not was_eager:
+            self._caller = incarnation
+            self._look_now(now)
+
+    def hung_up(self) -> None:
+        self._calling_until = 0.0
+
+    def hint(self) -> None:
+        """The leader has found this rank."""
+        if not self._following:
+            now = time.monotonic()
+            self._eager_until = max(self._eager_until, now + _HINT_LASTS)
+            self._look_now(now)
+
+    async def run(self) -> None:
+        try:
+            await self._nap(self._host.pace.first_look(self._rank))
+            while True:
+                found = await self._find()
+                while found:
+                    found = await self._follow(found)
+                await self._probe.hang_up()
+                await self._nap(self._retry_delay())
+        finally:
+            await self._probe.hang_up()
+
+    @property
+    def _incarnation(self) -> str:
+        answer = self._verified.answer if self._verified else None
+        return answer.report.incarnation if answer else ""
+
+    async def _find(self) -> Observation | None:
+        began = time.monotonic()
+        # Most peers answer in the first family, so the second is asked for only now and then.
+        looked_up = await self._look_up(both_families=self._failures % 3 == 2)
+        if isinstance(looked_up, list):
+            seen = await self._try(looked_up)
+            if seen.answer:
+                self._strikes, self._doubt = 0, None
+        else:
+            # DNS has lost a pod that we knew. It may still be there, holding our admission.
+            seen = await self._return() or looked_up
+        if seen.answer:
+            return seen
+        if not self._our_own_fault(seen, began):
+            self._tell(seen)
+        return None
+
+    async def _look_up(self, both_families: bool) -> list[str] | Observation:
+        try:
+            addresses = await self._host.resolver.lookup(self._name, both_families)
+        except DnsFailure as error:
+            return Observation(Cause.DNS_FAILURE, detail=str(error))
+        return addresses or Observation(Cause.MISSING)
+
+    async def _try(self, addresses: list[str]) -> Observation:
+        """The first address that answers as the peer; failing that, what the first one did."""
+        failures = []
+        for address in addresses[:_MOST_ADDRESSES]:
+            began = time.monotonic()
+            seen = await self._ask(address)
+            self._host.connects.record(time.monotonic() - began, seen.answer is not None)
+            if seen.answer:
+                return seen
+            failures.append(seen)
+        return min(failures, key=lambda failure: failure.address)
+
+    async def _return(self) -> Observation | None:
+        """The same pod again, at the address where it was verified."""
+        if self._verified:
+            seen = await self._ask(self._verified.address)
+            if seen.answer and seen.answer.report.incarnation == self._incarnation:
+                return seen
+        return None
+
+    async def _ask(self, address: str, since: str = "", wait: float = 0) -> Observation:
+        barrier = self._host.barrier
+        query = f"rank={barrier.rank}&incarnation={barrier.latch.incarnation}"
+        if since:
+            query += f"&since={since}&wait={wait:.2f}"
+        if self._rank == 0 and barrier.latch.launch:
+            query += f"&launch={barrier.latch.launch.digest}"
+        return await self._probe.ask(address, query, wait + self._host.pace.patience())
+
+    async def _follow(self, first: Observation) -> Observation | None:
+        """Until the peer is lost. Returns its answer if it is found again straight away."""
+        began = time.monotonic()
+        self._verified, self._following = first, True
+        if self._caller == self._incarnation or not self._caller:
+            self._eager_until, self._woken = 0.0, False
+        self._tell(first)
+        polling = asyncio.create_task(self._poll(first))
+        auditing = asyncio.create_task(self._audit(first.address))
+        try:
+            await asyncio.wait([polling, auditing], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._following = False
+            polling.cancel()
+            auditing.cancel()
+        if not polling.done():
+            return auditing.result()
+        polling.result()
+        if time.monotonic() - began < 1:
+            return None  # it keeps dropping us, so back off
+        self._failures = 0
+        await asyncio.sleep(self._host.pace.stampede() if self._rank == 0 else 0)
+        return await self._return() or await self._find()
+
+    async def _poll(self, seen: Observation) -> None:
+        host = self._host
+        while answer := seen.answer:
+            if answer.launch:
+                await asyncio.sleep(host.pace.aftermath())
+            if not self._polls.take():
+                await asyncio.sleep(0.1)
+            began = time.monotonic()
+            wait = host.pace.heartbeat(self._rank, host.barrier.opened)
+            seen = await self._ask(seen.address, answer.edition, wait)
+            if seen.answer and seen.answer.report.incarnation != answer.report.incarnation:
+                seen = Observation(Cause.UNREACHABLE, seen.address, CLOSED)  # DNS must vouch anew
+            if seen.answer:
+                self._verified = seen
+                self._tell(seen)
+                if seen.answer.edition == answer.edition and time.monotonic() - began < wait / 2:
+                    await asyncio.sleep(1)  # it has no room to hold us
+        if seen.detail in (CLOSED, SILENT):  # it was Muster a moment ago
+            seen = replace(seen, cause=Cause.UNREACHABLE)
+        if not self._our_own_fault(seen, began):
+            self._tell(seen)
+
+    async def _audit(self, address: str) -> Observation:
+        """Runs until the name leads to another address, where the peer answers."""
+        while True:
+            await self._nap(self._audit_delay())
+            looked_up = await self._look_up(both_families=bool(self._strikes) or ":" in address)
+            if isinstance(looked_up, list) and address in looked_up:
+                self._strikes, self._failures, doubt = 0, 0, None
+            else:
+                seen = await self._try(looked_up) if isinstance(looked_up, list) else looked_up
+                if seen.answer:
+                    self._strikes, self._doubt = 0, None
+                    return seen
+                self._strikes += 1
+                doubt = seen if self._strikes >= _STRIKES else None
+            if doubt != self._doubt and self._verified:
+                self._doubt = doubt
+                self._tell(self._verified, news=False)
+
+    def _tell(self, seen: Observation, news: bool = True) -> None:
+        if seen.answer and not news:  # its age was true when it came
+            peer = self._host.barrier.peers[self._rank]
+            seen = replace(seen, answer=replace(seen.answer, age=self._host.now() - peer.started))
+        if seen.answer and self._doubt:
+            seen = replace(self._doubt, answer=seen.answer)
+        if seen.cause and time.monotonic() < self._calling_until:
+            seen = replace(seen, calling=True)
+        self._host.observe(self._rank, seen)
+
+    def _our_own_fault(self, seen: Observation, began: float) -> bool:
+        """A timeout proves nothing if we were stalled ourselves meanwhile."""
+        timed_out = seen.detail in (SILENT, TIMED_OUT) or seen.cause is Cause.DNS_FAILURE
+        return timed_out and self._host.pulse.stalled_within(time.monotonic() - began)
+
+    def _retry_delay(self) -> float:
+        host = self._host
+        self._failures += 1
+        if time.monotonic() < self._eager_until and host.hurry.take():
+            self._eager_tries += 1
+            return host.pace.eager(self._eager_tries - 1)
+        return host.pace.retry(self._rank, self._failures - 1, host.barrier.unclear)
+
+    def _audit_delay(self) -> float:
+        host = self._host
+        leaving = host.barrier.peers[self._rank].cause is Cause.LEAVING
+        if self._strikes or leaving or time.monotonic() < self._eager_until:
+            # Strikes in quick succession would all come from the same bad moment.
+            return max(self._retry_delay(), 0.3 * host.pace.scale)
+        return host.pace.audit(len(host.barrier.peers))
+
+    def _look_now(self, now: float) -> None:
+        if now - self._fresh_start >= _FRESH_START_EVERY and self._host.hurry.take():
+            self._fresh_start, self._eager_tries, self._woken = now, 0, True
+            self._ring()
+
+    def _ring(self) -> None:
+        if self._alarm and not self._alarm.done():
+            self._alarm.set_result(None)
+
+    async def _nap(self, seconds: float) -> None:
+        """A knock ends it early; so does one that came during the look before it."""
+        if not self._woken and seconds > 0:
+            loop = asyncio.get_running_loop()
+            self._alarm = loop.create_future()
+            timer = loop.call_later(seconds, self._ring)
+            try:
+                await self._alarm
+            finally:
+                timer.cancel()
+        self._woken = False
