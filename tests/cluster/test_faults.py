@@ -1,0 +1,90 @@
+"""A job that cannot start fails at its deadline, and says why where Kubernetes shows it."""
+
+import pytest
+
+from tests.cluster.namespace import ENFORCE, until
+from tests.cluster.workloads import STAY, injected, workload
+from tests.manifests.command import pod_spec, sidecar_of
+
+pytestmark = pytest.mark.cluster
+
+# Long enough for every sidecar to start on a busy machine.
+DEADLINE = "25"
+
+
+def job_of(size, name="train", **pod_fields):
+    job = workload("job", f"{name}-0.muster-{name}", **pod_fields) | {"metadata": {"name": name}}
+    # Otherwise the first failure deletes the other pods, and their messages with them.
+    del job["spec"]["backoffLimit"]
+    job["spec"] |= {"completions": size, "parallelism": size, "backoffLimitPerIndex": 0}
+    return job
+
+
+def allow_host_network(namespace):
+    namespace.kubectl("label", "namespace", namespace.name, f"{ENFORCE}=privileged", "--overwrite")
+
+
+@pytest.mark.parametrize(("gate", "container"), [("init", "muster-wait"), ("exec", "trainer")])
+def test_a_pod_that_never_comes_fails_the_others_with_the_summary(namespace, gate, container):
+    # This form of quota counts failed pods too, so the fourth is never admitted.
+    namespace.kubectl("create", "quota", "three", "--hard=count/pods=3")
+    until(lambda: namespace.get("quota", "three").get("status"), "the quota")
+
+    namespace.apply(*injected(job_of(4), "--gate", gate, "--timeout", DEADLINE))
+
+    pods = namespace.pods(3)
+    for pod in pods:
+        ended = namespace.failure(pod, container)
+        assert ended["exitCode"] == 124
+        assert "3/4 present; rank 3 " in ended["message"]
+    assert not any(map(namespace.has_started, pods))
+
+
+def test_a_service_that_lists_only_ready_pods_is_named_as_the_cause(namespace):
+    job, service = injected(job_of(2), "--timeout", DEADLINE)
+    service["spec"]["publishNotReadyAddresses"] = False
+
+    namespace.apply(job, service)
+
+    for pod in namespace.pods(2):
+        assert "publishNotReadyAddresses" in namespace.failure(pod, "muster-wait")["message"]
+
+
+def test_a_sidecar_that_cannot_start_still_fails_the_pod(namespace):
+    job, service = injected(job_of(1), "--timeout", "8")
+    sidecar_of(job)["env"].append({"name": "MUSTER_REQUIRE", "value": "typo"})
+
+    namespace.apply(job, service)
+
+    (pod,) = namespace.pods(1)
+    assert namespace.failure(pod, "muster-wait")["exitCode"] == 124
+
+
+def test_host_network_without_cluster_dns_is_named_as_the_cause(namespace):
+    allow_host_network(namespace)
+    job, service = injected(job_of(2, hostNetwork=True), "--timeout", DEADLINE)
+    del pod_spec(job)["dnsPolicy"]
+    job["spec"]["parallelism"] = job["spec"]["completions"] = 1
+
+    namespace.apply(job, service)
+
+    (pod,) = namespace.pods(1)
+    assert "ClusterFirstWithHostNet" in namespace.failure(pod, "muster-wait")["message"]
+
+
+def test_a_second_job_on_the_same_host_port_does_not_pass_the_first_ones_gate(namespace):
+    allow_host_network(namespace)
+    namespace.apply(*injected(job_of(1, "first", hostNetwork=True, then=STAY)))
+    (first,) = namespace.pods(1)
+    namespace.start_times([first])
+    node = namespace.get("pod", first)["spec"]["nodeName"]
+    job, service = injected(job_of(1, "second", hostNetwork=True, nodeName=node), "--timeout", "15")
+    # With the port declared, Kubernetes itself keeps the two apart.
+    del sidecar_of(job)["ports"]
+
+    namespace.apply(job, service)
+
+    _, second = namespace.pods(2)
+    assert namespace.failure(second, "muster-wait")["exitCode"] in (2, 124)
+    assert not namespace.has_started(second)
+    assert "7411" in namespace.kubectl("logs", second, "--container", "muster")
