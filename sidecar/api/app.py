@@ -101,6 +101,13 @@ async def metrics(request: Request) -> Response:
     return Response(render(_sidecar(request)), media_type=CONTENT_TYPE)
 
 
+async def page(request: Request) -> Response:
+    """The status page."""
+    from sidecar.api.page import HEADERS, HTML
+
+    return Response(HTML, headers=HEADERS, media_type="text/html")
+
+
 for _path, _endpoint in {
     "/ready": ready,
     "/v1/report": report,
@@ -109,6 +116,7 @@ for _path, _endpoint in {
     "/peers": peers,
     "/metrics": metrics,
     "/v1/roll": roll,
+    "/": page,
 }.items():
     app.add_api_route(_path, _endpoint, response_class=Response)
 
