@@ -30,6 +30,7 @@ async def wait_for_names(names: list[str], pod: Pod, timeout: int, progress: Pro
     """A timeout of 0 leaves time for one look."""
     resolver = Resolver(pod)
     missing = dict(enumerate(names))
+    progress.state = f"DNS has not yet answered for all {len(names)} names"
     try:
         async with asyncio.timeout(timeout or None):
             while why := await _sweep(missing, resolver):

@@ -43,7 +43,7 @@ def test_every_pod_notices_one_that_the_search_list_makes_a_duplicate():
 @pytest.mark.parametrize(
     ("peers", "listen"),
     [
-        ("192.0.2.1,127.0.0.1", None),
+        ("203.0.113.77,127.0.0.1", None),
         ("127.0.0.1,127.0.0.2", "127.0.0.2"),
         ("localhost:7001,localhost:7002", ":7002"),
         ("127.0.0.1:7001,127.0.0.1:7002", "127.0.0.1:7002"),

@@ -39,12 +39,20 @@ def test_waits_for_the_last_name_and_plants_no_cached_miss(make_job, dns, name, 
     assert dns.plain_lookup(pattern.format(1)) == ["127.0.0.1"]
 
 
-@pytest.mark.parametrize("timeout", [0, 3])
-def test_exits_1_at_the_timeout(make_job, timeout):
-    process = wait_dns(make_job(4), "gpt", "--timeout", timeout)
+def test_a_timeout_of_0_looks_once_and_exits_1(make_job):
+    process = wait_dns(make_job(4), "gpt", "--timeout", 0)
 
     assert process.exit_code() == 1
-    assert f"timed out after {timeout}s: 0/4 names resolve; missing ranks 0-3" in process.log
+    assert "timed out after 0s: 0/4 names resolve; missing ranks 0-3" in process.log
+
+
+def test_exits_1_at_the_timeout_while_dns_is_silent(make_job, dns):
+    dns.loss = 1.0
+
+    process = wait_dns(make_job(4), "gpt", "--timeout", 1)
+
+    assert process.exit_code() == 1
+    assert "DNS" in process.log.partition("timed out after 1s: ")[2]
 
 
 def test_sleeps_30_seconds_by_default_and_can_be_stopped(make_job, dns):

@@ -14,7 +14,7 @@ def test_every_pod_names_the_unmet_requirement_without_its_credentials(make_job,
     pods = [job.start(0), job.start(1), job.start(2, env={"MUSTER_REQUIRE": url})]
 
     for pod in pods:
-        assert "HTTP 503" in pod.up().says(f"http://***@127.0.0.1:{web.port}/up?token=***")
+        assert f"http://***@127.0.0.1:{web.port}/up?token=***" in pod.up().says("HTTP 503")
         assert pod.stays_shut(0)
     seen = [pod.get(path).text for pod in pods for path in ("/ready", "/peers", "/metrics", "/")]
     web.pages[target] = (200, b"")
@@ -27,10 +27,10 @@ def test_all_must_be_met_and_each_stays_met_until_release(make_job, dns, tmp_pat
     job, port = make_job(1), free_port()
     urls = f"tcp://127.0.0.1:{port} dns://db file://{tmp_path}/data"
     pod = job.start(0, env={"MUSTER_REQUIRE": urls}).up()
-    pod.says("connection refused")
+    assert pod.stays_shut()
 
-    with Listener(port=port):
-        eventually(lambda: "tcp://" not in pod.summary)
+    with Listener(port=port) as listener:
+        eventually(lambda: listener.callers)
     dns.records["db.ml.svc.cluster.local"] = ["127.0.0.1"]
     assert pod.stays_shut()
     (tmp_path / "data").touch()
