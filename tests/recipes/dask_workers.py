@@ -9,7 +9,6 @@ from distributed import Worker
 async def main(scheduler_file, count):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "nthreads": 1}
     workers = [await Worker(scheduler_file=scheduler_file, **options) for _ in range(count)]
-    print("registered", flush=True)
     await workers[0].finished()
 
 

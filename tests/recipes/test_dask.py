@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig.job import eventually, free_port
+from tests.rig.job import Process, eventually, free_port
 
 
 class Cluster:
@@ -16,19 +16,27 @@ class Cluster:
         self.job = job
         self.file = job.directory / "scheduler.json"
         self.http_port = free_port()
-        self.env = {"DASK_TEMPORARY_DIRECTORY": str(job.directory), "HOME": str(job.directory)}
+        self.processes = []
+
+    def start(self, *arguments):
+        """Kept apart from the job's processes, whose logs may hold no traceback: Dask's do."""
+        directory = self.job.directory
+        env = self.job.env | {"DASK_TEMPORARY_DIRECTORY": str(directory), "HOME": str(directory)}
+        log_path = directory / f"dask-{len(self.processes)}.log"
+        self.processes.append(Process([sys.executable, *arguments], env, log_path))
+        return self.processes[-1]
 
     def start_scheduler(self, file=None):
         file = file or self.file
-        command = [sys.executable, "-m", "dask", "scheduler", "--host", "127.0.0.1", "--port", 0]
+        command = ["-m", "dask", "scheduler", "--host", "127.0.0.1", "--port", 0]
         command += ["--no-dashboard", "--dashboard-address", f"127.0.0.1:{self.http_port}"]
-        scheduler = self.job.run([*command, "--scheduler-file", file], self.env)
+        scheduler = self.start(*command, "--scheduler-file", file)
         eventually(lambda: file.read_text().endswith("}"), 60)
         return scheduler
 
     def add_workers(self, count):
         script = Path(__file__).with_name("dask_workers.py")
-        return self.job.run([sys.executable, script, self.file, count], self.env)
+        return self.start(script, self.file, count)
 
     def wait_dask(self, *arguments, env=None):
         line = ["compat", "wait-dask", "--scheduler-file-path", self.file, *arguments]
@@ -37,7 +45,11 @@ class Cluster:
 
 @pytest.fixture
 def cluster(make_job):
-    return Cluster(make_job(1))
+    cluster = Cluster(make_job(1))
+    yield cluster
+    for process in cluster.processes:
+        process.kill()
+        print(process.log)
 
 
 def says(process, text):
