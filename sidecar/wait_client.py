@@ -26,7 +26,9 @@ TWINS = ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NODE_RANK")  # torchrun reads 
 _MOST_BYTES = 4 << 20
 _HOLD = 1.0
 _MEMORY = 30.0
-_URL = re.compile(r"(?:http://)?(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9._-]+))(?::([0-9]{1,5}))?/?")
+_URL = re.compile(
+    r"(?:http://)?(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?))(?::([0-9]{1,5}))?/?"
+)
 
 Json = Dict[str, Any]
 
@@ -93,6 +95,11 @@ def inherited() -> Dict[str, str]:
     except OSError:
         pass
     return environment
+
+
+def gist(summary: str) -> str:
+    """A summary without its running times."""
+    return re.sub(r" (for|after) [0-9hms]+", "", summary)
 
 
 def say(text: str) -> None:
@@ -212,15 +219,14 @@ class Waiter:
     def _note(self, summary: str, present: int = -1) -> None:
         """Show changes, at most one a second, and an ever rarer reminder."""
         self.story.note(summary, present)
-        gist = re.sub(r" (for|after) [0-9hms]+", "", summary)
         quiet = time.monotonic() - self._shown_at
-        if gist != self._shown and quiet >= 1:
+        if gist(summary) != self._shown and quiet >= 1:
             self._quiet_for = 30.0
         elif quiet >= self._quiet_for:
             self._quiet_for = min(self._quiet_for * 2, 900.0)
         else:
             return
-        self._shown, self._shown_at = gist, time.monotonic()
+        self._shown, self._shown_at = gist(summary), time.monotonic()
         say(summary)
 
 

@@ -70,7 +70,7 @@ class _Case:
         if peer.cause:
             self._absent(rank, peer, peer.cause)
         elif report and rank == barrier.rank and report.incarnation != barrier.latch.incarnation:
-            self._fault(rank, Blocker(Cause.STALE_ADDRESS, "", "another pod"), peer.since)
+            self._fault(rank, Blocker(Cause.STALE_ADDRESS, "", "another pod is there"), peer.since)
         elif report and self._leads and rank != barrier.rank:
             for blocker in report.blockers:
                 self._fault(rank, blocker, peer.since)
@@ -116,7 +116,9 @@ class _Case:
             self._fault(rank, Blocker(Cause.LEAVING), peer.since, cause)
         elif cause is Cause.REFUSED and peer.calling:
             # It is up, since it calls us; so that address is not its own.
-            self._fault(rank, Blocker(Cause.STALE_ADDRESS, "", "refusing"), peer.since, cause)
+            self._fault(
+                rank, Blocker(Cause.STALE_ADDRESS, "", "it is up, but not there"), peer.since, cause
+            )
         elif cause is Cause.UNREACHABLE and (peer.calling or self._others_reach(rank)):
             self._mark(rank, cause, wording.state(cause, False, port=self._port(rank)), peer.since)
             self._edges.append(Edge(self._barrier.rank, rank, cause, peer.since))
@@ -147,11 +149,12 @@ class _Case:
         ranks = [rank for rank, _, _ in rows]
         first, detail, since = min(rows, key=lambda row: row[2])
         many = len(ranks) > 1
-        state = wording.state(cause, many, subject, detail, self._port(first))
+        state = wording.state(cause, many, subject, detail, self._port(*ranks))
         address = "" if cause.reason == "blocked" else self._standings[first].address
-        finding = Finding(
-            cause, f"{wording.name(ranks, address)} {state}", wording.hint(cause, many), since
-        )
+        nodes = {self._standings[rank].node for rank in ranks}
+        node = nodes.pop() if cause is Cause.UNREACHABLE and len(nodes) == 1 else ""
+        what = f"{wording.name(ranks, address, node)} {state}"
+        finding = Finding(cause, what, wording.hint(cause, many), since)
         return self._sharpen(finding, subject, everyone=len(ranks) == len(self._barrier.peers))
 
     def _sharpen(self, finding: Finding, subject: str, everyone: bool) -> Finding:
@@ -178,11 +181,13 @@ class _Case:
         if not self._edges:
             return []
         nodes = {rank: standing.node for rank, standing in self._standings.items()}
-        findings = []
+        findings, ourselves = [], self._barrier.rank
         for blame in assign_blame(self._edges, nodes):
             findings.append(Finding(Cause.LINK, blame.what, blame.hint, blame.since))
             for rank in blame.ranks:
-                self._mark(rank, blame.cause, blame.what, blame.since)
+                # A rank that we cannot reach is absent already; we are not absent as well.
+                if rank != ourselves or any(edge.target == ourselves for edge in self._edges):
+                    self._mark(rank, blame.cause, blame.what, blame.since)
         return findings
 
     def _last_arrival(self) -> Arrival | None:
@@ -192,8 +197,9 @@ class _Case:
         (last, rank), (before, _) = heapq.nlargest(2, times)
         return Arrival(rank, round(last - before, 3), self._standings[rank].node)
 
-    def _port(self, rank: int) -> int:
-        return self._around.roster[rank].port
+    def _port(self, *ranks: int) -> str:
+        ports = {self._around.roster[rank].port for rank in ranks}
+        return f"port {ports.pop()}" if len(ports) == 1 else "their ports"
 
 
 def _is_lost(peer: Peer) -> bool:

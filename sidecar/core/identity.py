@@ -29,9 +29,9 @@ def identify(roster: Roster, rank: int, run: str, namespace: str) -> Identity:
 def mismatch(ours: Identity, rank: int, theirs: Identity) -> tuple[Cause, str] | None:
     """None if `theirs` is that rank of our group and run; else the cause, and what it is."""
     if theirs.group != ours.group:
-        return Cause.STALE_ADDRESS, "a pod of another group"
+        return Cause.STALE_ADDRESS, "a pod of another group is there"
     if ours.namespace and theirs.namespace and theirs.namespace != ours.namespace:
-        return Cause.STALE_ADDRESS, f"a pod in namespace {plain(theirs.namespace, 63)}"
+        return Cause.STALE_ADDRESS, f"a pod in namespace {plain(theirs.namespace, 63)} is there"
     if theirs.size != ours.size:
         return Cause.OTHER_SIZE, f"size {theirs.size}, not {ours.size}"
     if theirs.run != ours.run:
@@ -39,5 +39,5 @@ def mismatch(ours: Identity, rank: int, theirs: Identity) -> tuple[Cause, str] |
     if theirs.roster != ours.roster:
         return Cause.OTHER_ROSTER, "a different peer list"
     if theirs.rank != rank:
-        return Cause.STALE_ADDRESS, f"rank {theirs.rank}"
+        return Cause.STALE_ADDRESS, f"rank {theirs.rank} is there"
     return None

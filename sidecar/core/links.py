@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sidecar.core import wording
 from sidecar.core.causes import Cause
-from sidecar.text import plain, who
+from sidecar.text import who
 
 _MOST_CULPRITS = 3
 
@@ -16,7 +17,7 @@ _WHY = {
     Cause.REFUSED: ("refused", "a firewall, or a stale DNS record?"),
     Cause.UNREACHABLE: ("no answer", "a NetworkPolicy, or the node's network?"),
     Cause.NOT_MUSTER: ("not Muster", "is a mesh proxy in the way?"),
-    Cause.UNKNOWN: ("still looking", "this should pass in a moment"),
+    Cause.UNKNOWN: ("still looking", "is DNS slow, or a sidecar short of CPU?"),
 }
 _WRONG_POD = ("wrong pod answers", "is a DNS cache holding an old address?")
 
@@ -69,7 +70,7 @@ def _blame(ranks: list[int], edges: list[Edge], node: str) -> Blame:
     culprits = set(ranks)
     targets = {edge.target for edge in edges if edge.source in culprits}
     sources = {edge.source for edge in edges if edge.source not in culprits}
-    name = who(culprits) + (f" on node {plain(node, 63)}" if node else "")
+    name = wording.name(ranks, "", node)
     if not sources:
         what = f"{name} cannot reach {who(targets)}"
     elif not targets:

@@ -8,6 +8,7 @@ from sidecar.core.messages import Finding, Progress
 from sidecar.text import duration, plain, who
 
 LONGEST_LINE = 299
+_PASSING = 2.0
 
 
 class _Words(NamedTuple):
@@ -23,17 +24,17 @@ _WORDS = {
         "cannot be looked up because DNS fails {why}", "is cluster DNS up, and allowed by policy?"
     ),
     Cause.REFUSED: _Words(
-        "[refuses|refuse] port {port}", "[is its sidecar|are their sidecars] running?"
+        "[refuses|refuse] {port}", "[is its sidecar|are their sidecars] running?"
     ),
     Cause.UNREACHABLE: _Words(
-        "[does|do] not answer on port {port}", "a dead node, a NetworkPolicy or a stale address?"
+        "[does|do] not answer on {port}", "a dead node, a NetworkPolicy or a stale address?"
     ),
     Cause.NOT_MUSTER: _Words(
-        "[answers|answer] on port {port}, but not as Muster {why}",
-        "is a mesh proxy or another program in the way?",
+        "[answers|answer] on {port}, but not as Muster {why}",
+        "a mesh proxy, another program, or a sidecar starved of CPU?",
     ),
     Cause.STALE_ADDRESS: _Words(
-        "[has a stale address|have stale addresses], now {detail}",
+        "[has a stale address|have stale addresses] {why}",
         "cached DNS records expire, usually within 30s",
     ),
     Cause.OTHER_RUN: _Words(
@@ -49,7 +50,9 @@ _WORDS = {
         "[has|have] {subject}", "the settings disagree; give every pod the same options"
     ),
     Cause.LEAVING: _Words("[is|are] leaving or gone", "finished, evicted or deleted?"),
-    Cause.UNKNOWN: _Words("[has|have] not been looked at", "this should pass in a moment"),
+    Cause.UNKNOWN: _Words(
+        "[has|have] not been looked up yet", "is DNS slow, or this sidecar short of CPU?"
+    ),
     Cause.REQUIREMENT: _Words(
         "[waits|wait] on {subject} {why}", "a --require is unmet; is it up, and reachable?"
     ),
@@ -59,7 +62,7 @@ _WORDS = {
 }
 
 
-def state(cause: Cause, many: bool, subject: str = "", detail: str = "", port: int = 0) -> str:
+def state(cause: Cause, many: bool, subject: str = "", detail: str = "", port: str = "") -> str:
     """What is the matter with some ranks, to follow their names."""
     what = _choose(_WORDS.get(cause, _WORDS[Cause.UNKNOWN]).what, many)
     detail = plain(detail, 80)
@@ -70,8 +73,9 @@ def hint(cause: Cause, many: bool) -> str:
     return _choose(_WORDS.get(cause, _WORDS[Cause.UNKNOWN]).hint, many)
 
 
-def name(ranks: Sequence[int], address: str) -> str:
-    return who(ranks) + (f" ({address})" if address and len(ranks) == 1 else "")
+def name(ranks: Sequence[int], address: str, node: str) -> str:
+    at = f" ({address})" if address and len(ranks) == 1 else ""
+    return who(ranks) + at + (f" on node {plain(node, 63)}" if node else "")
 
 
 def summary(progress: Progress, size: int, now: float, opened: bool, leaderless: bool) -> str:
@@ -85,9 +89,17 @@ def summary(progress: Progress, size: int, now: float, opened: bool, leaderless:
         lag = f"{last.lag:.1f}s" if last.lag < 120 else duration(last.lag)
         parts.append(f"rank {last.rank}{node} arrived last, by {lag}")
     tail = ["without the leader, only neighbours are known"] if leaderless else []
-    sentences = [_sentence(finding, now) for finding in progress.findings]
+    settled = [finding for finding in progress.findings if not _is_passing(finding, now)]
+    if len(settled) < len(progress.findings):
+        tail.insert(0, "some pods are still connecting")
+    sentences = [_sentence(finding, now) for finding in settled]
     room = LONGEST_LINE - len("; ".join([*parts, "", *tail]))
     return "; ".join([*parts, *_fit(sentences, room), *tail])
+
+
+def _is_passing(finding: Finding, now: float) -> bool:
+    """Right after a pod arrives, reports still show the looks that came before it."""
+    return finding.cause in (Cause.LINK, Cause.UNKNOWN) and now - finding.since < _PASSING
 
 
 def _sentence(finding: Finding, now: float) -> tuple[str, str, str]:

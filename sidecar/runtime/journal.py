@@ -1,4 +1,4 @@
-"""The log: the summary when it changes, and now and then while the wait goes on."""
+"""The log: the summary when it changes, and ever more rarely while the wait goes on."""
 
 import asyncio
 import logging
@@ -7,55 +7,38 @@ from collections.abc import Callable
 from sidecar.core.barrier import Barrier
 from sidecar.core.view import View
 from sidecar.runtime.pace import Budget
+from sidecar.wait_client import gist
 
 log = logging.getLogger("muster")
 
-_SETTLE = 0.25
 _FIRST_REMINDER, _LAST_REMINDER = 30.0, 900.0
 
 
 class Journal:
     def __init__(self, barrier: Barrier, view: View, now: Callable[[], float]) -> None:
         self._barrier, self._view, self._now = barrier, view, now
-        self._news = asyncio.Event()
         self._lines = Budget(rate=1 / 60, burst=30)  # a flapping peer must not fill the disk
-        self._told: tuple[object, ...] = (False,)
-
-    def changed(self) -> None:
-        self._news.set()
+        self._told, self._told_at, self._told_release = "", 0.0, False
 
     async def keep(self) -> None:
-        reminder = _FIRST_REMINDER
-        await asyncio.sleep(2 * _SETTLE)  # until the first looks are in
+        barrier, reminder = self._barrier, _FIRST_REMINDER
         while True:
-            try:
-                async with asyncio.timeout(None if self._barrier.whole else reminder):
-                    while not self._is_news():
-                        await self._news.wait()
-                        await asyncio.sleep(_SETTLE + self._barrier.size / 1000)
-                        self._news.clear()
+            await asyncio.sleep((1.0 if self._told_release else 0.5) + barrier.size / 1000)
+            self.tell_release()
+            if gist(self._view.summary(self._now())) != self._told and self._lines.take():
                 reminder = _FIRST_REMINDER
-            except TimeoutError:
+                self._write()
+            elif not barrier.whole and self._now() - self._told_at >= reminder:
                 reminder = min(reminder * 2, _LAST_REMINDER)
-            self.write()
+                self._write()
 
-    def write(self) -> None:
-        barrier, progress = self._barrier, self._view.progress
-        self._told = self._state()
-        fields = {"ready": barrier.opened, "present": progress.present, "size": barrier.size}
-        log.info("%s", self._view.summary(self._now()), extra={"fields": fields})
+    def tell_release(self) -> None:
+        if self._barrier.opened and not self._told_release:
+            self._write()
 
-    def flush(self) -> None:
-        """Tell of a release that has not been told yet."""
-        if self._just_opened():
-            self.write()
-
-    def _is_news(self) -> bool:
-        return self._just_opened() or (self._state() != self._told and self._lines.take())
-
-    def _just_opened(self) -> bool:
-        return self._barrier.opened and not self._told[0]
-
-    def _state(self) -> tuple[object, ...]:
-        progress = self._view.progress
-        return self._barrier.opened, progress.present, [f.what for f in progress.findings]
+    def _write(self) -> None:
+        barrier, summary = self._barrier, self._view.summary(self._now())
+        self._told, self._told_at, self._told_release = gist(summary), self._now(), barrier.opened
+        present = self._view.progress.present
+        fields = {"ready": barrier.opened, "present": present, "size": barrier.size}
+        log.info("%s", summary, extra={"fields": fields})

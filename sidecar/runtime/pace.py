@@ -37,10 +37,9 @@ class Pace:
         # The leader's first answer says which neighbours are worth looking at sooner.
         return 0.0 if peer == 0 else self._jitter(0.3)
 
-    def heartbeat(self, peer: int, opened: bool) -> float:
-        """How long a poll is held. The leader handles at most 100 of these a second."""
-        shortest = 10.0 if opened else 5.0
-        return self._jitter(max(shortest, self.size / 40) if 0 in (self.rank, peer) else shortest)
+    def heartbeat(self, opened: bool) -> float:
+        """How long a poll is held. The leader handles under 100 of these a second."""
+        return self._jitter(max(10.0 if opened else 5.0, self.size / 40))
 
     def patience(self) -> float:
         """For an answer, beyond the time it was to be held. A starting peer may take a while."""
@@ -48,7 +47,7 @@ class Pace:
 
     def audit(self, watched: int) -> float:
         """Between lookups of a peer that is already being followed."""
-        return self._jitter(max(10.0, watched / 5 if self.rank == 0 else watched * 4.0))
+        return self._jitter(max(10.0, self.size / 5, watched * 4.0 if self.rank else 0))
 
     def audit_alone(self) -> float:
         return self._jitter(max(30.0, self.size * 4.0))

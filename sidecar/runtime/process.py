@@ -43,7 +43,7 @@ async def serve(settings: Settings, sock: socket.socket, callers: int) -> int:
     loop = asyncio.get_running_loop()
     stop: asyncio.Future[None] = loop.create_future()
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, lambda: stop.done() or stop.set_result(None))
+        loop.add_signal_handler(number, stop.cancel)
     announce(settings)
     async with running(Sidecar(settings), sock, callers) as sidecar:
         loop.call_later(0.3, network.interfaces)  # load psutil now, and not at release

@@ -92,7 +92,7 @@ class Sidecar:
         self._settle()
 
     def say_goodbye(self) -> None:
-        self._journal.flush()
+        self._journal.tell_release()
         self.barrier.leave(self.now())
         self._settle()
         self.waiters.wake()
@@ -151,7 +151,6 @@ class Sidecar:
             self.waiters.wake()
             if barrier.opened:
                 self.opened.set()
-        self._journal.changed()
 
     async def _check(self, requirement: Requirement) -> None:
         failures = 0
@@ -196,7 +195,6 @@ class Sidecar:
                 except DnsFailure:
                     continue
                 self.view.learn_self_in_dns(found)
-                self._journal.changed()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

@@ -74,14 +74,17 @@ class _Supervisor:
 
     def _start(self, environment: Mapping[str, str]) -> None:
         raised = resource.getrlimit(resource.RLIMIT_NOFILE)
+
+        def restore_limit() -> None:
+            resource.setrlimit(resource.RLIMIT_NOFILE, self._job.file_limits)
+
+        # A hook rules out the quick vfork, so it is used only where there is something to undo.
+        hook = None if raised == self._job.file_limits else restore_limit
         try:
-            self._child = subprocess.Popen(self._job.command, env=environment)
+            self._child = subprocess.Popen(self._job.command, env=environment, preexec_fn=hook)
         except OSError as error:
             self._finish(wait_client.cannot_run(self._job.command[0], error))
             return
-        if raised != self._job.file_limits:
-            with contextlib.suppress(OSError, AttributeError):
-                resource.prlimit(self._child.pid, resource.RLIMIT_NOFILE, self._job.file_limits)
         self._loop.run_in_executor(None, _reap, self._child).add_done_callback(
             lambda reaped: self._finish(reaped.result())
         )

@@ -181,7 +181,7 @@ class Watcher:
             if not self._polls.take():
                 await asyncio.sleep(0.1)
             began = time.monotonic()
-            wait = host.pace.heartbeat(self._rank, host.barrier.opened)
+            wait = host.pace.heartbeat(host.barrier.opened)
             seen = await self._ask(seen.address, answer.edition, wait)
             if seen.answer and seen.answer.report.incarnation != answer.report.incarnation:
                 seen = Observation(Cause.UNREACHABLE, seen.address, CLOSED)  # DNS must vouch anew

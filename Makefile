@@ -1,0 +1,46 @@
+# Every target does its own set-up, in .venv and without root. docs/development.md says what the
+# slower test targets need on the machine.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+PYTEST := $(BIN)/python -m pytest $(ARGS)
+
+.PHONY: demo test lint test-torch test-dask test-system test-cluster test-faults bench clean
+
+demo: $(VENV)/.runtime
+	$(BIN)/muster demo
+
+test: $(VENV)/.dev
+	$(PYTEST) -n 2 -m "not (torch or dask or system or cluster or faults)"
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-torch: $(VENV)/.dev $(VENV)/.torch
+	$(PYTEST) -m torch
+
+test-dask: $(VENV)/.dev $(VENV)/.dask
+	$(PYTEST) -m dask
+
+test-system test-cluster test-faults: test-%: $(VENV)/.dev
+	$(PYTEST) -m $*
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m tests.bench $(ARGS)
+
+clean:
+	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .hypothesis
+
+$(VENV)/.runtime: pyproject.toml requirements/runtime.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"Muster needs Python 3.11 or later; name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --requirement requirements/runtime.txt --editable .
+	touch $@
+
+$(VENV)/.%: requirements/%.txt $(VENV)/.runtime
+	$(PIP) install --requirement $<
+	touch $@

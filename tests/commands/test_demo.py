@@ -1,0 +1,29 @@
+import re
+
+import psutil
+
+from tests.rig.job import eventually
+
+
+def test_it_names_who_is_missing_then_releases_everyone_and_leaves_nothing(make_job):
+    demo = make_job(1).muster("demo")
+    eventually(lambda: "the file appears" in demo.log, 90)
+    pods = psutil.Process(demo.popen.pid).children()
+
+    assert demo.exit_code(60) == 0
+    assert "without the leader" in demo.log
+    assert "rank 5 waits on file://" in demo.log
+    assert re.search(r"All 6 pods were released within [\d.]+ ms", demo.log)
+    assert "\x1b" not in demo.log
+    assert len(pods) == 6
+    assert not any(pod.is_running() for pod in pods)
+
+
+def test_stopping_it_stops_its_pods(make_job):
+    demo = make_job(1).muster("demo")
+    eventually(lambda: "|" in demo.log, 60)
+    pods = psutil.Process(demo.popen.pid).children()
+
+    assert demo.terminate() == 143
+    assert pods
+    assert not any(pod.is_running() for pod in pods)
