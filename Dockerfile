@@ -9,7 +9,8 @@ RUN python3 -m venv --without-pip /opt/muster \
 COPY pyproject.toml README.md LICENSE ./
 COPY sidecar sidecar
 RUN python3 -m pip --python /opt/muster install --no-deps . \
-    && python3 -m pip --python /opt/muster check
+    && python3 -m pip --python /opt/muster check \
+    && install -m 755 sidecar/wait_client.py /opt/muster/muster-wait.py
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="Muster" \

@@ -4,7 +4,7 @@ from typing import Any
 
 from sidecar.manifests import downward
 from sidecar.manifests.group import Group, Role
-from sidecar.manifests.pod import PULLER, SIDECAR, WAITER, Gate, Pod
+from sidecar.manifests.pod import COPIER, PULLER, SIDECAR, WAITER, Gate, Pod
 
 STATE_DIR = "/run/muster"
 VOLUME = "muster-state"
@@ -64,6 +64,17 @@ def waiter(pod: Pod, image: str, timeout: str) -> dict[str, Any]:
     }
 
 
+def copier(pod: Pod, image: str) -> dict[str, Any]:
+    """The sidecar writes the client too, but the deadline must hold even if it cannot start."""
+    return {
+        "name": COPIER,
+        "image": image,
+        "command": ["cp", "/opt/muster/muster-wait.py", STATE_DIR],
+        "securityContext": _restricted(_user_for_our_image(pod)),
+        "volumeMounts": [{"name": VOLUME, "mountPath": STATE_DIR}],
+    }
+
+
 def puller(pod: Pod) -> dict[str, Any]:
     """The kubelet pulls an image only when its container is next, which would be after the gate."""
     trainer = pod.trainer
@@ -79,18 +90,16 @@ def puller(pod: Pod) -> dict[str, Any]:
 
 
 def _startup_probe(gate: Gate, port: int) -> dict[str, Any]:
-    # The init gate needs none: its waiter starts at once, so its deadline also covers a sidecar
-    # that cannot start. The exec gate must wait until the sidecar has put the client in place.
-    if gate in ("init", "none"):
+    # The other gates start their waiter at once, so its deadline covers a broken sidecar too.
+    if gate != "probe":
         return {}
-    # A held request is answered at the release, not at the kubelet's next tick.
-    path, failures = ("/ready?wait=5", _A_YEAR_OF_PROBES) if gate == "probe" else ("/healthz", 300)
     return {
         "startupProbe": {
-            "httpGet": {"path": path, "port": port},
+            # A held request is answered at the release, not at the kubelet's next tick.
+            "httpGet": {"path": "/ready?wait=5", "port": port},
             "periodSeconds": 1,
             "timeoutSeconds": 8,
-            "failureThreshold": failures,
+            "failureThreshold": _A_YEAR_OF_PROBES,
         }
     }
 

@@ -6,8 +6,9 @@ from sidecar.manifests import containers, sizing
 from sidecar.manifests.field import Field
 from sidecar.manifests.group import GROUP_LABEL, OPT_OUT, Group, Role, switched_off
 from sidecar.manifests.options import listen_port
-from sidecar.manifests.pod import PULLER, SIDECAR, WAITER, Call, Gate, Pod, call_in, is_init
+from sidecar.manifests.pod import COPIER, PULLER, SIDECAR, WAITER, Call, Gate, Pod, call_in, is_init
 
+_OUR_CONTAINERS = (SIDECAR, WAITER, PULLER, COPIER)
 # Dropped when no longer wanted. Any other variable that inject does not set is the user's.
 _OUR_VARIABLES = {"MUSTER_RANK", "MUSTER_HOSTNAME", "MUSTER_NEEDS_WAITER"}
 
@@ -24,12 +25,13 @@ def install(group: Group, role: Role, image: str, gate: Gate, timeout: str) -> N
     # Under `exec` the trainer is running before its pod counts, so its image is already there.
     pulls = gate in ("probe", "init") and not group.overridable
     if pulls and not switched_off(group.workload, "pre-pull"):
-        if not inits.named(PULLER):
-            names = [each["name"].text() for each in inits]
-            inits.value.insert(names.index(SIDECAR), {"name": PULLER})
-        _reserve(_update(inits, containers.puller(pod)), sizing.WAITER)
+        _put_before_sidecar(inits, containers.puller(pod))
     else:
         _remove(inits, PULLER)
+    if gate == "exec":
+        _put_before_sidecar(inits, containers.copier(pod, image))
+    else:
+        _remove(inits, COPIER)
     if gate == "init":
         _reserve(_update(inits, containers.waiter(pod, image, timeout)), sizing.WAITER)
     else:
@@ -44,13 +46,13 @@ def install(group: Group, role: Role, image: str, gate: Gate, timeout: str) -> N
 def _refuse_other_setups(pod: Pod) -> None:
     for container in pod.containers:
         name, call = container["name"].required().text(), call_in(container)
-        is_ours = is_init(container) and name in (SIDECAR, WAITER, PULLER)
+        is_ours = is_init(container) and name in _OUR_CONTAINERS
         if call and not is_ours and not _is_wrapped(container):
             raise container.error(
                 f"already runs `muster {call.subcommand}`; remove that, or {OPT_OUT}"
             )
-        is_taken = not is_ours or (name != PULLER and container["command"] and not call)
-        if name in (SIDECAR, WAITER, PULLER) and is_taken:
+        is_taken = not is_ours or (name in (SIDECAR, WAITER) and container["command"] and not call)
+        if name in _OUR_CONTAINERS and is_taken:
             raise container["name"].error(f"Muster needs the name {name!r}; rename this container")
 
 
@@ -69,6 +71,13 @@ def _place_sidecar(pod: Pod, group: Group, role: Role, image: str, gate: Gate) -
     ours = _OUR_VARIABLES | {entry["name"] for entry in env}
     sidecar["env"].set(env + [e.value for e in sidecar["env"] if e["name"].text() not in ours])
     _reserve(sidecar, sizing.sidecar(group.size if role.leads else 0))
+
+
+def _put_before_sidecar(inits: Field, wanted: dict[str, Any]) -> None:
+    if not inits.named(wanted["name"]):
+        names = [each["name"].text() for each in inits]
+        inits.value.insert(names.index(SIDECAR), {"name": wanted["name"]})
+    _reserve(_update(inits, wanted), sizing.WAITER)
 
 
 def _update(items: Field, wanted: dict[str, Any]) -> Field:

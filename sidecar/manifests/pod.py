@@ -12,6 +12,7 @@ Gate = Literal["probe", "init", "exec", "none"]
 SIDECAR = "muster"
 WAITER = "muster-wait"
 PULLER = "muster-pull"
+COPIER = "muster-copy"
 DEFAULT_TIMEOUT = 600
 
 
@@ -94,6 +95,8 @@ class Pod:
 
 def call_in(container: Field) -> Call | None:
     words = _words(container)
+    if words[:1] == ["cp"]:
+        return None
     is_ours = "muster" in container["image"].text() or container["name"].text() in (SIDECAR, WAITER)
     if is_ours and not container["command"]:
         words = ["muster", *(words or (["serve"] if container["image"] else []))]

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.cluster
 
 # Long enough for every sidecar to start on a busy machine.
 DEADLINE = "25"
+WAITERS = [("init", "muster-wait"), ("exec", "trainer")]
 
 
 def job_of(size, name="train", **pod_fields):
@@ -24,7 +25,7 @@ def allow_host_network(namespace):
     namespace.kubectl("label", "namespace", namespace.name, f"{ENFORCE}=privileged", "--overwrite")
 
 
-@pytest.mark.parametrize(("gate", "container"), [("init", "muster-wait"), ("exec", "trainer")])
+@pytest.mark.parametrize(("gate", "container"), WAITERS)
 def test_a_pod_that_never_comes_fails_the_others_with_the_summary(namespace, gate, container):
     # This form of quota counts failed pods too, so the fourth is never admitted.
     namespace.kubectl("create", "quota", "three", "--hard=count/pods=3")
@@ -50,14 +51,17 @@ def test_a_service_that_lists_only_ready_pods_is_named_as_the_cause(namespace):
         assert "publishNotReadyAddresses" in namespace.failure(pod, "muster-wait")["message"]
 
 
-def test_a_sidecar_that_cannot_start_still_fails_the_pod(namespace):
-    job, service = injected(job_of(1), "--timeout", "8")
+@pytest.mark.parametrize(("gate", "container"), WAITERS)
+def test_a_sidecar_that_cannot_start_still_fails_the_pod(namespace, gate, container):
+    job, service = injected(job_of(1), "--gate", gate, "--timeout", "8")
     sidecar_of(job)["env"].append({"name": "MUSTER_REQUIRE", "value": "typo"})
 
     namespace.apply(job, service)
 
     (pod,) = namespace.pods(1)
-    assert namespace.failure(pod, "muster-wait")["exitCode"] == 124
+    ended = namespace.failure(pod, container)
+    assert ended["exitCode"] == 124
+    assert "no sidecar" in ended["message"]
 
 
 def test_host_network_without_cluster_dns_is_named_as_the_cause(namespace):

@@ -5,7 +5,15 @@ import time
 
 import pytest
 
-from tests.cluster.workloads import RESTRICTED, STAY, TRAINER_IMAGE, injected, unscheduled, workload
+from tests.cluster.workloads import (
+    IMAGE,
+    RESTRICTED,
+    STAY,
+    TRAINER_IMAGE,
+    injected,
+    unscheduled,
+    workload,
+)
 from tests.manifests import operators
 from tests.manifests.command import pod_spec
 
@@ -58,6 +66,26 @@ def test_without_a_gate_the_trainer_starts_and_the_sidecar_reports(namespace):
 
     namespace.start_times([leader])
     namespace.await_present(leader, 1)
+
+
+def test_muster_run_gates_a_job_that_has_no_sidecar(namespace):
+    job = workload("job", subdomain="muster-train", **unscheduled())
+    _, service = injected(job)
+    job["spec"] |= {"completions": 2, "parallelism": 2}
+    job["spec"]["template"]["metadata"] = {"labels": service["spec"]["selector"]}
+    (trainer,) = pod_spec(job)["containers"]
+    run = ["muster", "run", "--peers", "train-{0..1}.muster-train", "--"]
+    trainer |= {"image": IMAGE, "command": run + trainer["command"]}
+    namespace.apply(service, job)
+    early, late = pods = namespace.pods(2)
+    namespace.schedule(early)
+    namespace.await_present(early, 1)
+
+    arrival = time.time()
+    namespace.schedule(late)
+
+    namespace.await_job("train", "Complete")
+    assert min(namespace.start_times(pods)) > arrival
 
 
 def wait_after_a_late_leader(namespace, job, service):

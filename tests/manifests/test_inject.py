@@ -73,7 +73,7 @@ def test_added_containers_are_restricted_and_keep_guaranteed_qos(kind, gate):
     [
         ("init", ["muster-pull", "muster", "muster-wait"], None),
         ("probe", ["muster-pull", "muster"], "/ready?wait=5"),
-        ("exec", ["muster"], "/healthz"),
+        ("exec", ["muster-copy", "muster"], None),
         ("none", ["muster"], None),
     ],
 )
@@ -165,7 +165,7 @@ def test_only_the_leaders_template_grows_with_the_group():
 
 
 def test_a_second_run_keeps_what_the_user_gave_the_sidecar():
-    objects = inject(sample("job"), "--gate", "exec").objects
+    objects = inject(sample("job"), "--gate", "probe").objects
     required = {"name": "MUSTER_REQUIRE", "value": "tcp://store:9000"}
     sidecar_of(objects)["env"] += [required, {"name": "MUSTER_LISTEN", "value": ":7500"}]
     sidecar_of(objects)["resources"]["limits"]["memory"] = "1Gi"

@@ -8,14 +8,12 @@ restartPolicy: Always
 args: [serve]
 ports:
   - {name: muster, containerPort: {{ $port }}}
-{{- if has .muster.gate (list "probe" "exec") }}
+{{- if eq .muster.gate "probe" }}
 startupProbe:
-  httpGet:
-    path: {{ eq .muster.gate "probe" | ternary "/ready?wait=5" "/healthz" }}
-    port: {{ $port }}
+  httpGet: {path: "/ready?wait=5", port: {{ $port }}}
   periodSeconds: 1
   timeoutSeconds: 8
-  failureThreshold: {{ eq .muster.gate "probe" | ternary 31536000 300 }}
+  failureThreshold: 31536000
 {{- end }}
 lifecycle:
   preStop:
@@ -49,6 +47,16 @@ args: [wait, --state-dir, /run/muster, --timeout, {{ int64 .muster.timeout | quo
 {{ include "muster.ownSecurityContext" . }}
 volumeMounts:
   - {name: muster-state, mountPath: /run/muster, readOnly: true}
+{{ include "muster.waiterResources" . }}
+{{- end }}
+
+{{- define "muster.copier" -}}
+name: muster-copy
+image: {{ quote .muster.image }}
+command: [cp, /opt/muster/muster-wait.py, /run/muster]
+{{ include "muster.ownSecurityContext" . }}
+volumeMounts:
+  - {name: muster-state, mountPath: /run/muster}
 {{ include "muster.waiterResources" . }}
 {{- end }}
 

@@ -27,6 +27,8 @@ The template's first container is the trainer.
 {{- $inits := $spec.initContainers | default list }}
 {{- if and $muster.prePull (has $muster.gate (list "init" "probe")) }}
   {{- $inits = append $inits (include "muster.puller" $group | fromYaml) }}
+{{- else if eq $muster.gate "exec" }}
+  {{- $inits = append $inits (include "muster.copier" $group | fromYaml) }}
 {{- end }}
 {{- $inits = append $inits (include "muster.sidecar" $group | fromYaml) }}
 {{- if eq $muster.gate "init" }}
