@@ -16,7 +16,7 @@ class Pace:
     def retry(self, peer: int, failures: int, absent: int) -> float:
         """Between looks that nothing prompted. Latecomers knock, so these can be slow."""
         if self.rank == 0:
-            first, longest = 0.25, max(2.0, absent / 100)
+            first, longest = max(0.25, absent / 150), max(2.0, absent / 100)
         elif peer == 0:
             first, longest = max(0.25, self.size / 1000), max(2.0, self.size / 200)
         else:

@@ -188,7 +188,8 @@ class Sidecar:
         pause = 1.0
         while peers and not is_address(name) and not self.barrier.opened:
             await asyncio.sleep(pause)
-            if all(peer.cause is Cause.MISSING for peer in peers.values()):
+            causes = {peer.cause for peer in peers.values()}
+            if causes - {Cause.UNKNOWN} == {Cause.MISSING}:
                 pause = min(pause * 1.5, 30 + self.settings.size / 50)
                 try:
                     found = bool(await self.resolver.lookup_in_dns(name))

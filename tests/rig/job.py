@@ -169,7 +169,8 @@ class Job:
     def name(self, rank):
         return f"job-{rank}.svc.ml.svc.{ZONE}"
 
-    def address(self, rank, generation=0):
+    @staticmethod
+    def address(rank, generation=0):
         """A replacement pod gets the next generation's address."""
         return f"127.{1 + generation}.{rank // 250}.{1 + rank % 250}"
 
@@ -182,14 +183,14 @@ class Job:
     def state_dir(self, rank, generation=0):
         return self.directory / f"state-{rank}-{generation}"
 
-    def start(self, rank, *args, command="serve", host=None, publish=True, env=None):
+    def start(self, rank, *args, command="serve", host=None, publish=True, env=None, wrapper=()):
         """Start a pod: `muster <command>` with this job's roster. `args` may override it."""
         host = host or self.address(rank)
         if publish:
             self.publish(rank, host)
         listen = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
         group = ["--peers", "job-{rank}.svc", "--size", self.size, "--rank", rank]
-        line = [*MUSTER, command, *group, "--listen", listen, *args]
+        line = [*wrapper, *MUSTER, command, *group, "--listen", listen, *args]
         return self.sidecar(line, host, env)
 
     def start_all(self, *args, **options):

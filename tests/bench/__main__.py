@@ -1,0 +1,41 @@
+import argparse
+import os
+import platform
+import re
+from pathlib import Path
+
+from tests.bench import large, one_process, starts
+from tests.rig.crowd import allow_many_files
+
+PARTS = {
+    "launch": starts.launch_to_release,
+    "release": starts.up_to_release,
+    "dns": starts.dns_queries,
+    "late-record": starts.late_record,
+    "cold-start": one_process.cold_start,
+    "throughput": one_process.throughput,
+    "fan-out": large.fan_out,
+    "100": lambda: large.growth(100),
+    "1024": lambda: large.growth(1024),
+    "4096": lambda: large.growth(4096),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=")
+    parser.add_argument("parts", nargs="*", help=f"any of: {' '.join(PARTS)}; default: all")
+    parts = parser.parse_args().parts or PARTS
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"no part is called {unknown.pop()}; choose from: {' '.join(PARTS)}")
+    allow_many_files()
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = model[1] if model else platform.machine()
+    print(f"{os.cpu_count()} cores, {machine}, Python {platform.python_version()}\n")
+    print("| Measure | Muster | Beside | Target | Met |\n|---|---|---|---|---|", flush=True)
+    for part in parts:
+        for measure, ours, beside, target, met in PARTS[part]():
+            verdict = {True: "yes", False: "**no**", None: ""}[met]
+            print(f"| {measure} | {ours} | {beside} | {target} | {verdict} |", flush=True)
+
+
+main()

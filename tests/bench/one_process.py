@@ -1,0 +1,60 @@
+"""One sidecar beside a bare FastAPI app, in alternating runs."""
+
+import selectors
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+from tests.bench.instruments import Meter, Row, connect, first_reply, fresh_job, send, span
+
+
+def bare_app(job):
+    return job.sidecar(
+        [sys.executable, Path(__file__).with_name("bare_app.py"), job.port], "127.0.0.1"
+    )
+
+
+def cold_start():
+    ours, theirs, cpu = [], [], []
+    for _ in range(11):
+        with fresh_job(8) as job:
+            began = time.monotonic()
+            pod = job.start(1, "--state-dir", job.state_dir(1))
+            ours.append(first_reply(pod.host, job.port) - began)
+            cpu.append(Meter(pod).cpu())
+            pod.kill()
+            began = time.monotonic()
+            theirs.append(first_reply(bare_app(job).host, job.port) - began)
+    ratio = median(ours) / median(theirs)
+    figure = f"{span(median(ours))} ({ratio:.2f}x; {median(cpu):.2f} CPU-s)"
+    beside = f"bare app: {span(median(theirs))}"
+    yield Row("Cold start to first reply", figure, beside, "1.6x", ratio <= 1.6)
+
+
+def requests_a_second(server, seconds=2, connections=16):
+    with selectors.DefaultSelector() as selector:
+        for _ in range(connections):
+            selector.register(
+                send(connect(server.host, server.port), "/ready"), selectors.EVENT_READ
+            )
+        answered, end = 0, time.monotonic() + seconds
+        while time.monotonic() < end:
+            for key, _ in selector.select(1):
+                if key.fileobj.recv(65536).endswith(b"}"):
+                    answered += 1
+                    send(key.fileobj, "/ready")
+        for key in selector.get_map().values():
+            key.fileobj.close()
+    return answered / seconds
+
+
+def throughput():
+    with fresh_job(8) as job:
+        pod, bare = job.start(0), bare_app(job)
+        pod.says("no DNS record")
+        first_reply(bare.host, job.port)
+        rates = [(requests_a_second(pod), requests_a_second(bare)) for _ in range(5)]
+    ours, theirs = map(median, zip(*rates, strict=True))
+    figure, beside = f"{ours:,.0f}/s ({ours / theirs:.0%})", f"bare app: {theirs:,.0f}/s"
+    yield Row("`/ready` throughput, while waiting", figure, beside, "80%", ours / theirs >= 0.8)

@@ -1,0 +1,150 @@
+"""Bad traffic at the sidecar's own port."""
+
+import contextlib
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.rig.crowd import allow_many_files
+from tests.rig.job import eventually
+
+
+@pytest.fixture
+def job(make_job):
+    allow_many_files()
+    return make_job(2)
+
+
+@pytest.fixture
+def leader(job):
+    return job.start(0).up()
+
+
+@pytest.fixture
+def call(leader):
+    with contextlib.ExitStack() as stack:
+
+        def call(data):
+            sock = stack.enter_context(socket.create_connection((leader.host, leader.port), 20))
+            with contextlib.suppress(ConnectionError):
+                sock.sendall(data)
+            return sock
+
+        yield call
+
+
+def request(path):
+    return f"GET {path} HTTP/1.1\r\nhost: x\r\n\r\n".encode()
+
+
+def reply(sock):
+    with contextlib.suppress(ConnectionResetError):
+        return sock.recv(4096)
+    return b""
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_every_route_keeps_to_its_schema(leader, job, tmp_path, released):
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{leader.url}/openapi.json"]
+    command += ["--seed=1", "--max-examples=25", "--generation-database=none", "--checks=all"]
+    # 503 is the documented answer before release, and unknown parameters are ignored.
+    command += ["--exclude-checks=not_a_server_error,negative_data_rejection"]
+    if released:
+        job.start(1)
+        assert leader.opens()
+    else:
+        command += ["--exclude-path=/ready"]  # it would hold each request as long as asked
+
+    run = subprocess.run(command, cwd=tmp_path, env=job.env, capture_output=True, text=True)
+
+    assert run.returncode == 0, run.stdout
+    assert "passed" in run.stdout
+
+
+@pytest.mark.parametrize("query", ["wait=-1", "wait=nan", "wait=soon", "wait=", "live=perhaps"])
+def test_a_bad_parameter_is_named(leader, query):
+    refusal = leader.get(f"/ready?{query}")
+
+    assert refusal.status == 422
+    assert refusal.json["detail"].startswith(f"{query[:4]} must be")
+
+
+def test_an_absurd_wait_is_held_like_any_other(job, call):
+    held = [call(request(f"/ready?wait={wait}")) for wait in ("inf", "1e308", "9" * 400)]
+
+    job.start(1)
+
+    assert all(reply(sock).startswith(b"HTTP/1.1 200") for sock in held)
+
+
+@pytest.mark.parametrize(
+    ("data", "status"),
+    [
+        (b"GET /ready HTTP/1.1\r\nx: " + b"a" * 17_000, b"431"),
+        (b"GET /" + b"a" * 17_000, b"431"),
+        (b"POST /ready HTTP/1.1\r\ncontent-length: 0\r\n\r\n", b"405"),
+        (b"\x16\x03\x01\x02\x00", b"400"),
+    ],
+    ids=["huge header", "huge path", "post", "tls"],
+)
+def test_a_bad_request_gets_a_quick_refusal(call, data, status):
+    assert reply(call(data)).startswith(b"HTTP/1.1 " + status)
+
+
+def test_slow_requests_are_dropped(call):
+    after_a_good_one = call(request("/healthz"))
+    eventually(lambda: reply(after_a_good_one).endswith(b"ok\n"))
+    after_a_good_one.sendall(b"GET /re")
+
+    slow = [call(b""), call(b"GET /ready HTTP/1.1\r\nx:"), after_a_good_one]
+
+    assert [reply(sock) for sock in slow] == [b"", b"", b""]
+
+
+def test_abandoned_holds_are_freed(leader, call):
+    process = psutil.Process(leader.popen.pid)
+    before = process.num_fds()
+    held = [call(request("/ready?wait=3000")) for _ in range(256)]
+    eventually(lambda: process.num_fds() >= before + 250)
+    assert reply(call(request("/ready?wait=3000"))).startswith(b"HTTP/1.1 503")
+
+    for sock in held:
+        sock.close()
+
+    eventually(lambda: process.num_fds() <= before + 5)
+    again = call(request("/ready?wait=3000"))
+    again.settimeout(0.5)
+    with pytest.raises(TimeoutError):
+        again.recv(1)
+
+
+def test_a_real_group_is_released_through_a_flood(job, leader, call):
+    stop = threading.Event()
+
+    def knock():
+        for number in range(200_000):
+            if stop.is_set():
+                return
+            with contextlib.suppress(OSError):
+                leader.get(f"/v1/report?rank=1&incarnation={number:x}")
+
+    edition = leader.get("/v1/report").json["edition"]
+    for number in range(700):
+        call(request(f"/v1/report?rank=1&incarnation={number:x}&since={edition}&wait=600"))
+        call(request("/ready?wait=600"))
+        call(b"GET /slow")
+    call(request("/peers") * 300)
+    flood = threading.Thread(target=knock)
+    flood.start()
+    try:
+        assert leader.get("/healthz").status == 200
+        assert job.start(1).opens(40)
+    finally:
+        stop.set()
+        flood.join()
+    assert psutil.Process(leader.popen.pid).num_fds() < 1200
