@@ -50,3 +50,21 @@ networkPolicy:
   # More rules, such as egress to your data.
   ingress: []
   egress: []
+
+# The dashboard and the alerts cover every job, so enable them in one release only. With
+# `kind: none`, the PodMonitor covers every job too.
+monitoring:
+  # For the PodMonitor and the PrometheusRule: what your Prometheus selects them by.
+  labels: {}
+  podMonitor:
+    enabled: false
+    interval: 15s
+  dashboard:
+    enabled: false
+    # What Grafana's dashboard loader selects the ConfigMap by.
+    labels:
+      grafana_dashboard: "1"
+  alerts:
+    enabled: false
+    # Seconds of waiting until MusterJobStuck fires. Keep it below muster.timeout.
+    stuckAfter: 300

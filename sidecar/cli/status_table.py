@@ -45,11 +45,19 @@ def _rows(peers: list[Json]) -> list[_Row]:
             shown = len(alike)
         else:
             shown = 0 if state in ("ready", "unknown") else _ROWS_PER_STATE
+        if shown < len(alike):
+            alike = _varied(alike)
         rows += [_Row(_cells(peer, state), colour) for peer in alike[:shown]]
         if rest := [peer["rank"] for peer in alike[shown:]]:
             count = f"{len(rest)} {'more' if shown else 'ranks'}"
             rows.append(_Row(("...", state, f"{count}: {ranges(rest, most=8)}"), colour))
     return rows
+
+
+def _varied(peers: list[Json]) -> list[Json]:
+    """One of each detail first, then the rest."""
+    first = {peer["detail"]: peer["rank"] for peer in reversed(peers)}
+    return sorted(peers, key=lambda peer: first[peer["detail"]] != peer["rank"])
 
 
 def _cells(peer: Json, state: str) -> tuple[str, ...]:

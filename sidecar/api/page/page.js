@@ -64,8 +64,8 @@ function byState() {
 }
 
 function drawVerdict(states) {
-  const [gate, tone] = !group.released ? ["Waiting", "no_dns_record"]
-    : group.whole ? ["Released", "ready"] : ["Released, no longer whole", "blocked"];
+  const [gate, tone] = !group.released ? ["Waiting", "blocked"]
+    : group.whole ? ["Released", "ready"] : ["Released, no longer whole", "leaving"];
   document.title = `${group.present}/${group.size} ${gate} · Muster`;
   say("where", `${group.peers[0].host}, seen from rank ${group.rank}`);
   say("count", `${group.present}/${group.size}`);
@@ -162,10 +162,17 @@ function drawTimeline() {
   $("timeline").replaceChildren(...parts);
 }
 
+// One of each detail first, then the rest.
+function sample(peers) {
+  const first = new Map([...peers].reverse().map((peer) => [peer.detail, peer]));
+  const repeats = (peer) => first.get(peer.detail) !== peer;
+  return [...peers].sort((a, b) => repeats(a) - repeats(b)).slice(0, ROWS_PER_STATE);
+}
+
 // The rarest trouble first: it is the easiest to overlook.
 function drawAbsent(states) {
   const troubles = states.filter(([state]) => state !== "ready" && state !== "unknown").reverse();
-  const listed = troubles.flatMap(([, peers]) => (group.size > TILES_UP_TO ? peers.slice(0, ROWS_PER_STATE) : peers));
+  const listed = troubles.flatMap(([, peers]) => (group.size > TILES_UP_TO ? sample(peers) : peers));
   const total = troubles.reduce((sum, [, peers]) => sum + peers.length, 0);
   $("absent").hidden = !listed.length;
   say("unlisted", listed.length < total ? `${listed.length} of ${total}; the grid has them all` : "");

@@ -1,0 +1,49 @@
+# Prometheus rules for every Muster job. A job is a (namespace, group), and each alert fires once
+# for it. `x{rank="0"} or on (...) x` takes the leader's word, and the members' if it is missing.
+groups:
+  - name: muster
+    rules:
+      - alert: MusterJobStuck
+        expr: max by (namespace, group) (muster_waited_seconds and muster_released == 0) > 300
+        labels:
+          severity: warning
+        annotations:
+          summary: A job is stuck at its start barrier.
+          description: >-
+            Pods of {{ $labels.group }} have waited {{ $value | humanizeDuration }} to start.
+            Run `muster status` in any of them to see who is missing and why.
+          runbook: docs/runbook.md#musterjobstuck
+
+      # Without the leader, every released member must agree: one may have missed a goodbye.
+      # Ranks that merely cannot be looked up are left to MusterDnsFailing.
+      - alert: MusterPeerLost
+        expr: |
+          min by (namespace, group) (
+            (
+              muster_pods_lost{rank="0"}
+              or on (namespace, group) (muster_pods_lost and muster_released == 1)
+            )
+            - ignoring (reason) muster_pods_absent{reason="dns_failure"}
+          ) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A running job has lost a pod.
+          description: >-
+            At least {{ $value }} of the pods of {{ $labels.group }} vanished without shutting down.
+            The others may be hanging in a collective.
+          runbook: docs/runbook.md#musterpeerlost
+
+      # Any pod's word counts here: one that cannot look up the leader cannot hear from it.
+      - alert: MusterDnsFailing
+        expr: max by (namespace, group) (muster_pods_absent{reason="dns_failure"}) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: DNS does not answer a job's pods.
+          description: >-
+            Lookups from pods of {{ $labels.group }} time out or fail.
+            This is not a missing record: check cluster DNS and the NetworkPolicy.
+          runbook: docs/runbook.md#musterdnsfailing
