@@ -1,10 +1,12 @@
 """Groups in known states, and ways to read them."""
 
+import signal
 import subprocess
+import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.rig.job import MUSTER
+from tests.rig.job import MUSTER, eventually
 
 
 def stuck(job):
@@ -18,7 +20,7 @@ def stuck(job):
     for pod in pods:
         pod.up()
     for pod in pods:
-        pod.says("rank 2 waits on")
+        eventually(lambda pod=pod: "rank 2 waits on" in str(pod.get("/peers").json["problems"]))
         pod.says("2/5 present")
         for rank, reason in enumerate(expected):
             pod.sees(rank, reason)
@@ -34,6 +36,12 @@ def unstick(job, pods):
     assert all(pod.opens() for pod in pods)
     for pod in pods:
         pod.says("5/5 present; released; rank 4")
+
+
+def stall(pod):
+    pod.signal(signal.SIGSTOP)
+    time.sleep(2)
+    pod.signal(signal.SIGCONT)
 
 
 def start_on_node(job, rank, *args):

@@ -6,7 +6,7 @@ import pytest
 
 from sidecar.core.causes import Cause
 from tests.observing.prometheus import DASHBOARD, QUERIES, Prometheus, fill
-from tests.observing.scenes import metric, stuck, unstick
+from tests.observing.scenes import metric, stall, stuck, unstick
 from tests.rig.dns_server import DnsServer
 from tests.rig.job import Job
 
@@ -106,6 +106,10 @@ def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
     )
     prometheus.fires("MusterJobStuck a", "MusterJobStuck b")
 
+    stall(pods[1])
+
+    prometheus.shows({("Losses and stalls", "B"): Between(0.9, 100)}, **in_a)
+
     unstick(a, pods)
     b_pods[0] = b.start(0, "--state-dir", b.state_dir(0))
     assert all(pod.opens() for pod in b_pods.values())
@@ -141,7 +145,6 @@ def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
         b_pods[rank].terminate()
     pods[3].kill()
 
-    stalls = sum(metric(pod, "muster_stalls_total") for pod in pods if pod.running)
     prometheus.shows(
         {
             "Jobs that lost a pod": 1,
@@ -150,7 +153,6 @@ def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
             "Lost": 1,
             "Ranks at fault": {"3 job-3.svc gpu-3 refused": SECONDS},
             ("Losses and stalls", "A"): Between(3, 20),
-            ("Losses and stalls", "B"): Between(-1, 2 * stalls + 20),
         },
         **in_a,
     )

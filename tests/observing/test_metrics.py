@@ -2,9 +2,7 @@
 
 import asyncio
 import re
-import signal
 import subprocess
-import time
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
@@ -19,7 +17,7 @@ from sidecar.core.barrier import Observation
 from sidecar.core.causes import Cause
 from sidecar.core.messages import Answer, Arrival, Finding, Progress, Report
 from sidecar.runtime.sidecar import Sidecar
-from tests.observing.scenes import metric, samples, stuck, unstick
+from tests.observing.scenes import metric, samples, stall, stuck, unstick
 from tests.rig.job import eventually
 
 DOCS = Path(__file__).parents[2] / "docs" / "observing.md"
@@ -93,9 +91,7 @@ def test_a_stall_is_counted(make_job):
     pod.sees(1, "no_dns_record")
     before = metric(pod, "muster_stalls_total")
 
-    pod.signal(signal.SIGSTOP)
-    time.sleep(2)
-    pod.signal(signal.SIGCONT)
+    stall(pod)
 
     eventually(lambda: metric(pod, "muster_stalls_total") > before)
 

@@ -131,7 +131,8 @@ def test_another_program_on_the_port_is_named_as_such(make_job, body):
 
 def test_watch_outlasts_the_sidecar_and_prints_only_news(make_job):
     job = make_job(2)
-    watch = job.muster("status", "--watch", "--json", "--url", f"{job.address(0)}:{job.port}")
+    command = [*MUSTER, "status", "--watch", "--json", "--url", f"{job.address(0)}:{job.port}"]
+    watch = job.run(["env", "--default-signal=INT", *command])  # a background shell ignores it
     eventually(lambda: "no sidecar at" in watch.log)
 
     pods = job.start_all()
