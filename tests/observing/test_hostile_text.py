@@ -58,6 +58,9 @@ def beside_a_hostile_peer(request, make_job):
             self.end_headers()
             self.wfile.write(to_json(roll if self.path == "/v1/roll" else answer))
 
+        def log_message(self, *_):
+            pass
+
     with ThreadingHTTPServer((job.address(rank), job.port), Peer) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         job.publish(rank)
