@@ -1,6 +1,6 @@
 """The routes. Each finds its sidecar in the request's state, so one app can serve many."""
 
-from typing import Any
+from functools import cache
 
 from fastapi import FastAPI, Request, Response
 from pydantic_core import to_json
@@ -19,8 +19,7 @@ app = FastAPI(
     title="Muster",
     summary="A start barrier for multi-pod jobs that says who is missing and why",
     version=__version__,
-    docs_url=None,  # those pages load scripts from outside
-    redoc_url=None,
+    openapi_url=None,  # ours is below, and FastAPI's docs pages load scripts from outside
     redirect_slashes=False,
     # A trainer's OTEL_ variables must not make the sidecar call out.
     telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
@@ -70,6 +69,7 @@ async def roll(request: Request) -> Response:
 
 async def peers(request: Request) -> Response:
     """Every rank of the group, and why it is not ready."""
+    await request.state.lobby.take_turn()
     body = await bodies.peers(_sidecar(request), Query(request).flag("problems"))
     return Response(to_json(body), media_type=_JSON)
 
@@ -98,6 +98,7 @@ async def metrics(request: Request) -> Response:
     """Prometheus text. A scrape never probes."""
     from sidecar.api.metrics import CONTENT_TYPE, render
 
+    await request.state.lobby.take_turn()
     return Response(render(_sidecar(request)), media_type=CONTENT_TYPE)
 
 
@@ -121,12 +122,14 @@ for _path, _endpoint in {
     app.add_api_route(_path, _endpoint, response_class=Response)
 
 
-def _openapi() -> dict[str, Any]:
+@app.get("/openapi.json", include_in_schema=False)
+async def openapi() -> Response:
+    return Response(_schema(), media_type=_JSON)
+
+
+@cache
+def _schema() -> bytes:
     """Built on demand: describing the bodies would cost every start 15 ms."""
     from sidecar.api.schema import describe
 
-    app.openapi_schema = app.openapi_schema or describe(app)
-    return app.openapi_schema
-
-
-app.openapi = _openapi  # type: ignore[method-assign]
+    return to_json(describe(app))

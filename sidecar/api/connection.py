@@ -3,12 +3,15 @@
 import asyncio
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from fastapi import HTTPException
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 LONGEST_REQUEST = 16 * 1024
 REQUEST_PATIENCE = 5.0
 _WRITE_PATIENCE = 30.0
 _MOST_PIPELINED = 16
+_MOST_UNREAD = 4
+MOST_QUEUED = 64
 
 
 class Lobby:
@@ -17,17 +20,33 @@ class Lobby:
     def __init__(self, most: int) -> None:
         self.most = most
         self.idle: dict[Connection, None] = {}  # not being answered; the longest idle first
+        self.unread: dict[Connection, None] = {}  # sitting on a list of peers that we must keep
+        self._turn = asyncio.Lock()
+        self._queued = 0
+
+    async def take_turn(self) -> None:
+        """Costly answers are made one at a time, so that cheap ones get through between them."""
+        if self._queued >= MOST_QUEUED:
+            raise HTTPException(429, "too many requests are queued; try again")
+        self._queued += 1
+        try:
+            async with self._turn:
+                await asyncio.sleep(0)
+        finally:
+            self._queued -= 1
 
 
 class Connection(HttpToolsProtocol):
     """Routes find it as `request.state.connection`."""
 
     hold: asyncio.Future[bool] | None = None
+    lost = False
 
     def __init__(self, lobby: Lobby, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._lobby = lobby
         self._received = 0
+        self._answering: RequestResponseCycle | None = None
         self._deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -39,8 +58,12 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self.lost = True
+        if self._answering:  # uvicorn tells only the last of several pipelined requests
+            self._answering.disconnected = True
         self._unset_keepalive_if_required()
         self._lobby.idle.pop(self, None)
+        self._lobby.unread.pop(self, None)
         self._allow(None)
         if self.hold and not self.hold.done():
             self.hold.set_result(False)
@@ -77,10 +100,19 @@ class Connection(HttpToolsProtocol):
         super().pause_writing()
         self._lobby.idle[self] = None
         self._allow(_WRITE_PATIENCE)
+        if self._answering and self._answering.scope["path"] == "/peers":
+            self._lobby.unread[self] = None
+            if len(self._lobby.unread) > _MOST_UNREAD:
+                next(iter(self._lobby.unread))._drop()
 
     def resume_writing(self) -> None:
         super().resume_writing()
+        self._lobby.unread.pop(self, None)
         self._allow(None)
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
 
     def _allow(self, seconds: float | None) -> None:
         if self._deadline:
@@ -95,5 +127,6 @@ class Connection(HttpToolsProtocol):
 
     def _drop(self) -> None:
         self._lobby.idle.pop(self, None)
+        self._lobby.unread.pop(self, None)
         self.connections.discard(self)
         self.transport.abort()

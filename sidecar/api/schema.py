@@ -66,6 +66,8 @@ def describe(app: FastAPI) -> Schema:
                 {"name": name, "in": "query", "description": text, "schema": kind}
                 for name, (text, kind) in parameters.items()
             ]
+        if path in ("/peers", "/metrics"):
+            answers |= {429: ("Too many are queued", json[Refusal])}
         item["get"]["responses"] = {
             str(status): {"description": text, "content": content}
             for status, (text, content) in answers.items()

@@ -2,8 +2,9 @@
 
 import base64
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote, unquote_to_bytes
 
 from sidecar.config.roster import is_address, parse_endpoint
@@ -51,7 +52,20 @@ def parse_requirements(urls: Sequence[str]) -> tuple[Requirement, ...]:
             f"--require: {len(requirements)} requirements are too many; "
             f"give at most {MAX_REQUIREMENTS}"
         )
-    return requirements
+    return tuple(_told_apart(requirements))
+
+
+def _told_apart(requirements: Sequence[Requirement]) -> Iterator[Requirement]:
+    """The sidecar keeps track by label, and two URLs may differ only in what their labels hide."""
+    seen: Counter[str] = Counter()
+    for requirement in requirements:
+        seen[requirement.label] += 1
+        number = seen[requirement.label]
+        yield (
+            replace(requirement, label=f"#{number} {requirement.label}")
+            if number > 1
+            else requirement
+        )
 
 
 def parse_requirement(url: str) -> Requirement:

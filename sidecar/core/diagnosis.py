@@ -113,7 +113,7 @@ class _Case:
 
     def _absent(self, rank: int, peer: Peer, cause: Cause) -> None:
         if self._barrier.opened and _said_goodbye(peer) and cause in _GONE and not peer.calling:
-            self._fault(rank, Blocker(Cause.LEAVING), peer.since, cause)
+            self._fault(rank, Blocker(Cause.LEAVING), peer.since)
         elif cause is Cause.REFUSED and peer.calling:
             # It is up, since it calls us; so that address is not its own.
             self._fault(

@@ -10,10 +10,11 @@ from sidecar.core.causes import Cause
 from sidecar.text import who
 
 _MOST_CULPRITS = 3
+_SOURCES_OWN = (Cause.DNS_FAILURE, Cause.UNKNOWN)  # these say nothing about the target
 
 _WHY = {
     Cause.MISSING: ("no DNS record", "is a DNS cache holding a miss?"),
-    Cause.DNS_FAILURE: ("DNS fails", "can it reach the cluster's DNS?"),
+    Cause.DNS_FAILURE: ("DNS fails", "is cluster DNS up, and allowed by policy?"),
     Cause.REFUSED: ("refused", "a firewall, or a stale DNS record?"),
     Cause.UNREACHABLE: ("no answer", "a NetworkPolicy, or the node's network?"),
     Cause.NOT_MUSTER: ("not Muster", "is a mesh proxy in the way?"),
@@ -41,6 +42,10 @@ class Blame:
 def assign_blame(edges: list[Edge], nodes: Mapping[int, str]) -> list[Blame]:
     """Few culprits that explain every edge. Between two pods alone, the one that cannot reach."""
     blames: list[Blame] = []
+    if own := [edge for edge in edges if edge.cause in _SOURCES_OWN]:
+        ranks = list({edge.source for edge in own})
+        blames.append(_blame(ranks, own, _node_of_all(ranks, nodes)))
+        edges = [edge for edge in edges if edge.cause not in _SOURCES_OWN]
     while edges and len(blames) < _MOST_CULPRITS:
         sources = Counter(edge.source for edge in edges)
         involved = sources + Counter(edge.target for edge in edges)
@@ -51,8 +56,14 @@ def assign_blame(edges: list[Edge], nodes: Mapping[int, str]) -> list[Blame]:
         blames.append(_blame([pod], [e for e in edges if pod in e[:2]], nodes.get(pod, "")))
         edges = [edge for edge in edges if pod not in edge[:2]]
     if edges:
-        blames.append(_blame(list({edge.source for edge in edges}), edges, ""))
+        starts, ends = {edge.source for edge in edges}, {edge.target for edge in edges}
+        blames.append(_blame(list(starts if len(starts) <= len(ends) else ends), edges, ""))
     return blames
+
+
+def _node_of_all(ranks: list[int], nodes: Mapping[int, str]) -> str:
+    theirs = {nodes.get(rank, "") for rank in ranks}
+    return theirs.pop() if len(theirs) == 1 else ""
 
 
 def _common_node(edges: list[Edge], nodes: Mapping[int, str]) -> str:

@@ -8,7 +8,6 @@ from sidecar.core.messages import Finding, Progress
 from sidecar.text import duration, plain, who
 
 LONGEST_LINE = 299
-_PASSING = 2.0
 
 
 class _Words(NamedTuple):
@@ -89,7 +88,7 @@ def summary(progress: Progress, size: int, now: float, opened: bool, leaderless:
         lag = f"{last.lag:.1f}s" if last.lag < 120 else duration(last.lag)
         parts.append(f"rank {last.rank}{node} arrived last, by {lag}")
     tail = ["without the leader, only neighbours are known"] if leaderless else []
-    settled = [finding for finding in progress.findings if not _is_passing(finding, now)]
+    settled = [finding for finding in progress.findings if not _is_passing(finding, size, now)]
     if len(settled) < len(progress.findings):
         tail.insert(0, "some pods are still connecting")
     sentences = [_sentence(finding, now) for finding in settled]
@@ -97,9 +96,10 @@ def summary(progress: Progress, size: int, now: float, opened: bool, leaderless:
     return "; ".join([*parts, *_fit(sentences, room), *tail])
 
 
-def _is_passing(finding: Finding, now: float) -> bool:
+def _is_passing(finding: Finding, size: int, now: float) -> bool:
     """Right after a pod arrives, reports still show the looks that came before it."""
-    return finding.cause in (Cause.LINK, Cause.UNKNOWN) and now - finding.since < _PASSING
+    young = now - finding.since < 2 + size / 200  # larger groups report less often
+    return young and finding.cause in (Cause.LINK, Cause.UNKNOWN)
 
 
 def _sentence(finding: Finding, now: float) -> tuple[str, str, str]:
@@ -110,7 +110,7 @@ def _sentence(finding: Finding, now: float) -> tuple[str, str, str]:
 def _fit(sentences: list[tuple[str, str, str]], room: int) -> list[str]:
     """Give up later hints, then later findings, then the end of the first finding's subject."""
     for shown in range(len(sentences), 0, -1):
-        rest = [f"{len(sentences) - shown} more in /peers"] if shown < len(sentences) else []
+        rest = ["more in /peers"] if shown < len(sentences) else []
         for hinted in range(shown, 0, -1):
             texts = ["".join(s if i < hinted else s[:2]) for i, s in enumerate(sentences[:shown])]
             if len("; ".join(texts + rest)) <= room:

@@ -57,6 +57,8 @@ class PeerProbe:
             return Observation(Cause.NOT_MUSTER, address, str(error))
         except (httpx.HTTPError, OSError) as error:
             return _failure(error, address)
+        except Exception as error:  # nothing that a stranger sends may end the sidecar
+            return Observation(Cause.NOT_MUSTER, address, type(error).__name__)
         if status != 200:
             return Observation(Cause.NOT_MUSTER, address, f"HTTP {status}")
         return self._judge(body, address)
@@ -68,7 +70,7 @@ class PeerProbe:
             async with asyncio.timeout(patience):
                 status, body = await self._get(address, "/v1/roll", limit)
             roll = _roll_adapter().validate_json(body)
-        except (httpx.HTTPError, OSError, BodyTooLarge, ValueError):
+        except Exception:
             return None
         return roll if status == 200 and len(roll.standings) == self._ours.size else None
 

@@ -9,6 +9,7 @@ class Caller(Protocol):
     """A connection. It resolves `hold` with False if it is lost."""
 
     hold: asyncio.Future[bool] | None
+    lost: bool
 
 
 class Holds:
@@ -27,6 +28,8 @@ class Holds:
 
         A caller with a `seat` is held however many strangers there are, in place of its last hold.
         """
+        if caller.lost:
+            return False
         if seat is None and self.full:
             return True
         loop = asyncio.get_running_loop()

@@ -1,8 +1,10 @@
 """The launch environment: what a trainer needs to find the others."""
 
 import shlex
+from functools import lru_cache
 
 from sidecar.core.barrier import Barrier
+from sidecar.core.messages import Launch
 from sidecar.runtime import network
 from sidecar.wait_client import TWINS
 
@@ -15,16 +17,21 @@ def environment(barrier: Barrier) -> dict[str, str] | None:
     launch = barrier.latch.launch
     if launch is None:
         return None
-    rank, addresses = barrier.rank, launch.addresses.split(",")
-    if rank and barrier.peers[0].cause is None:
-        addresses[0] = barrier.peers[0].address
+    verified = barrier.rank and barrier.peers[0].cause is None
+    return _environment(launch, barrier.rank, barrier.peers[0].address if verified else "")
+
+
+@lru_cache(maxsize=1)
+def _environment(launch: Launch, rank: int, leader: str) -> dict[str, str]:
+    addresses = launch.addresses.split(",")
+    addresses[0] = leader or addresses[0]
     peer = addresses[0 if rank else -1]
     local = network.own_address(addresses[rank], peer)
     addresses[rank] = addresses[rank] or local
     values = {
         "MASTER_ADDR": addresses[0],
         "MASTER_PORT": str(launch.master_port),
-        "NNODES": str(barrier.size),
+        "NNODES": str(len(addresses)),
         "NODE_RANK": str(rank),
     }
     values |= {f"PET_{name}": values[name] for name in TWINS}

@@ -9,6 +9,7 @@ from sidecar.config.settings import EVERY_ADDRESS, Settings
 from sidecar.errors import ConfigError
 
 _FOR_OURSELVES = 96  # DNS questions in flight, files, the event loop
+_FOR_BURSTS = 512  # callers not yet counted, and DNS questions sent again
 _FEWEST_GUESTS, _GUESTS = 32, 1024
 
 
@@ -40,7 +41,8 @@ def make_room(settings: Settings) -> int:
     watched = settings.size if settings.rank == 0 or settings.peer_check != "sidecar" else 16
     watched = min(watched, settings.size)
     needed = 2 * watched + _FOR_OURSELVES + _FEWEST_GUESTS
-    wanted = 3 * watched + _FOR_OURSELVES + _GUESTS
+    callers = 2 * watched + _GUESTS
+    wanted = watched + callers + _FOR_OURSELVES + _FOR_BURSTS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     if limit < needed:
@@ -50,7 +52,7 @@ def make_room(settings: Settings) -> int:
         )
     if soft != resource.RLIM_INFINITY and soft < limit:
         resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
-    return limit - watched - _FOR_OURSELVES
+    return min(callers, limit - watched - _FOR_OURSELVES)
 
 
 def _local_address(name: str, settings: Settings) -> str:

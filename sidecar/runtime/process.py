@@ -18,9 +18,8 @@ log = logging.getLogger("muster")
 
 @contextlib.asynccontextmanager
 async def running(sidecar: Sidecar, sock: socket.socket, callers: int) -> AsyncIterator[Sidecar]:
-    server = Server(sidecar, callers)
     sidecar.start()
-    await server.start(sock)
+    server = Server(sidecar, sock, callers)
     try:
         yield sidecar
         await sidecar.leave()

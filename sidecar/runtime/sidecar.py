@@ -126,8 +126,9 @@ class Sidecar:
         watcher = None if question.rank is None else self._watchers.get(question.rank)
         if watcher:
             watcher.knock(question.incarnation, question.wait)
-        if not await self.publisher.hold(question, caller) and watcher:
-            watcher.hung_up()
+        answered = await self.publisher.hold(question, caller)
+        if watcher and question.wait:
+            watcher.call_ended(answered)
         return self.publisher.answer(question)
 
     def check_waiter(self) -> None:

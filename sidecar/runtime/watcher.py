@@ -69,8 +69,9 @@ class Watcher:
             self._caller = incarnation
             self._look_now(now)
 
-    def hung_up(self) -> None:
-        self._calling_until = 0.0
+    def call_ended(self, answered: bool) -> None:
+        """A caller that was answered is expected back in a moment."""
+        self._calling_until = time.monotonic() + 1 if answered else 0.0
 
     def hint(self) -> None:
         """The leader has found this rank."""
@@ -190,6 +191,8 @@ class Watcher:
                 self._tell(seen)
                 if seen.answer.edition == answer.edition and time.monotonic() - began < wait / 2:
                     await asyncio.sleep(1)  # it has no room to hold us
+        if self._caller in ("", self._incarnation):
+            self._calling_until = 0.0  # it was this pod that called, and it has gone
         if seen.detail in (CLOSED, SILENT):  # it was Muster a moment ago
             seen = replace(seen, cause=Cause.UNREACHABLE)
         if not self._our_own_fault(seen, began):

@@ -14,6 +14,7 @@ PARTS = {
     "late-record": starts.late_record,
     "cold-start": one_process.cold_start,
     "throughput": one_process.throughput,
+    "flood": one_process.flood,
     "fan-out": large.fan_out,
     "100": lambda: large.growth(100),
     "1024": lambda: large.growth(1024),

@@ -1,8 +1,11 @@
 """One sidecar beside a bare FastAPI app, in alternating runs."""
 
+import contextlib
+import itertools
 import selectors
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -58,3 +61,40 @@ def throughput():
     ours, theirs = map(median, zip(*rates, strict=True))
     figure, beside = f"{ours:,.0f}/s ({ours / theirs:.0%})", f"bare app: {theirs:,.0f}/s"
     yield Row("`/ready` throughput, while waiting", figure, beside, "80%", ours / theirs >= 0.8)
+
+
+def flood():
+    """1,000 connections ask a leader of 1,024 for its costliest answers, as fast as they can."""
+    paths = itertools.cycle(["/peers", "/metrics", "/v1/roll", "/v1/report?rank=5&incarnation={}"])
+
+    def press(pod, seconds):
+        with selectors.DefaultSelector() as selector, contextlib.ExitStack() as stack:
+            for _ in range(1000):
+                sock = stack.enter_context(send(connect(pod.host, pod.port), "/healthz"))
+                selector.register(sock, selectors.EVENT_READ, next(paths))
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:
+                for key, _ in selector.select(1):
+                    try:
+                        data = key.fileobj.recv(1 << 20)
+                        if data.startswith(b"HTTP/"):
+                            send(key.fileobj, key.data.format(time.monotonic_ns()))
+                    except ConnectionError:
+                        data = b""
+                    if not data:
+                        selector.unregister(key.fileobj)
+
+    with fresh_job(1024) as job, ThreadPoolExecutor(1) as pool:
+        pod = job.start(0)
+        pod.says("no DNS record")
+        pressing, delays = pool.submit(press, pod, 10), []
+        while not pressing.done():
+            began = time.monotonic()
+            assert pod.get("/healthz").status == 200
+            delays.append(time.monotonic() - began)
+            time.sleep(0.05)
+        pressing.result()
+        figure = f"{span(max(delays))}, peak {Meter(pod).mib('VmHWM'):.0f} MiB"
+    yield Row(
+        "Slowest `/healthz` under a flood, leader of 1,024", figure, "", "1 s", max(delays) < 1
+    )

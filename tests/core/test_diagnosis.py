@@ -204,8 +204,17 @@ def only_the_leader_cannot_reach_it(group):
 
 
 @line(
-    "7/8 present; rank 5 on node gpu-2 cannot reach ranks 0-4,6-7 [DNS fails] for 40s (can it "
-    "reach the cluster's DNS?)"
+    "6/8 present; ranks 2,5 cannot reach rank 0 [DNS fails] for 40s "
+    "(is cluster DNS up, and allowed by policy?)"
+)
+def members_whose_dns_fails_are_blamed_and_not_the_leader(group):
+    all_but(group)
+    group.cuts = {(rank, 0): Observation(Cause.DNS_FAILURE) for rank in (2, 5)}
+
+
+@line(
+    "7/8 present; rank 5 on node gpu-2 cannot reach ranks 0-4,6-7 [DNS fails] for 40s "
+    "(is cluster DNS up, and allowed by policy?)"
 )
 def one_members_dns_fails(group):
     all_but(group)

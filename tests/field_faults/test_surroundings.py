@@ -1,4 +1,6 @@
+import shutil
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -61,3 +63,19 @@ def test_a_long_wait_writes_no_more_and_holds_no_more(make_job):
 
 def test_path_is_empty(make_job):
     assert all(pod.opens() for pod in make_job(2).start_all(env={"PATH": ""}))
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_documented_snippets_go_through_no_proxy(make_job):
+    job, port = make_job(1), free_port()
+    pod = job.start(0)
+    manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    lines = [line for line in manual.splitlines() if "curl " in line]
+    script = " && ".join([*lines, "echo size $NNODES"]).replace("http://127.0.0.1:7411", pod.url)
+
+    with Impostor("127.0.0.1", port, answers(b"", 502)) as proxy:
+        shell = job.run(["sh", "-c", script], dict.fromkeys(PROXIES, f"http://127.0.0.1:{port}"))
+        assert shell.exit_code(90) == 0
+
+    assert "size 1" in shell.log
+    assert (len(lines), proxy.connections) == (2, 0)

@@ -1,6 +1,7 @@
 """Bad traffic at the sidecar's own port."""
 
 import contextlib
+import signal
 import socket
 import subprocess
 import sys
@@ -115,12 +116,28 @@ def test_abandoned_holds_are_freed(leader, call):
 
     for sock in held:
         sock.close()
+    for _ in range(300):
+        call(request("/ready?wait=3000")).close()
 
     eventually(lambda: process.num_fds() <= before + 5)
     again = call(request("/ready?wait=3000"))
     again.settimeout(0.5)
     with pytest.raises(TimeoutError):
         again.recv(1)
+
+
+def test_costly_requests_beyond_the_queue_are_refused(leader, call):
+    callers = [call(request("/healthz")) for _ in range(200)]
+    for sock in callers:
+        eventually(lambda sock=sock: reply(sock).endswith(b"ok\n"))
+    leader.signal(signal.SIGSTOP)
+    for sock in callers:
+        sock.sendall(request("/peers"))
+    leader.signal(signal.SIGCONT)
+
+    statuses = {reply(sock).split()[1] for sock in callers}
+
+    assert statuses == {b"200", b"429"}
 
 
 def test_a_real_group_is_released_through_a_flood(job, leader, call):

@@ -1,6 +1,7 @@
 """Promise 1: no gate opens before every rank has answered as itself, where DNS says it is."""
 
 from tests.rig.impostor import Impostor, answers
+from tests.rig.job import free_port
 
 
 def test_a_group_opens_only_when_its_last_pod_is_up(make_job):
@@ -68,6 +69,21 @@ def test_a_members_requirement_holds_the_whole_group(make_job, tmp_path):
 
     assert leader.opens()
     assert member.opens()
+
+
+def test_two_requirements_that_differ_only_in_a_hidden_part_are_both_needed(make_job):
+    def shard_server(connection):
+        ready = b"shard=1" in connection.recv(4096)
+        connection.sendall(b"HTTP/1.1 %d X\r\ncontent-length: 0\r\n\r\n" % (200 if ready else 503))
+
+    job, port = make_job(1), free_port()
+    url = f"http://127.0.0.1:{port}/ready?shard="
+
+    with Impostor("127.0.0.1", port, shard_server):
+        pod = job.start(0, "--require", f"{url}1", "--require", f"{url}2")
+
+        pod.says("HTTP 503")
+        assert pod.stays_shut()
 
 
 def test_a_pod_that_died_while_waiting_no_longer_counts(make_job):

@@ -108,8 +108,12 @@ async def _over_udp(query: dns.message.Message, server: Endpoint) -> dns.message
     with socket.socket(family, kind) as sock:
         sock.setblocking(False)
         sock.connect(address)
-        sock.send(query.to_wire())
-        wire = await asyncio.get_running_loop().sock_recv(sock, 4096)
+        question = query.to_wire()
+        sock.send(question)
+        for _ in range(8):  # a late reply to an earlier user of this port has another id
+            wire = await asyncio.get_running_loop().sock_recv(sock, 4096)
+            if wire[:2] == question[:2]:
+                break
     try:
         return _parse(query, wire)
     except dns.message.Truncated:

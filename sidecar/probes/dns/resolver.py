@@ -119,9 +119,11 @@ class Resolver:
         reply = await self._client.ask(name, kind)
         if reply.rcode() == dns.rcode.NXDOMAIN:
             return None
-        return [str(record) for rrset in reply.answer if rrset.rdtype == kind for record in rrset]
+        found = (record for rrset in reply.answer if rrset.rdtype == kind for record in rrset)
+        return [address for address in map(str, found) if is_address(address)]
 
 
 def _fits(name: str) -> bool:
     labels = name.split(".")[:-1]
-    return len(name) <= 254 and name.isascii() and all(0 < len(label) < 64 for label in labels)
+    ordinary = name.isascii() and "\\" not in name
+    return len(name) <= 254 and ordinary and all(0 < len(label) < 64 for label in labels)
