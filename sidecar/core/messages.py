@@ -111,7 +111,9 @@ class Answer:
     edition: Token = ""  # ask with this to be held until the report changes
     age: Seconds = 0.0
     admitted: Token = ""  # the incarnation admitted at the asker's rank
-    nearby: Annotated[tuple[Count, ...], Field(max_length=32)] = ()  # its neighbours that are up
+    # Hints: the asker's neighbours that the leader has found, and those that have only called.
+    nearby: Annotated[tuple[Count, ...], Field(max_length=32)] = ()
+    expected: Annotated[tuple[Count, ...], Field(max_length=32)] = ()
     launch: Launch | None = None  # left out if the asker has it
 
 

@@ -29,13 +29,14 @@ class Pace:
 
     def eager(self, tries: int) -> float:
         """Between looks at a peer that is known to be up: its DNS record is about to appear."""
-        return self._jitter(min(0.05 * 1.5 ** min(tries, 20), 1.0))
+        longest = max(1.0, self.size / 400) if self.rank else 1.0
+        return self._jitter(min(0.05 * 1.5 ** min(tries, 20), longest))
 
     def first_look(self, peer: int) -> float:
         if self.rank == 0:
             return max(0, peer - 64) / 2000  # a sweep must leave the loop free to answer
         # The leader's first answer says which neighbours are worth looking at sooner.
-        return 0.0 if peer == 0 else self._jitter(0.3)
+        return 0.0 if peer == 0 else self._jitter(max(0.3, self.size / 100))
 
     def heartbeat(self, opened: bool) -> float:
         """How long a poll is held. The leader handles under 100 of these a second."""
@@ -57,8 +58,8 @@ class Pace:
         return self._jitter(seconds * max(1.0, self.size / 200))
 
     def coalesce(self) -> float:
-        """Between reports of mere progress."""
-        return max(0.05, self.size / 400)
+        """Before a report of mere progress. A release often follows, and should not wait for it."""
+        return max(0.25, self.size / 400)
 
     def aftermath(self) -> float:
         """After release, before a member talks to the leader again: trainers start first."""

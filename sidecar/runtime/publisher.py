@@ -47,7 +47,7 @@ class Publisher:
         self._brief = _Channel(barrier.brief_report(), strangers)
         self._full = _Channel(self._report(), strangers)
         self._decisive = self._decisive_state()
-        self._published_at = float("-inf")
+        self._callers: set[int] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._launch: tuple[Launch | None, bytes] = (None, b"")
         self._roll: tuple[int, bytes] = (-1, b"")
@@ -64,9 +64,8 @@ class Publisher:
             if barrier.opened and not self._full.report.opened:
                 delay = self._pace.aftermath()
             else:
-                delay = self._published_at + self._pace.coalesce() - self._now()
-            # Never at once: news that matters often follows, and must not find the poll answered.
-            self._timer = asyncio.get_running_loop().call_later(max(delay, 0.03), self._publish)
+                delay = self._pace.coalesce()
+            self._timer = asyncio.get_running_loop().call_later(delay, self._publish)
 
     async def hold(self, question: Question, caller: Caller) -> bool:
         """Wait until there is news for this caller. False if it hung up."""
@@ -87,8 +86,7 @@ class Publisher:
             if admitted and admitted == question.incarnation:
                 launch = self._launch_json(unless=question.launch)
             else:
-                up = [n for n in neighbours(rank, barrier.size) if not barrier.peers[n].cause]
-                personal = f'"nearby":{up},'
+                personal = self._hints(rank)
             personal += f'"admitted":"{admitted}",'
         head = (
             f'{{"protocol":{PROTOCOL},"edition":"{channel.edition}","age":{self._now():.3f},'
@@ -104,6 +102,14 @@ class Publisher:
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
+
+    def _hints(self, rank: int) -> str:
+        """Of two neighbours that arrive together, the second to call learns of the first."""
+        self._callers.add(rank)
+        others, peers = neighbours(rank, self._barrier.size), self._barrier.peers
+        nearby = [other for other in others if not peers[other].cause]
+        expected = [other for other in others if peers[other].cause and other in self._callers]
+        return f'"nearby":{nearby},"expected":{expected},'
 
     def _channel(self, question: Question) -> _Channel:
         return self._full if 0 in (self._barrier.rank, question.rank) else self._brief
@@ -125,7 +131,6 @@ class Publisher:
             self._timer = None
         report = self._report()
         if force or report != self._full.report:
-            self._published_at = self._now()
             self._full.publish(report)
 
     def _launch_json(self, unless: str) -> bytes:

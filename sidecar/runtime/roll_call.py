@@ -16,7 +16,7 @@ _PATIENCE = 2.0
 class RollCall:
     def __init__(self, barrier: Barrier, view: View, leader: Endpoint, pace: Pace) -> None:
         self._barrier, self._view, self._leader = barrier, view, leader
-        self._keep_for = 10 * pace.coalesce()
+        self._keep_for = 2 * pace.coalesce()
         self._turn = asyncio.Lock()
         self._roll: Roll | None = None
         self._fetched: tuple[Report | None, float] = (None, 0.0)

@@ -64,7 +64,7 @@ class Sidecar:
         self._journal = Journal(self.barrier, self.view, self.now)
         self._watchers: dict[int, Watcher] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._nearby: tuple[int, ...] = ()
+        self._hints: set[tuple[int, bool]] = set()  # (neighbour, found by the leader)
         self._stored, self._revision = self.barrier.latch, -1
         self._gates = (False, False)
 
@@ -115,11 +115,12 @@ class Sidecar:
     def observe(self, rank: int, seen: Observation) -> None:
         self.barrier.observe(rank, seen, self.now())
         self._settle()
-        if seen.answer and rank == 0 and seen.answer.nearby != self._nearby:
-            before, self._nearby = self._nearby, seen.answer.nearby
-            for neighbour in self._nearby:
-                if neighbour not in before and neighbour in self._watchers:
+        if rank == 0 and (answer := seen.answer):
+            hints = {(n, True) for n in answer.nearby} | {(n, False) for n in answer.expected}
+            for neighbour, _ in hints - self._hints:
+                if neighbour in self._watchers:
                     self._watchers[neighbour].hint()
+            self._hints = hints
 
     async def report(self, question: Question, caller: Caller) -> bytes:
         """Answer another sidecar's poll, when there is news."""

@@ -47,7 +47,7 @@ class Watcher:
         self._polls = Budget(rate=20, burst=20)
         self._alarm: asyncio.Future[None] | None = None
         self._woken = False
-        self._failures = 0
+        self._failures = self._dns_failures = 0
         self._verified: Observation | None = None  # the latest answer it gave as itself
         self._following = False
         self._strikes = 0
@@ -74,7 +74,7 @@ class Watcher:
         self._calling_until = time.monotonic() + 1 if answered else 0.0
 
     def hint(self) -> None:
-        """The leader has found this rank."""
+        """The leader has found this rank, or heard from it."""
         if not self._following:
             now = time.monotonic()
             self._eager_until = max(self._eager_until, now + _HINT_LASTS)
@@ -118,7 +118,9 @@ class Watcher:
         try:
             addresses = await self._host.resolver.lookup(self._name, both_families)
         except DnsFailure as error:
+            self._dns_failures += 1
             return Observation(Cause.DNS_FAILURE, detail=str(error))
+        self._dns_failures = 0
         return addresses or Observation(Cause.MISSING)
 
     async def _try(self, addresses: list[str]) -> Observation:
@@ -234,7 +236,8 @@ class Watcher:
     def _retry_delay(self) -> float:
         host = self._host
         self._failures += 1
-        if time.monotonic() < self._eager_until and host.hurry.take():
+        # Hurrying helps when a record is about to appear. When DNS is failing, it does harm.
+        if time.monotonic() < self._eager_until and self._dns_failures < 2 and host.hurry.take():
             self._eager_tries += 1
             return host.pace.eager(self._eager_tries - 1)
         return host.pace.retry(self._rank, self._failures - 1, host.barrier.unclear)

@@ -2,6 +2,7 @@ import argparse
 import os
 import platform
 import re
+import signal
 from pathlib import Path
 
 from tests.bench import large, one_process, starts
@@ -28,6 +29,7 @@ def main():
     parts = parser.parse_args().parts or PARTS
     if unknown := set(parts) - set(PARTS):
         parser.error(f"no part is called {unknown.pop()}; choose from: {' '.join(PARTS)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the pods are stopped
     allow_many_files()
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     machine = model[1] if model else platform.machine()

@@ -7,7 +7,7 @@ import dns.rcode as rcodes
 import pytest
 
 from sidecar.config.pod import Pod, parse_hosts, parse_resolv_conf
-from sidecar.probes.dns.client import DnsFailure
+from sidecar.probes.dns.client import DnsClient, DnsFailure
 from sidecar.probes.dns.resolver import Resolver
 from tests.rig.dns_server import DnsServer
 
@@ -84,6 +84,18 @@ def test_the_next_server_is_asked_when_the_first_is_down(dns, fault):
 
     first.close()
     assert found == ["127.1.0.1"]
+
+
+def test_a_silent_server_is_not_buried_in_resends(dns):
+    dns.loss = 1.0
+
+    async def ask():
+        client = DnsClient(parse_resolv_conf(dns.resolv_conf(), "me", {}), lambda *_: None)
+        asking = [client.ask(f"pod-{number}.example.", 1) for number in range(50)]
+        return await asyncio.gather(*asking, return_exceptions=True)
+
+    assert all(isinstance(result, DnsFailure) for result in asyncio.run(ask()))
+    assert len(dns.queries) <= 2 * 50 + 8
 
 
 def test_a_failing_server_is_not_a_missing_name(dns):

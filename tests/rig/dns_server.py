@@ -1,17 +1,18 @@
 """A DNS server on loopback that answers as CoreDNS does, and can cache, stall, drop and lie."""
 
 import asyncio
+import contextlib
 import random
 import socket
+import struct
 import threading
 import time
 
-import dns.exception
 import dns.flags
 import dns.message
+import dns.name
 import dns.rcode
 import dns.rdatatype
-import dns.rrset
 
 ZONE = "cluster.local"
 SEARCH = f"ml.svc.{ZONE} svc.{ZONE} {ZONE}"
@@ -74,7 +75,11 @@ class DnsServer:
         self._udp.close()
 
     def _on_datagram(self):
-        wire, sender = self._udp.recvfrom(4096)
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(64):
+                self._answer_datagram(*self._udp.recvfrom(4096, socket.MSG_DONTWAIT))
+
+    def _answer_datagram(self, wire, sender):
         reply = self._reply(wire, "udp")
         if reply is None:
             return
@@ -95,9 +100,13 @@ class DnsServer:
             writer.close()
 
     def _reply(self, wire, transport):
-        query = dns.message.from_wire(wire)
-        question = query.question[0]
-        name, kind = str(question.name).rstrip(".").lower(), int(question.rdtype)
+        """By hand: through dnspython, this server would be the bottleneck of a large group."""
+        labels, at = [], 12
+        while length := wire[at]:
+            labels.append(wire[at + 1 : at + 1 + length])
+            at += 1 + length
+        name, question = b".".join(labels).decode().lower(), wire[12 : at + 5]
+        kind = int.from_bytes(question[-4:-2])
         self.queries.append((name, kind, transport))
         unknown = kind >= 65280
         if self._random.random() < self.loss or (unknown and self.unknown_types == "drop"):
@@ -110,18 +119,14 @@ class DnsServer:
             rcode, addresses = self._random.choice(
                 [(dns.rcode.NXDOMAIN, []), (dns.rcode.SERVFAIL, []), (dns.rcode.NOERROR, wrong)]
             )
-        reply = dns.message.make_response(query, recursion_available=True)
-        reply.set_rcode(rcode)
-        if addresses:
-            reply.answer.append(dns.rrset.from_text_list(question.name, 30, "IN", kind, addresses))
-        elif self.soa and name.endswith(ZONE):
-            reply.authority.append(_SOA)
-        try:
-            return reply.to_wire(max_size=512 if transport == "udp" else 65535)
-        except dns.exception.TooBig:
-            reply.answer.clear()
-            reply.flags |= dns.flags.TC
-            return reply.to_wire()
+        family = socket.AF_INET6 if kind == dns.rdatatype.AAAA else socket.AF_INET
+        answers = [_record(b"\xc0\x0c", kind, socket.inet_pton(family, a)) for a in addresses]
+        authority = [_SOA] if not addresses and self.soa and name.endswith(ZONE) else []
+        flags = dns.flags.QR | dns.flags.RD | dns.flags.RA | rcode
+        if transport == "udp" and 12 + len(question) + sum(map(len, answers)) > 512:
+            answers, flags = [], flags | dns.flags.TC
+        header = wire[:2] + struct.pack("!5H", flags, 1, len(answers), len(authority), 0)
+        return b"".join([header, question, *answers, *authority])
 
     def _cached(self, name, kind):
         expires, answer = self._cache.get((name, kind), (0, None))
@@ -142,7 +147,12 @@ class DnsServer:
         return dns.rcode.NOERROR, [a for a in addresses if kinds[":" in a] == kind]
 
 
-_SOA = dns.rrset.from_text(f"{ZONE}.", 30, "IN", "SOA", f"ns.{ZONE}. root.{ZONE}. 1 1 1 1 30")
+def _record(name, kind, data):
+    return name + struct.pack("!HHIH", kind, 1, 30, len(data)) + data
+
+
+_APEX = dns.name.from_text(ZONE).to_wire()
+_SOA = _record(_APEX, dns.rdatatype.SOA, _APEX * 2 + struct.pack("!5I", 1, 1, 1, 1, 30))
 
 
 def _bind(host, port):

@@ -18,6 +18,10 @@ PATIENCE = 4.0
 # costs a quarter of a second instead of glibc's five.
 _GAPS = (0.25, 0.35, 0.6, 1.0)
 _IN_FLIGHT = 64
+# Sending again helps with loss, and would bury a server that is merely overloaded. So each resend
+# costs a credit and each answer earns some; with none left, a question is sent twice at most.
+_MOST_CREDIT, _CREDIT_FOR_AN_ANSWER = 8.0, 0.5
+_GAP_WITHOUT_CREDIT = 2.0
 
 
 class DnsFailure(Exception):
@@ -34,6 +38,7 @@ class DnsClient:
         self._servers = list(config.servers)
         self._tcp_only = config.tcp_only
         self._record = record
+        self._credit = _MOST_CREDIT
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
 
     async def ask(self, name: str, kind: int, patience: float = PATIENCE) -> dns.message.Message:
@@ -47,6 +52,7 @@ class DnsClient:
                 self._record(time.monotonic() - began, False)
                 raise
             self._record(time.monotonic() - began, True)
+            self._credit = min(self._credit + _CREDIT_FOR_AN_ANSWER, _MOST_CREDIT)
             return reply
 
     async def _ask(self, query: dns.message.Message, patience: float) -> dns.message.Message:
@@ -64,6 +70,11 @@ class DnsClient:
                     timeout=min(gap, deadline - loop.time()),
                     return_when=asyncio.FIRST_COMPLETED,
                 )
+                if not done and not self._spend_credit() and gap < _GAP_WITHOUT_CREDIT:
+                    rest = min(_GAP_WITHOUT_CREDIT, deadline - loop.time())
+                    done, _ = await asyncio.wait(
+                        sends, timeout=rest, return_when=asyncio.FIRST_COMPLETED
+                    )
                 for send in done:
                     server = sends.pop(send)
                     try:
@@ -81,6 +92,12 @@ class DnsClient:
             for send in sends:
                 if not send.cancel():
                     send.exception()  # it failed while another succeeded
+
+    def _spend_credit(self) -> bool:
+        if self._credit < 1:
+            return False
+        self._credit -= 1
+        return True
 
     async def _exchange(self, query: dns.message.Message, server: Endpoint) -> dns.message.Message:
         try:
