@@ -295,7 +295,8 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
 def main(argv: List[str], home: Optional[str] = None) -> int:
     options, command = _parse(argv, home)
     for number in (signal.SIGTERM, signal.SIGINT):  # as PID 1 we would ignore them
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     waiter = Waiter(options.url, options.state_dir)
     launch = waiter.wait(options.timeout, options.live, with_env=bool(command))
     if launch is None:

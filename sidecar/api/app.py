@@ -69,8 +69,8 @@ async def roll(request: Request) -> Response:
 
 async def peers(request: Request) -> Response:
     """Every rank of the group, and why it is not ready."""
-    await request.state.lobby.take_turn()
-    body = await bodies.peers(_sidecar(request), Query(request).flag("problems"))
+    async with request.state.lobby.turn():
+        body = await bodies.peers(_sidecar(request), Query(request).flag("problems"))
     return Response(to_json(body), media_type=_JSON)
 
 
@@ -98,8 +98,8 @@ async def metrics(request: Request) -> Response:
     """Prometheus text. A scrape never probes."""
     from sidecar.api.metrics import CONTENT_TYPE, render
 
-    await request.state.lobby.take_turn()
-    return Response(render(_sidecar(request)), media_type=CONTENT_TYPE)
+    async with request.state.lobby.turn():
+        return Response(render(_sidecar(request)), media_type=CONTENT_TYPE)
 
 
 async def page(request: Request) -> Response:
@@ -108,6 +108,10 @@ async def page(request: Request) -> Response:
 
     return Response(HTML, headers=HEADERS, media_type="text/html")
 
+
+# The leader answers thousands of these. A plain route, matched first, skips FastAPI's dependency
+# solving; the one below puts it in the schema.
+app.add_route("/v1/report", report)
 
 for _path, _endpoint in {
     "/ready": ready,

@@ -1,6 +1,8 @@
 """Limits that uvicorn lacks: on a request's size, on its slowness, and on idle connections."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from typing import Any
 
 from fastapi import HTTPException
@@ -24,7 +26,8 @@ class Lobby:
         self._turn = asyncio.Lock()
         self._queued = 0
 
-    async def take_turn(self) -> None:
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
         """Costly answers are made one at a time, so that cheap ones get through between them."""
         if self._queued >= MOST_QUEUED:
             raise HTTPException(429, "too many requests are queued; try again")
@@ -32,6 +35,7 @@ class Lobby:
         try:
             async with self._turn:
                 await asyncio.sleep(0)
+            yield
         finally:
             self._queued -= 1
 

@@ -25,7 +25,8 @@ def prepare(settings: Settings, log_format: str) -> tuple[socket.socket, int]:
 def loading(exit_code: int) -> Iterator[None]:
     """For the slow imports. They make no garbage, so looking for it is time wasted."""
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda received, _: os._exit(exit_code and exit_code + received))
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: os._exit(exit_code and exit_code + received))
     gc.disable()
     yield
     gc.freeze()

@@ -29,7 +29,7 @@ class Role:
     watched: Sequence[int]
     pick_master_port: Callable[[], int]
     node: str = ""
-    alone: bool = False  # peers have no sidecar, so this pod decides for itself
+    bare_peers: bool = False  # peers have no sidecar, so this pod decides for itself
     leader_first: bool = False
     needs_waiter: bool = False
     requirements: Sequence[str] = ()
@@ -76,7 +76,7 @@ class Barrier:
     def __init__(self, role: Role, latch: Latch) -> None:
         self.role, self.latch = role, latch
         self.rank, self.size = role.identity.rank, role.identity.size
-        self.decides = self.rank == 0 or role.alone
+        self.decides = self.rank == 0 or role.bare_peers
         self.peers = {rank: Peer(0.0) for rank in role.watched}
         self.unmet = dict.fromkeys(role.requirements, "not checked yet")
         self.has_waiter = False
@@ -174,7 +174,7 @@ class Barrier:
 
     def observe(self, rank: int, seen: Observation, now: float) -> None:
         peer, answer = self.peers[rank], seen.answer
-        if self.role.alone and not self.opened and peer.cause is None:
+        if self.role.bare_peers and not self.opened and peer.cause is None:
             return  # with no connection to hold, one bad answer would undo the progress
         if answer and rank == 0 and not self.decides:
             self._hear_leader(answer, now)
@@ -264,7 +264,7 @@ class Barrier:
         port = old.master_port if old else self.role.pick_master_port()
         listed = ",".join(addresses)
         launch = Launch(digest(f"{port},{listed}"), listed, port)
-        admissions = () if self.role.alone else tuple(admitted)
+        admissions = () if self.role.bare_peers else tuple(admitted)
         self._open(replace(self.latch, launch=launch, admitted=admissions), now)
 
     def _open(self, latch: Latch, now: float) -> None:

@@ -45,7 +45,7 @@ def diagnose(barrier: Barrier, around: Surroundings) -> Diagnosis:
 class _Case:
     def __init__(self, barrier: Barrier, around: Surroundings) -> None:
         self._barrier, self._around = barrier, around
-        self._leads = barrier.rank == 0 and not barrier.role.alone
+        self._leads = barrier.rank == 0 and not barrier.role.bare_peers
         self._standings: dict[int, Standing] = {}
         self._edges: list[Edge] = []
         # Ranks in the same trouble share a finding: (cause, subject) -> (rank, detail, since)
@@ -103,7 +103,7 @@ class _Case:
         absent["unknown"] += barrier.size - len(self._standings)
         progress = Progress(
             present=present,
-            whole=barrier.whole,
+            whole=barrier.whole and not barrier.holds_members,
             absent=dict(+absent),
             findings=tuple(findings[:_MOST_FINDINGS]),
             lost=sum(map(_is_lost, barrier.peers.values())) if barrier.opened else 0,
@@ -173,7 +173,7 @@ class _Case:
             what = f"this pod (rank {barrier.rank}) is cut off: no peer answers it"
             hint = "a NetworkPolicy, or this node's network?"
             return Finding(Cause.CUT_OFF, what, hint, finding.since)
-        if cause is Cause.REFUSED and barrier.role.alone:
+        if cause is Cause.REFUSED and barrier.role.bare_peers:
             return replace(finding, hint="has the program there started?")
         return finding
 

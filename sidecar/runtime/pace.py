@@ -23,8 +23,8 @@ class Pace:
             first, longest = max(4.0, self.size / 100), max(10.0, self.size / 50)
         return self._jitter(min(first * 2 ** min(failures, 20), longest))
 
-    def retry_alone(self, absent: int) -> float:
-        """Where peers have no sidecar, nobody knocks, and every pod asks about every other."""
+    def retry_bare(self, absent: int) -> float:
+        """Where peers have no sidecar: about a thousand looks a second from the whole group."""
         return self._jitter(max(0.4, absent * self.size / 1000))
 
     def eager(self, tries: int) -> float:
@@ -40,7 +40,7 @@ class Pace:
 
     def heartbeat(self, opened: bool) -> float:
         """How long a poll is held. The leader handles under 100 of these a second."""
-        return self._jitter(max(10.0 if opened else 5.0, self.size / 40))
+        return self._jitter(max(5.0, self.size / 40) * (2 if opened else 1))
 
     def patience(self) -> float:
         """For an answer, beyond the time it was to be held. A starting peer may take a while."""
@@ -50,7 +50,7 @@ class Pace:
         """Between lookups of a peer that is already being followed."""
         return self._jitter(max(10.0, self.size / 5, watched * 4.0 if self.rank else 0))
 
-    def audit_alone(self) -> float:
+    def audit_bare(self) -> float:
         return self._jitter(max(30.0, self.size * 4.0))
 
     def requirement(self, seconds: float) -> float:

@@ -19,9 +19,9 @@ from sidecar.probes import requirements
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.runtime import network
+from sidecar.runtime.bare_watcher import watch_bare_peer
 from sidecar.runtime.holds import Caller, Holds
 from sidecar.runtime.journal import Journal
-from sidecar.runtime.lookout import look_out
 from sidecar.runtime.pace import Budget, Pace
 from sidecar.runtime.publisher import Publisher, Question
 from sidecar.runtime.pulse import Pulse
@@ -46,6 +46,11 @@ class Sidecar:
         if settings.state_dir:
             self.state_dir = StateDir(settings.state_dir, role.identity, pod, _url(settings))
         stored = self.state_dir.load() if self.state_dir and resume else None
+        if stored and stored.launch and not (pod.uid or settings.run_id):
+            log.warning(
+                "open already, by %s; if this is a new run, empty that directory or set --run-id",
+                settings.state_dir,
+            )
         self.barrier = Barrier(role, stored or new_latch())
         if self.state_dir and self.barrier.latch is not stored:
             self.state_dir.store(self.barrier.latch)
@@ -73,10 +78,12 @@ class Sidecar:
 
     def start(self) -> None:
         settings, role = self.settings, self.barrier.role
+        spotlight = asyncio.Lock()
         for rank in role.watched:
             peer = settings.roster[rank]
-            if role.alone:
-                self._spawn(look_out(self, rank, peer, connect=settings.peer_check == "tcp"))
+            if role.bare_peers:
+                connect = settings.peer_check == "tcp"
+                self._spawn(watch_bare_peer(self, rank, peer, connect, spotlight))
             else:
                 self._watchers[rank] = Watcher(self, rank, peer)
                 self._spawn(self._watchers[rank].run())
@@ -224,7 +231,7 @@ def _role(settings: Settings) -> Role:
         watched=watched,
         pick_master_port=lambda: port or network.spare_port(),
         node=settings.pod.node,
-        alone=settings.peer_check != "sidecar",
+        bare_peers=settings.peer_check != "sidecar",
         leader_first=settings.leader_first,
         needs_waiter=settings.needs_waiter,
         requirements=[requirement.label for requirement in settings.requirements],

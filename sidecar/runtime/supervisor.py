@@ -45,10 +45,13 @@ class _Supervisor:
 
     async def run(self) -> int:
         for number in _PASSED_ON:
-            self._loop.add_signal_handler(number, self._on_signal, number)
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                self._loop.add_signal_handler(number, self._on_signal, number)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignored, it would lose the exit code
         self._loop.call_later(0.3, network.interfaces)  # load psutil now, and not at release
         self._sidecar.failed.add_done_callback(self._on_failure)
         waiting = asyncio.create_task(self._wait())
+        waiting.add_done_callback(self._on_failure)
         try:
             return await self._outcome
         finally:
@@ -81,7 +84,9 @@ class _Supervisor:
         # A hook rules out the quick vfork, so it is used only where there is something to undo.
         hook = None if raised == self._job.file_limits else restore_limit
         try:
-            self._child = subprocess.Popen(self._job.command, env=environment, preexec_fn=hook)
+            self._child = subprocess.Popen(
+                self._job.command, env=environment, close_fds=False, preexec_fn=hook
+            )
         except OSError as error:
             self._finish(wait_client.cannot_run(self._job.command[0], error))
             return
@@ -102,9 +107,10 @@ class _Supervisor:
 
     def _on_failure(self, failed: asyncio.Future[None]) -> None:
         """Once the command runs, a fault of ours must not end it."""
-        log.error("internal error", exc_info=failed.exception())
-        if self._child is None:
-            self._finish(1)
+        if not failed.cancelled() and (error := failed.exception()):
+            log.error("internal error", exc_info=error)
+            if self._child is None:
+                self._finish(1)
 
     def _finish(self, code: int) -> None:
         if not self._outcome.done():

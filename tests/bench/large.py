@@ -14,7 +14,7 @@ from tests.bench.one_process import bare_app
 from tests.rig.dns_server import DnsServer
 from tests.rig.job import eventually, get
 
-STEADY_SECONDS = 60
+STEADY_SECONDS = 120
 ROOT = str(Path(__file__).parents[2])
 
 

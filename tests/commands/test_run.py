@@ -72,6 +72,17 @@ def test_the_command_gets_the_descriptor_limit_that_we_were_given(make_job):
     assert "limit 200" in pod.log
 
 
+def test_the_command_inherits_descriptors_and_ignored_signals(make_job):
+    job = make_job(1)
+    run = [*MUSTER, "run", "--peers", "none", "--listen", f"127.0.0.1:{job.port}", "--"]
+    script = "kill -HUP $PPID $$; sleep 0.3; echo survived >&7; exit 5"
+
+    pod = job.run(["bash", "-c", 'trap "" HUP CHLD; exec "$@" 7>&1', "-", *run, "sh", "-c", script])
+
+    assert pod.exit_code() == 5
+    assert "survived" in pod.log
+
+
 def test_every_option_can_be_a_variable(make_job):
     job = make_job(2)
     job.publish(1)

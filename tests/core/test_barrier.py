@@ -85,6 +85,20 @@ def test_leader_first_survives_a_restart_of_the_leaders_sidecar():
     assert group.opened() == [0, 1, 2]
 
 
+def test_under_leader_first_a_new_leader_must_listen_before_members_are_live_again():
+    group = released(3, leader_first=True)
+    group.pods[0].barrier.master_listens(0)
+    group.settle()
+
+    group.arrive(0, leader_first=True)
+    group.settle()
+    assert not group.pods[1].barrier.whole
+
+    group.pods[0].barrier.master_listens(0)
+    group.settle()
+    assert group.pods[1].barrier.whole
+
+
 def test_only_a_peer_that_vanishes_without_a_goodbye_is_lost():
     group = released(3)
     group.pods[1].barrier.leave(0)
@@ -129,7 +143,6 @@ def test_only_the_same_group_run_and_rank_counts(theirs, cause):
     assert (wrong and wrong[0]) == cause
 
 
-def test_full_names_may_span_namespaces():
-    peers = "a.svc.one,b.svc.two"
-
+@pytest.mark.parametrize("peers", ["a.svc.one,b.svc.two", "head.one,head.two"])
+def test_names_that_say_their_namespace_may_span_several(peers):
     assert mismatch(identity(peers, 0, "", "one"), 1, identity(peers, 1, "", "two")) is None

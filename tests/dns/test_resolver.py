@@ -111,6 +111,42 @@ def test_a_dead_upstream_does_not_hide_that_a_pod_is_missing(dns):
     assert look_up(dns.resolv_conf("ml.svc.cluster.local corp.example"), "job-0.svc") == []
 
 
+@pytest.mark.parametrize("fault", [rcodes.REFUSED, rcodes.SERVFAIL])
+def test_with_low_ndots_a_failing_upstream_does_not_end_the_search(dns, fault):
+    dns.records[NAME] = ["127.1.0.1"]
+    dns.rcodes[".svc"] = fault
+
+    assert look_up(dns.resolv_conf(ndots=1), "job-0.svc") == ["127.1.0.1"]
+    assert look_up(dns.resolv_conf(ndots=1), "job-1.svc") == []
+
+
+def test_a_wildcard_that_stood_in_for_a_late_pod_is_forgotten(dns):
+    dns.records["job-0.svc.corp.example"] = ["127.9.9.9"]
+
+    async def look():
+        ours = resolver(dns.resolv_conf("ml.svc.cluster.local corp.example"))
+        before = await ours.lookup("job-0.svc")
+        dns.records[NAME] = ["127.1.0.1"]
+        return before, await ours.lookup("job-0.svc")
+
+    assert asyncio.run(look()) == (["127.9.9.9"], ["127.1.0.1"])
+
+
+def test_an_upstream_that_rejects_scouts_does_not_stop_them_in_the_cluster(dns):
+    dns.unknown_types, dns.unknown_types_below = "refuse", ".example"
+
+    async def look():
+        ours = resolver(dns.resolv_conf("ml.svc.cluster.local corp.example"))
+        for _ in range(2):
+            await asyncio.gather(*(ours.lookup(f"job-{rank}.svc") for rank in range(8)))
+
+    asyncio.run(look())
+
+    plain = {name for name, kind, _ in dns.queries if kind == 1}
+    assert "job-0.svc.corp.example" in plain
+    assert NAME not in plain
+
+
 def test_once_one_peer_is_found_a_missing_one_costs_one_query(dns):
     dns.records[NAME] = ["127.1.0.1"]
 

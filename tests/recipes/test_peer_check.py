@@ -39,3 +39,14 @@ def test_tcp_opens_once_every_other_pod_listens(make_job, rank):
 
         assert pod.opens()
         assert set(eventually(lambda: late.callers)) == {b""}
+
+
+def test_an_early_pod_of_a_large_group_notices_the_rest_arrive(make_job):
+    job = make_job(600)
+    pod = job.start(0, "--peer-check", "dns")
+    pod.says("1/600 present; ranks 1-599 have no DNS record", 60)
+
+    for rank in range(600):
+        job.publish(rank)
+
+    assert pod.opens(40)

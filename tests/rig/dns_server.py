@@ -25,6 +25,7 @@ class DnsServer:
         self.records = {f"kubernetes.default.svc.{ZONE}": ["127.0.0.1"]}  # [] is an empty answer
         self.cache_seconds = 0  # answers and misses alike, per name and type
         self.unknown_types = "answer"  # or "refuse", "drop", "deny"
+        self.unknown_types_below = ""  # only for names with this ending
         self.rcodes = {}  # name suffix -> the rcode to answer with
         self.soa = True
         self.loss = 0.0  # share of queries dropped
@@ -108,7 +109,7 @@ class DnsServer:
         name, question = b".".join(labels).decode().lower(), wire[12 : at + 5]
         kind = int.from_bytes(question[-4:-2])
         self.queries.append((name, kind, transport))
-        unknown = kind >= 65280
+        unknown = kind >= 65280 and name.endswith(self.unknown_types_below)
         if self._random.random() < self.loss or (unknown and self.unknown_types == "drop"):
             return None
         rcode, addresses = self._cached(name, kind)

@@ -6,12 +6,11 @@ import time
 from collections.abc import Callable
 
 import dns.exception
-import dns.message
 import dns.rcode
-import dns.rdatatype
 
 from sidecar.config.pod import DnsConfig
 from sidecar.config.roster import Endpoint
+from sidecar.probes.dns.wire import Question, Reply
 
 PATIENCE = 4.0
 # Seconds between sends. Earlier sends stay open, so a slow server is heard and a lost packet
@@ -41,10 +40,10 @@ class DnsClient:
         self._credit = _MOST_CREDIT
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
 
-    async def ask(self, name: str, kind: int, patience: float = PATIENCE) -> dns.message.Message:
+    async def ask(self, name: str, kind: int, patience: float = PATIENCE) -> Reply:
         """A NOERROR or NXDOMAIN reply. Time spent queueing is ours, so it is not counted."""
         async with self._slots:
-            query = dns.message.make_query(name, dns.rdatatype.RdataType(kind))
+            query = Question(name, kind)
             began = time.monotonic()
             try:
                 reply = await self._ask(query, patience)
@@ -55,12 +54,12 @@ class DnsClient:
             self._credit = min(self._credit + _CREDIT_FOR_AN_ANSWER, _MOST_CREDIT)
             return reply
 
-    async def _ask(self, query: dns.message.Message, patience: float) -> dns.message.Message:
+    async def _ask(self, query: Question, patience: float) -> Reply:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + patience
         servers = list(self._servers)
         failure = DnsFailure(f"no answer from {servers[0].host}")
-        sends: dict[asyncio.Task[dns.message.Message], Endpoint] = {}
+        sends: dict[asyncio.Task[Reply], Endpoint] = {}
         try:
             for number, gap in enumerate((*_GAPS, patience)):
                 server = servers[number % len(servers)]
@@ -99,7 +98,7 @@ class DnsClient:
         self._credit -= 1
         return True
 
-    async def _exchange(self, query: dns.message.Message, server: Endpoint) -> dns.message.Message:
+    async def _exchange(self, query: Question, server: Endpoint) -> Reply:
         try:
             reply = None if self._tcp_only else await _over_udp(query, server)
             if reply is None:
@@ -109,7 +108,7 @@ class DnsClient:
             raise DnsFailure(f"{server.host}: {why.lower()}") from None
         except dns.exception.DNSException:
             raise DnsFailure(f"{server.host} sent a malformed reply") from None
-        code = reply.rcode()
+        code = reply.rcode
         if code not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
             raise DnsFailure(
                 f"{server.host} says {dns.rcode.to_text(code)}", code == dns.rcode.SERVFAIL
@@ -117,7 +116,7 @@ class DnsClient:
         return reply
 
 
-async def _over_udp(query: dns.message.Message, server: Endpoint) -> dns.message.Message | None:
+async def _over_udp(query: Question, server: Endpoint) -> Reply | None:
     """None if the reply was truncated. A connected socket hears a refusal, and no strangers."""
     family, kind, _, _, address = socket.getaddrinfo(
         *server, type=socket.SOCK_DGRAM, flags=socket.AI_NUMERICHOST
@@ -125,30 +124,20 @@ async def _over_udp(query: dns.message.Message, server: Endpoint) -> dns.message
     with socket.socket(family, kind) as sock:
         sock.setblocking(False)
         sock.connect(address)
-        question = query.to_wire()
-        sock.send(question)
+        sock.send(query.wire)
         for _ in range(8):  # a late reply to an earlier user of this port has another id
             wire = await asyncio.get_running_loop().sock_recv(sock, 4096)
-            if wire[:2] == question[:2]:
+            if wire[:2] == query.id:
                 break
-    try:
-        return _parse(query, wire)
-    except dns.message.Truncated:
-        return None
+    reply = Reply(query, wire)
+    return None if reply.truncated else reply
 
 
-async def _over_tcp(query: dns.message.Message, server: Endpoint) -> dns.message.Message:
+async def _over_tcp(query: Question, server: Endpoint) -> Reply:
     reader, writer = await asyncio.open_connection(*server)
     try:
-        writer.write(query.to_wire(prepend_length=True))
+        writer.write(len(query.wire).to_bytes(2) + query.wire)
         length = int.from_bytes(await reader.readexactly(2))
-        return _parse(query, await reader.readexactly(length))
+        return Reply(query, await reader.readexactly(length))
     finally:
         writer.close()
-
-
-def _parse(query: dns.message.Message, wire: bytes) -> dns.message.Message:
-    reply = dns.message.from_wire(wire, raise_on_truncation=True, ignore_trailing=True)
-    if not query.is_response(reply):
-        raise dns.exception.FormError
-    return reply

@@ -19,7 +19,9 @@ class Resolver:
         self._hosts = pod.hosts
         self._config = pod.dns
         self._client = DnsClient(pod.dns, record)
-        self._scout = Scout(self._client, pod.dns)
+        # Other names are forwarded to a server that may treat scouts differently.
+        self._cluster_scout = Scout(self._client, pod.dns, matters=True)
+        self._other_scout = Scout(self._client, pod.dns, matters=not pod.dns.cluster_domain)
         self._kinds = [A, AAAA]  # the one that last gave an address comes first
         # Peers differ in their first label only, so the suffix that completed one of them (its
         # home) is where to look for the others. A miss then costs one query, not the whole list.
@@ -43,7 +45,7 @@ class Resolver:
         domain = host.partition(".")[2]
         home = self._found.get(host, self._homes.get(domain))
         if home is not None and self._misses.get(host, 0) < _FULL_WALK_EVERY:
-            if not await self._scout.worth_asking(host + home, PATIENCE):
+            if not await self._scout(host + home).worth_asking(host + home, PATIENCE):
                 self._misses[host] = self._misses.get(host, 0) + 1
                 return []
             # An earlier suffix would win in glibc; a name already found has been through that.
@@ -60,32 +62,43 @@ class Resolver:
         suffixes = self._suffixes(host)
         # Where the name should be. A failure elsewhere, say of an upstream that the cluster cannot
         # reach, does not turn "no such pod" into "DNS is broken".
-        in_cluster = f".{self._config.cluster_domain}."
-        likely = [home] if home is not None else [s for s in suffixes if in_cluster in host + s]
+        likely = [home] if home is not None else [s for s in suffixes if self._in_cluster(host + s)]
         pending = set(likely or suffixes)
         for suffix in suffixes:
+            name, first = host + suffix, suffix == suffixes[0]
+            # glibc goes on after SERVFAIL, and after any failure of a first try without a suffix.
+            optional = first and suffix == "."
+            brief = not pending or (optional and suffix not in pending)
             try:
-                name = host + suffix
-                if await self._scout.worth_asking(name, PATIENCE if pending else _BRIEF) and (
+                if await self._scout(name).worth_asking(name, _BRIEF if brief else PATIENCE) and (
                     addresses := await self._addresses(name, both_families)
                 ):
-                    self._remember(host, suffix, sure=failure is None)
+                    # A later suffix may be a wildcard, standing in for a pod that is yet to come.
+                    if failure is None and (first or self._in_cluster(name)):
+                        self._remember(host, suffix)
                     return addresses
             except DnsFailure as error:
-                if suffix in pending or (pending and not error.servfail):
+                fatal = not (error.servfail or optional)
+                if suffix in pending or (pending and fatal):
                     failure = error
-                if not error.servfail:  # glibc goes on after SERVFAIL, and after nothing else
+                if fatal:
                     break
             pending.discard(suffix)
         if failure:
             raise failure
         return []
 
-    def _remember(self, host: str, suffix: str, sure: bool) -> None:
-        if sure:
-            self._found[host] = suffix
-            if domain := host.partition(".")[2]:
-                self._homes[domain] = suffix
+    def _remember(self, host: str, suffix: str) -> None:
+        self._found[host] = suffix
+        if domain := host.partition(".")[2]:
+            self._homes[domain] = suffix
+
+    def _in_cluster(self, name: str) -> bool:
+        domain = self._config.cluster_domain
+        return bool(domain) and name.endswith(f".{domain}.")
+
+    def _scout(self, name: str) -> Scout:
+        return self._cluster_scout if self._in_cluster(name) else self._other_scout
 
     def _suffixes(self, host: str) -> list[str]:
         """What to append to `host`, in order, to make the full names that glibc would try."""
@@ -108,7 +121,7 @@ class Resolver:
                 break
             if found and not addresses:
                 self._kinds.sort(key=kind.__ne__)
-                self._scout.host_found()
+                self._scout(name).host_found()
             addresses += found
             if addresses and not both_families:
                 break
@@ -117,7 +130,7 @@ class Resolver:
     async def _records(self, name: str, kind: RdataType) -> list[str] | None:
         """None if the name does not exist. The server follows CNAMEs, and lists their targets."""
         reply = await self._client.ask(name, kind)
-        if reply.rcode() == dns.rcode.NXDOMAIN:
+        if reply.rcode == dns.rcode.NXDOMAIN:
             return None
         found = (record for rrset in reply.answer if rrset.rdtype == kind for record in rrset)
         return [address for address in map(str, found) if is_address(address)]

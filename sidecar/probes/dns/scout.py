@@ -14,12 +14,12 @@ import logging
 import secrets
 import time
 
-import dns.message
 import dns.rcode
 import dns.rdatatype
 
 from sidecar.config.pod import DnsConfig
 from sidecar.probes.dns.client import DnsClient, DnsFailure
+from sidecar.probes.dns.wire import Reply
 
 log = logging.getLogger("muster")
 
@@ -32,8 +32,9 @@ _BELIEVE_BLINDLY, _BELIEVE_WITH_ZONE = 4.0, 30.0
 
 
 class Scout:
-    def __init__(self, client: DnsClient, config: DnsConfig) -> None:
-        self._client = client
+    def __init__(self, client: DnsClient, config: DnsConfig, matters: bool) -> None:
+        """It `matters` if peers' names are among those that it scouts."""
+        self._client, self._matters = client, matters
         self._cluster_domain = config.cluster_domain
         self._in_use = True
         self._credit = 0  # failures to go before we wonder whether scouts get answers at all
@@ -47,7 +48,7 @@ class Scout:
         reply = await self._scout(name, patience)
         if reply is None:
             return True
-        if reply.rcode() == dns.rcode.NOERROR:
+        if reply.rcode == dns.rcode.NOERROR:
             return True
         async with self._witness_lock:
             if self._believe_until is None:
@@ -62,7 +63,7 @@ class Scout:
         """A name that was worth asking had an address, so denials can be believed."""
         self._believe_until = float("inf")
 
-    async def _scout(self, name: str, patience: float) -> dns.message.Message | None:
+    async def _scout(self, name: str, patience: float) -> Reply | None:
         """None if this resolver turns out not to answer scouts."""
         try:
             return await self._send(name, patience if self._credit else _FIRST_PATIENCE)
@@ -82,17 +83,17 @@ class Scout:
         self._give_up("does not answer")
         return None
 
-    async def _send(self, name: str, patience: float) -> dns.message.Message:
+    async def _send(self, name: str, patience: float) -> Reply:
         kind = _FIRST_TYPE + int(time.time() * _TYPES_PER_SECOND) % _TYPES
         reply = await self._client.ask(name, kind, patience)
         self._credit = _FAILURES_TO_DOUBT
         return reply
 
-    async def _call_witnesses(self, denial: dns.message.Message) -> None:
+    async def _call_witnesses(self, denial: Reply) -> None:
         """Scout names that are known to exist, to learn how far a denial can be believed."""
         witnesses = [
             (str(rrset.name), _BELIEVE_WITH_ZONE)
-            for rrset in denial.authority[:1]
+            for rrset in denial.authority()[:1]
             if rrset.rdtype == dns.rdatatype.SOA
         ]
         if self._cluster_domain:
@@ -100,7 +101,7 @@ class Scout:
         believe_for = _BELIEVE_BLINDLY
         for name, seconds in witnesses:
             try:
-                if (await self._send(name, 2.0)).rcode() == dns.rcode.NOERROR:
+                if (await self._send(name, 2.0)).rcode == dns.rcode.NOERROR:
                     believe_for = seconds
                     break
                 if await self._catch_denial(name):
@@ -111,17 +112,17 @@ class Scout:
 
     async def _catch_denial(self, name: str) -> bool:
         """Whether a name that the scout denied exists all the same."""
-        if (await self._client.ask(name, dns.rdatatype.A)).rcode() != dns.rcode.NOERROR:
+        if (await self._client.ask(name, dns.rdatatype.A)).rcode != dns.rcode.NOERROR:
             return False
         # The record may have appeared between the two questions, so look again with a fresh type.
         await asyncio.sleep(1 / _TYPES_PER_SECOND)
-        if (await self._send(name, 2.0)).rcode() != dns.rcode.NOERROR:
+        if (await self._send(name, 2.0)).rcode != dns.rcode.NOERROR:
             self._give_up("denies names that exist to")
         return True
 
     def _give_up(self, fault: str) -> None:
-        if self._in_use:
-            self._in_use = False
+        was_in_use, self._in_use = self._in_use, False
+        if was_in_use and self._matters:
             log.warning(
                 "this resolver %s scouting queries; using plain lookups, so a cached miss may "
                 "delay the start",

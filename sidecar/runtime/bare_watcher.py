@@ -15,20 +15,38 @@ from sidecar.runtime.watcher import Host
 _STRIKES = 3
 
 
-async def look_out(host: Host, rank: int, peer: Endpoint, connect: bool) -> None:
+async def watch_bare_peer(
+    host: Host, rank: int, peer: Endpoint, connect: bool, spotlight: asyncio.Lock
+) -> None:
+    """Nobody knocks, and every pod asks about every other. But a release needs them all, so it is
+    enough to ask often about one absent peer at a time: the one that holds the `spotlight`.
+    """
     barrier, pace = host.barrier, host.pace
+    while not barrier.opened and barrier.peers[rank].cause:
+        host.observe(rank, await _look(host, peer, connect))
+        if barrier.peers[rank].cause and await _acquire(
+            spotlight, pace.retry_bare(barrier.unclear)
+        ):
+            while not barrier.opened and barrier.peers[rank].cause:
+                host.observe(rank, seen := await _look(host, peer, connect))
+                await asyncio.sleep(pace.retry_bare(1) if seen.cause else 0)
+            spotlight.release()
     strikes = 0
     while True:
-        present = barrier.peers[rank].cause is None
-        if barrier.opened or not present:
+        await asyncio.sleep(5 * pace.retry_bare(barrier.unclear) if strikes else pace.audit_bare())
+        if barrier.opened:
             seen = await _look(host, peer, connect)
             strikes = strikes + 1 if seen.cause else 0
-            if not present or not 0 < strikes < _STRIKES:
+            if barrier.peers[rank].cause or not 0 < strikes < _STRIKES:
                 host.observe(rank, seen)
-        if strikes:
-            await asyncio.sleep(pace.retry_alone(barrier.unclear) * (5 if barrier.opened else 1))
-        else:
-            await asyncio.sleep(pace.audit_alone())
+
+
+async def _acquire(lock: asyncio.Lock, patience: float) -> bool:
+    try:
+        async with asyncio.timeout(patience):
+            return await lock.acquire()
+    except TimeoutError:
+        return False
 
 
 async def _look(host: Host, peer: Endpoint, connect: bool) -> Observation:
@@ -41,7 +59,7 @@ async def _look(host: Host, peer: Endpoint, connect: bool) -> Observation:
     failures = []
     for address in addresses[:4]:
         began = time.monotonic()
-        seen = await _knock_on(address, peer.port)
+        seen = await _connect(address, peer.port)
         host.connects.record(time.monotonic() - began, seen.cause is None)
         if seen.cause is None:
             return seen
@@ -49,7 +67,7 @@ async def _look(host: Host, peer: Endpoint, connect: bool) -> Observation:
     return min(failures, key=lambda seen: seen.address, default=Observation(Cause.MISSING))
 
 
-async def _knock_on(address: str, port: int) -> Observation:
+async def _connect(address: str, port: int) -> Observation:
     try:
         await tcp.connect(address, port)
     except OSError as error:

@@ -1,0 +1,47 @@
+import contextlib
+
+import dns.exception
+import dns.message
+import dns.rrset
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sidecar.probes.dns.wire import Question, Reply
+
+names = st.from_regex(r"([a-z0-9_-]{1,20}\.){1,6}", fullmatch=True)
+
+
+def genuine(question):
+    reply = dns.message.make_response(dns.message.from_wire(question.wire))
+    reply.answer.append(dns.rrset.from_text(reply.question[0].name, 5, "IN", "A", "10.0.0.1"))
+    return reply.to_wire()
+
+
+@given(names, st.integers(1, 65534))
+def test_a_question_reads_back_as_it_was_asked(name, kind):
+    (asked,) = dns.message.from_wire(Question(name, kind).wire).question
+
+    assert (str(asked.name), asked.rdtype) == (name, kind)
+
+
+def test_a_reply_to_another_question_is_refused():
+    ours, other = Question("a.example.", 1), Question("b.example.", 1)
+    assert str(Reply(ours, genuine(ours)).answer[0][0]) == "10.0.0.1"
+
+    for wire in (ours.id + genuine(other)[2:], ours.wire):
+        with pytest.raises(dns.exception.FormError):
+            Reply(ours, wire)
+
+
+@given(st.integers(0, 43), st.binary(max_size=6), st.booleans())
+def test_a_damaged_reply_is_read_or_refused(at, noise, cut):
+    question = Question("a.example.", 1)
+    wire = genuine(question)
+    damaged = wire[:at] + noise + (b"" if cut else wire[at + len(noise) :])
+
+    with contextlib.suppress(dns.exception.DNSException):
+        reply = Reply(question, damaged)
+
+        assert damaged[:2] == question.id
+        assert len(reply.authority()) <= 1
