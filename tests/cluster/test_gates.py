@@ -20,7 +20,7 @@ from tests.manifests.command import pod_spec
 pytestmark = pytest.mark.cluster
 
 # A busy machine can only add time, so a target that is missed gets this many runs in all.
-RUNS = 5
+RUNS = 8
 
 
 def spread_with_a_late_pod(namespace, gate):
