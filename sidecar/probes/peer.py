@@ -35,7 +35,6 @@ _KEEPALIVE = tuple(
     ]
     if hasattr(socket, name)
 )
-_TIMEOUTS = {"timeout": {"connect": CONNECT_PATIENCE}}
 _ANSWER = TypeAdapter(Answer)
 
 
@@ -49,9 +48,8 @@ class PeerProbe:
 
     async def ask(self, address: str, query: str, patience: float) -> Observation:
         try:
-            async with asyncio.timeout(patience):
-                status, body = await self._get(address, f"/v1/report?{query}", self._limit)
-        except TimeoutError:
+            status, body = await self._get(address, f"/v1/report?{query}", self._limit, patience)
+        except (TimeoutError, httpx.ReadTimeout):
             return Observation(Cause.NOT_MUSTER, address, SILENT)
         except BodyTooLarge as error:
             return Observation(Cause.NOT_MUSTER, address, str(error))
@@ -67,8 +65,7 @@ class PeerProbe:
         """The leader's standing of every rank, if it gives one."""
         limit = _BASE_BYTES + self._ours.size * _BYTES_PER_STANDING
         try:
-            async with asyncio.timeout(patience):
-                status, body = await self._get(address, "/v1/roll", limit)
+            status, body = await self._get(address, "/v1/roll", limit, patience)
             roll = _roll_adapter().validate_json(body)
         except Exception:
             return None
@@ -77,11 +74,17 @@ class PeerProbe:
     async def hang_up(self) -> None:
         await self._transport.aclose()
 
-    async def _get(self, address: str, target: str, limit: int) -> tuple[int, bytes]:
+    async def _get(
+        self, address: str, target: str, limit: int, patience: float
+    ) -> tuple[int, bytes]:
         url = f"http://{Endpoint(address, self._peer.port)}{target}"
         # A mesh routes plain HTTP by its Host header.
-        request = httpx.Request("GET", url, headers={"host": str(self._peer)}, extensions=_TIMEOUTS)
-        return await http_client.get(self._transport, request, limit)
+        headers = {"host": str(self._peer)}
+        # The read timeout is a second line: anyio can swallow a cancellation as it connects.
+        timeouts = {"timeout": {"connect": CONNECT_PATIENCE, "read": patience + 1}}
+        request = httpx.Request("GET", url, headers=headers, extensions=timeouts)
+        async with asyncio.timeout(patience):
+            return await http_client.get(self._transport, request, limit)
 
     def _judge(self, body: bytes, address: str) -> Observation:
         try:

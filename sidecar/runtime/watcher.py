@@ -17,11 +17,11 @@ from sidecar.probes.dns.resolver import Resolver
 from sidecar.probes.peer import CLOSED, SILENT, TIMED_OUT, PeerProbe
 from sidecar.runtime.pace import Budget, Pace
 from sidecar.runtime.pulse import Pulse
+from sidecar.runtime.schedule import Schedule
 from sidecar.runtime.timings import Timings
 
 _STRIKES = 3
 _MOST_ADDRESSES = 4
-_FRESH_START_EVERY = 0.5
 _HINT_LASTS = 10.0
 
 
@@ -45,50 +45,44 @@ class Watcher:
         self._host, self._rank, self._name = host, rank, peer.host
         self._probe = PeerProbe(host.barrier.role.identity, rank, peer)
         self._polls = Budget(rate=20, burst=20)
-        self._alarm: asyncio.Future[None] | None = None
-        self._woken = False
-        self._failures = self._dns_failures = 0
+        self._schedule = Schedule(host.pace, host.hurry, rank)
+        self._dns_failures = 0
         self._verified: Observation | None = None  # the latest answer it gave as itself
         self._following = False
         self._strikes = 0
         self._doubt: Observation | None = None  # what DNS says instead, after enough strikes
         self._caller = ""  # the incarnation that last knocked
-        self._calling_until = self._eager_until = self._fresh_start = 0.0
-        self._eager_tries = 0
+        self._calling_until = 0.0
 
     def knock(self, incarnation: str, held_for: float) -> None:
         """Someone claims to be this rank. That is a reason to look sooner, and no more."""
-        now = time.monotonic()
         if held_for:
-            self._calling_until = now + held_for + 1
+            self._calling_until = time.monotonic() + held_for + 1
         if self._following and incarnation == self._incarnation and not self._strikes:
             return
-        was_eager = now < self._eager_until
-        self._eager_until = now + held_for + 2
-        if incarnation != self._caller or not was_eager:
-            self._caller = incarnation
-            self._look_now(now)
+        self._schedule.be_eager(held_for + 2, afresh=incarnation != self._caller)
+        self._caller = incarnation
 
     def call_ended(self, answered: bool) -> None:
         """A caller that was answered is expected back in a moment."""
         self._calling_until = time.monotonic() + 1 if answered else 0.0
+        if not answered and not self._following:
+            self._schedule.wind_down()
 
     def hint(self) -> None:
         """The leader has found this rank, or heard from it."""
         if not self._following:
-            now = time.monotonic()
-            self._eager_until = max(self._eager_until, now + _HINT_LASTS)
-            self._look_now(now)
+            self._schedule.be_eager(_HINT_LASTS, afresh=True)
 
     async def run(self) -> None:
         try:
-            await self._nap(self._host.pace.first_look(self._rank))
+            await self._schedule.nap(self._host.pace.first_look(self._rank))
             while True:
                 found = await self._find()
                 while found:
                     found = await self._follow(found)
                 await self._probe.hang_up()
-                await self._nap(self._retry_delay())
+                await self._schedule.nap(self._retry_delay())
         finally:
             await self._probe.hang_up()
 
@@ -100,7 +94,7 @@ class Watcher:
     async def _find(self) -> Observation | None:
         began = time.monotonic()
         # Most peers answer in the first family, so the second is asked for only now and then.
-        looked_up = await self._look_up(both_families=self._failures % 3 == 2)
+        looked_up = await self._look_up(both_families=self._schedule.failures % 3 == 2)
         if isinstance(looked_up, list):
             seen = await self._try(looked_up)
             if seen.answer:
@@ -157,7 +151,7 @@ class Watcher:
         began = time.monotonic()
         self._verified, self._following = first, True
         if self._caller == self._incarnation or not self._caller:
-            self._eager_until, self._woken = 0.0, False
+            self._schedule.calm_down()
         self._tell(first)
         polling = asyncio.create_task(self._poll(first))
         auditing = asyncio.create_task(self._audit(first.address))
@@ -172,7 +166,7 @@ class Watcher:
         polling.result()
         if time.monotonic() - began < 1:
             return None  # it keeps dropping us, so back off
-        self._failures = 0
+        self._schedule.failures = 0
         await asyncio.sleep(self._host.pace.stampede() if self._rank == 0 else 0)
         return await self._return() or await self._find()
 
@@ -203,10 +197,10 @@ class Watcher:
     async def _audit(self, address: str) -> Observation:
         """Runs until the name leads to another address, where the peer answers."""
         while True:
-            await self._nap(self._audit_delay())
+            await self._schedule.nap(self._audit_delay())
             looked_up = await self._look_up(both_families=bool(self._strikes) or ":" in address)
             if isinstance(looked_up, list) and address in looked_up:
-                self._strikes, self._failures, doubt = 0, 0, None
+                self._strikes, self._schedule.failures, doubt = 0, 0, None
             else:
                 seen = await self._try(looked_up) if isinstance(looked_up, list) else looked_up
                 if seen.answer:
@@ -234,39 +228,14 @@ class Watcher:
         return timed_out and self._host.pulse.stalled_within(time.monotonic() - began)
 
     def _retry_delay(self) -> float:
-        host = self._host
-        self._failures += 1
         # Hurrying helps when a record is about to appear. When DNS is failing, it does harm.
-        if time.monotonic() < self._eager_until and self._dns_failures < 2 and host.hurry.take():
-            self._eager_tries += 1
-            return host.pace.eager(self._eager_tries - 1)
-        return host.pace.retry(self._rank, self._failures - 1, host.barrier.unclear)
+        may_hurry = self._dns_failures < 2
+        return self._schedule.after_failure(self._host.barrier.unclear, may_hurry)
 
     def _audit_delay(self) -> float:
         host = self._host
         leaving = host.barrier.peers[self._rank].cause is Cause.LEAVING
-        if self._strikes or leaving or time.monotonic() < self._eager_until:
+        if self._strikes or leaving or self._schedule.eager:
             # Strikes in quick succession would all come from the same bad moment.
             return max(self._retry_delay(), 0.3 * host.pace.scale)
         return host.pace.audit(len(host.barrier.peers))
-
-    def _look_now(self, now: float) -> None:
-        if now - self._fresh_start >= _FRESH_START_EVERY and self._host.hurry.take():
-            self._fresh_start, self._eager_tries, self._woken = now, 0, True
-            self._ring()
-
-    def _ring(self) -> None:
-        if self._alarm and not self._alarm.done():
-            self._alarm.set_result(None)
-
-    async def _nap(self, seconds: float) -> None:
-        """A knock ends it early; so does one that came during the look before it."""
-        if not self._woken and seconds > 0:
-            loop = asyncio.get_running_loop()
-            self._alarm = loop.create_future()
-            timer = loop.call_later(seconds, self._ring)
-            try:
-                await self._alarm
-            finally:
-                timer.cancel()
-        self._woken = False
