@@ -1,6 +1,8 @@
 """The `muster` command. Each subcommand is imported only when it is the one being run."""
 
+import os
 import sys
+import time
 
 
 def main() -> None:
@@ -18,4 +20,7 @@ def main() -> None:
         muster(prog_name="muster")
     except ConfigError as error:
         print(f"muster: {plain(str(error), 1000)}", file=sys.stderr)
+        if {"KUBERNETES_SERVICE_HOST", "MUSTER_NEEDS_WAITER"} <= os.environ.keys():
+            # The kubelet starts the waiter, and so the deadline, only once it has seen us running.
+            time.sleep(5)
         sys.exit(2)
