@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Any
 
 from fastapi import HTTPException
@@ -13,6 +15,7 @@ REQUEST_PATIENCE = 5.0
 _WRITE_PATIENCE = 30.0
 _MOST_PIPELINED = 16
 _MOST_UNREAD = 4
+_STARTS_A_TURN = 96
 MOST_QUEUED = 64
 
 
@@ -25,6 +28,23 @@ class Lobby:
         self.unread: dict[Connection, None] = {}  # sitting on a list of peers that we must keep
         self._turn = asyncio.Lock()
         self._queued = 0
+        self._started = 0
+        self._deferred: deque[Callable[[], None]] = deque()
+
+    def admit(self, start: Callable[[], None]) -> None:
+        """Few requests start in each turn of the loop, since a probe takes several turns."""
+        if not self._started:
+            asyncio.get_running_loop().call_soon(self._next_turn)
+        if self._started < _STARTS_A_TURN:
+            self._started += 1
+            start()
+        else:
+            self._deferred.append(start)
+
+    def _next_turn(self) -> None:
+        self._started = 0
+        for _ in range(min(_STARTS_A_TURN, len(self._deferred))):
+            self.admit(self._deferred.popleft())
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -116,7 +136,11 @@ class Connection(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._answering = cycle
-        super()._start_asgi_task(cycle, app)
+        start = partial(super()._start_asgi_task, cycle, app)
+        if cycle.scope["path"] == "/healthz":
+            start()
+        else:
+            self._lobby.admit(start)
 
     def _allow(self, seconds: float | None) -> None:
         if self._deadline:

@@ -20,7 +20,16 @@ def main() -> None:
         muster(prog_name="muster")
     except ConfigError as error:
         print(f"muster: {plain(str(error), 1000)}", file=sys.stderr)
-        if {"KUBERNETES_SERVICE_HOST", "MUSTER_NEEDS_WAITER"} <= os.environ.keys():
-            # The kubelet starts the waiter, and so the deadline, only once it has seen us running.
-            time.sleep(5)
-        sys.exit(2)
+        _refuse()
+    except SystemExit as exit:
+        if exit.code == 2:  # click has explained a bad flag
+            _refuse()
+        raise
+
+
+def _refuse() -> None:
+    gated = {"KUBERNETES_SERVICE_HOST", "MUSTER_NEEDS_WAITER"} <= os.environ.keys()
+    if gated and sys.argv[1:2] == ["serve"]:
+        # The kubelet starts the waiter, and so the deadline, only once it has seen us running.
+        time.sleep(5)
+    sys.exit(2)

@@ -17,7 +17,8 @@ _UNITS: dict[str, Fraction] = {
 
 def sidecar(watched: int) -> dict[str, str]:
     """`watched` is the group's size in a template that makes the leader, and 0 in any other."""
-    return {"cpu": f"{250 + 50 * (watched // 128)}m", "memory": f"{96 + watched // 8}Mi"}
+    millicores = min(250 + 50 * (watched // 128), 1000)  # it has one thread
+    return {"cpu": f"{millicores}m", "memory": f"{96 + watched // 8}Mi"}
 
 
 def amount(quantity: Field) -> Fraction:

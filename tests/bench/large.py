@@ -14,7 +14,6 @@ from tests.bench.one_process import bare_app
 from tests.rig.dns_server import DnsServer
 from tests.rig.job import eventually, get
 
-STEADY_SECONDS = 120
 ROOT = str(Path(__file__).parents[2])
 
 
@@ -118,11 +117,11 @@ def growth(size):
         def read():
             return leaders.cpu(), members.cpu(), members.traffic(), len(own_dns.queries)
 
+        window = max(100, size / 10)  # two heartbeats
         before = read()
-        time.sleep(STEADY_SECONDS)
+        time.sleep(window)
         lead_cpu, cpu, traffic, asked = (
-            (after - earlier) / STEADY_SECONDS
-            for earlier, after in zip(before, read(), strict=True)
+            (after - earlier) / window for earlier, after in zip(before, read(), strict=True)
         )
         assert leader.get("/ready?live=true").status == 200, leader.summary
 

@@ -36,7 +36,7 @@ env:
   {{- with .muster.env }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
-{{- $sized := dict "cpu" (printf "%dm" (add 250 (mul 50 (div .size 128)))) "memory" (printf "%dMi" (add 96 (div .size 8))) }}
+{{- $sized := dict "cpu" (printf "%dm" (min 1000 (add 250 (mul 50 (div .size 128))))) "memory" (printf "%dMi" (add 96 (div .size 8))) }}
 {{ include "muster.resources" (merge (dict) (.muster.resources | default dict) $sized) }}
 {{- end }}
 
