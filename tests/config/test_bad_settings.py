@@ -1,10 +1,11 @@
 """Through the real command: a bad setting exits 2 with one line, and good ones start."""
 
 import socket
+import subprocess
 
 import pytest
 
-from tests.rig.job import MUSTER
+from tests.rig.job import MUSTER, eventually
 
 PAIR = "--peers a,b --rank 0"
 LONG = "j" * 59  # with "-999", the longest label that DNS allows
@@ -103,3 +104,16 @@ def test_a_flag_beats_a_variable_which_beats_discovery(make_job, tmp_path):
 
     assert answer["rank"] == 1
     assert [peer["host"] for peer in answer["peers"]] == ["job-0.svc", "job-1.svc", "x"]
+
+
+@pytest.mark.parametrize("arguments", ["--peers a,b --rank 2", "--no-such-flag"])
+def test_in_a_gated_pod_it_explains_at_once_and_then_stays_for_the_kubelet(make_job, arguments):
+    env = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "MUSTER_NEEDS_WAITER": "true"}
+    job = make_job(1)
+
+    process = job.muster("serve", "--state-dir", job.state_dir(0), *arguments.split(), env=env)
+
+    eventually(lambda: process.log)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.exit_code(timeout=1)
+    assert process.exit_code() == 2

@@ -96,7 +96,7 @@ def test_a_pod_that_died_while_waiting_no_longer_counts(make_job):
 
     leader.sees(2, None)
     assert leader.stays_shut()
-    assert leader.peer(1)["reason"] == "refused"
+    assert leader.sees(1, "refused")
 
 
 def test_a_lone_pod_checks_its_own_name(make_job):

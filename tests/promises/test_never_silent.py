@@ -43,7 +43,7 @@ def test_without_the_leader_a_member_says_how_little_it_knows(make_job):
     member = make_job(100).start(1)
 
     assert "only neighbours are known" in member.says("no DNS record")
-    assert member.peer(0)["reason"] == "no_dns_record"
+    assert member.sees(0, "no_dns_record")
     assert member.peer(50)["reason"] == "unknown"
 
 

@@ -14,7 +14,7 @@ def test_a_forged_check_in_counts_for_nothing_and_is_not_followed(make_job):
 
         assert leader.stays_shut()
     assert (answer["admitted"], answer["launch"]) == ("", None)
-    assert leader.peer(1)["reason"] == "no_dns_record"
+    assert leader.sees(1, "no_dns_record")
     assert caller.connections == 0
 
 
