@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 from tests.rig.dns_server import DnsServer
 from tests.rig.job import Job
 
+pytest_plugins = ["tests.rig.browser"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )

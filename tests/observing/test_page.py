@@ -5,13 +5,6 @@ import pytest
 from tests.observing.scenes import large, stuck, unstick
 
 
-@pytest.fixture
-def expect():
-    from playwright.sync_api import expect
-
-    return expect
-
-
 def test_the_page_comes_with_a_strict_policy(make_job):
     reply = make_job(2).start(0).up().get("/")
 

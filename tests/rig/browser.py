@@ -1,3 +1,5 @@
+"""Fixtures for the status page, in headless Chromium."""
+
 import os
 import shutil
 
@@ -39,3 +41,10 @@ def page(browser):
     yield page
     page.close()
     assert not faults
+
+
+@pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    return expect
