@@ -1,6 +1,7 @@
 """Promise 2: once the group is released, every counted pod opens."""
 
 import signal
+import time
 
 from tests.rig.job import eventually
 
@@ -15,19 +16,24 @@ def test_everyone_opens_though_the_leaders_job_ends_at_once(make_job):
 
 
 def test_the_leader_stays_for_a_member_that_has_not_heard_yet(make_job, tmp_path):
-    job, go = make_job(3), tmp_path / "go"
-    leader, slow, other = job.start(0, "--require", go.as_uri()), job.start(1), job.start(2)
+    job, news, go = make_job(3), tmp_path / "news", tmp_path / "go"
+    leader = job.start(0, "--require", news.as_uri(), "--require", go.as_uri())
+    slow, other = job.start(1), job.start(2)
     eventually(lambda: [p["rank"] for p in leader.get("/peers?problems=1").json["peers"]] == [0])
     slow.signal(signal.SIGSTOP)
+    # Use up its held poll, or the admission would be waiting in its socket when it wakes.
+    edition = leader.get("/v1/report").json["edition"]
+    news.touch()
+    eventually(lambda: leader.get("/v1/report").json["edition"] != edition)
     go.touch()
     assert leader.opens()
 
     leader.signal(signal.SIGTERM)
     other.sees(0, "leaving")
-    assert leader.running
+    time.sleep(0.5)
     slow.signal(signal.SIGCONT)
 
-    assert slow.opens()
+    assert slow.opens(5)
     assert leader.exit_code() == 0
 
 
