@@ -20,6 +20,9 @@ PARTS = {
     "100": lambda: large.growth(100),
     "1024": lambda: large.growth(1024),
     "4096": lambda: large.growth(4096),
+    "late-1024": lambda: large.late_leader(1024),
+    "late-2048": lambda: large.late_leader(2048),
+    "late-4096": lambda: large.late_leader(4096),
 }
 
 

@@ -4,10 +4,12 @@ import contextlib
 import http.client
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 from statistics import median
 
+from sidecar.manifests import sizing
 from tests.bench.host import arrival
 from tests.bench.instruments import Meter, Row, arrivals, connect, fresh_job, send, span
 from tests.bench.one_process import bare_app
@@ -154,3 +156,46 @@ def growth(size):
             members.mib() <= 64 and cpu <= 0.01 and asked < 1,
         )
         yield Row(f"{pods}: a member's `/env`", f"{span(env_time)}, {env_bytes:,} B")
+
+
+@contextlib.contextmanager
+def throttled(process, millicores):
+    """Like a CPU limit, without root: it may run for its share of every 100 ms."""
+    done, share = threading.Event(), millicores / 10_000
+
+    def throttle():
+        while share < 0.1 and not done.wait(share):
+            process.signal(signal.SIGSTOP)
+            time.sleep(0.1 - share)
+            process.signal(signal.SIGCONT)
+
+    thread = threading.Thread(target=throttle)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def late_leader(size):
+    """The leader's worst case: it meets every member at once, under the limit `inject` gives it."""
+    limits = sizing.sidecar(size)
+    with fresh_job(size) as job:
+        gather(job, 1, size // 20)
+        time.sleep(size / 25)  # two rounds of retries, in which the members find their neighbours
+        began = time.monotonic()
+        leader = job.start(0, "--state-dir", job.state_dir(0))
+        meter = Meter(leader)
+        with throttled(leader, int(limits["cpu"].removesuffix("m"))):
+            assert leader.opens(600), leader.summary
+            took, cpu = time.monotonic() - began, meter.cpu()
+            eventually(lambda: all("all released" in h.log for h in job.processes[:-1]), 300)
+        peak = meter.mib("VmHWM")
+        yield Row(
+            f"{size:,} pods, the leader last and held to {limits['cpu']}: its launch to release",
+            f"{span(took)}, {cpu:.1f} CPU-s, peak {peak:.0f} MiB",
+            "",
+            limits["memory"],
+            peak < int(limits["memory"].removesuffix("Mi")),
+        )
