@@ -24,6 +24,8 @@ def stuck(job):
         pod.says("2/5 present")
         for rank, reason in enumerate(expected):
             pod.sees(rank, reason)
+        # Until ranks 1 and 2 have found each other, their link is a fourth problem.
+        eventually(lambda pod=pod: len(pod.get("/peers").json["problems"]) == 3)
     return pods
 
 
