@@ -7,7 +7,7 @@ from tests.rig.job import eventually
 
 def test_it_names_who_is_missing_then_releases_everyone_and_leaves_nothing(make_job):
     demo = make_job(1).muster("demo")
-    eventually(lambda: "the file appears" in demo.log, 90)
+    eventually(lambda: demo.log.count(" starts") == 6, 90)
     pods = psutil.Process(demo.popen.pid).children()
 
     assert demo.exit_code(60) == 0
@@ -21,7 +21,7 @@ def test_it_names_who_is_missing_then_releases_everyone_and_leaves_nothing(make_
 
 def test_stopping_it_stops_its_pods(make_job):
     demo = make_job(1).muster("demo")
-    eventually(lambda: "|" in demo.log, 60)
+    eventually(lambda: "  | " in demo.log, 60)
     pods = psutil.Process(demo.popen.pid).children()
 
     assert demo.terminate() == 143
