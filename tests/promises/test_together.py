@@ -30,7 +30,8 @@ def test_the_leader_stays_for_a_member_that_has_not_heard_yet(make_job, tmp_path
 
     leader.signal(signal.SIGTERM)
     other.sees(0, "leaving")
-    time.sleep(0.5)
+    time.sleep(0.5)  # a leader that did not stay would be gone by now
+    assert leader.running
     slow.signal(signal.SIGCONT)
 
     assert slow.opens(5)
