@@ -182,7 +182,7 @@ def late_leader(size):
     """The leader's worst case: it meets every member at once, under the limit `inject` gives it."""
     limits = sizing.sidecar(size)
     with fresh_job(size) as job:
-        gather(job, 1, size // 20)
+        hosts = gather(job, 1, size // 20)
         time.sleep(size / 25)  # two rounds of retries, in which the members find their neighbours
         began = time.monotonic()
         leader = job.start(0, "--state-dir", job.state_dir(0))
@@ -190,7 +190,7 @@ def late_leader(size):
         with throttled(leader, int(limits["cpu"].removesuffix("m"))):
             assert leader.opens(600), leader.summary
             took, cpu = time.monotonic() - began, meter.cpu()
-            eventually(lambda: all("all released" in h.log for h in job.processes[:-1]), 300)
+            eventually(lambda: all("all released" in host.log for host in hosts), 300)
         peak = meter.mib("VmHWM")
         yield Row(
             f"{size:,} pods, the leader last and held to {limits['cpu']}: its launch to release",
