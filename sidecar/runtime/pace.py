@@ -29,8 +29,14 @@ class Pace:
 
     def eager(self, tries: int) -> float:
         """Between looks at a peer that is known to be up: its DNS record is about to appear."""
-        longest = max(1.0, self.size / 400) if self.rank else 1.0
-        return self._jitter(min(0.05 * 1.5 ** min(tries, 20), longest))
+        return self._jitter(min(0.05 * 1.5 ** min(tries, 20), self._longest_eager))
+
+    def fading(self, since_sign: float) -> float:
+        """Between looks at a peer that gave a sign of life, once hurrying has not helped.
+
+        The waits double, so a passing fault delays the start by about its own length.
+        """
+        return self._jitter(max(since_sign, self._longest_eager))
 
     def first_look(self, peer: int) -> float:
         if self.rank == 0:
@@ -72,6 +78,10 @@ class Pace:
     def linger(self) -> float:
         """How long a leader that must exit waits for those it admitted to open."""
         return min(5.0 + self.size / 400, 20.0)
+
+    @property
+    def _longest_eager(self) -> float:
+        return max(1.0, self.size / 400) if self.rank else 1.0
 
     def _jitter(self, seconds: float) -> float:
         return seconds * self.scale * random.uniform(0.8, 1.0)

@@ -15,7 +15,7 @@ class Schedule:
         self.failures = 0
         self._alarm: asyncio.Future[None] | None = None
         self._woken = False
-        self._eager_until = self._fresh_start = 0.0
+        self._eager_until, self._fresh_start = 0.0, float("-inf")
         self._eager_tries = 0
 
     @property
@@ -41,7 +41,9 @@ class Schedule:
         if may_hurry and self.eager and self._hurry.take():
             self._eager_tries += 1
             return self._pace.eager(self._eager_tries - 1)
-        return self._pace.retry(self._rank, self.failures - 1, absent)
+        slow = self._pace.retry(self._rank, self.failures - 1, absent)
+        fading = self._pace.fading(time.monotonic() - self._fresh_start)
+        return fading if fading < slow and self._hurry.take() else slow
 
     async def nap(self, seconds: float) -> None:
         """News ends it early; so does news that came during the look before it."""

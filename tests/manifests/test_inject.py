@@ -162,6 +162,7 @@ def test_only_the_leaders_template_grows_with_the_group():
 
     assert worker == small
     assert int(leader["memory"].removesuffix("Mi")) * 1024 > 60 * 1024 + 2048 * 70
+    assert leader["cpu"] == "1000m"  # its one thread cannot use more
 
 
 def test_a_second_run_keeps_what_the_user_gave_the_sidecar():
