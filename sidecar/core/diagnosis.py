@@ -173,9 +173,16 @@ class _Case:
             what = f"this pod (rank {barrier.rank}) is cut off: no peer answers it"
             hint = "a NetworkPolicy, or this node's network?"
             return Finding(Cause.CUT_OFF, what, hint, finding.since)
+        if cause is Cause.UNKNOWN and self._misses_leader:
+            return replace(finding, hint="looks are slow until the leader is found")
         if cause is Cause.REFUSED and barrier.role.bare_peers:
             return replace(finding, hint="has the program there started?")
         return finding
+
+    @property
+    def _misses_leader(self) -> bool:
+        barrier = self._barrier
+        return not barrier.decides and barrier.peers[0].cause not in (None, Cause.UNKNOWN)
 
     def _link_findings(self) -> list[Finding]:
         if not self._edges:

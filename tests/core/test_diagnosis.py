@@ -55,6 +55,17 @@ def the_leader_missing(group):
 
 
 @line(
+    "6/8 present; rank 0 has no DNS record after 40s (is that pod scheduled?); rank 5 has not "
+    "been looked up yet for 40s (looks are slow until the leader is found); without the leader, "
+    "only neighbours are known",
+    asked=3,
+)
+def a_neighbour_whose_turn_has_not_come(group):
+    all_but(group, 0)
+    group.cuts[3, 5] = Observation(Cause.UNKNOWN)
+
+
+@line(
     "1/8 present; this pod (rank 3) is cut off: no peer answers it for 40s (a NetworkPolicy, or"
     " this node's network?); without the leader, only neighbours are known",
     asked=3,
