@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
@@ -13,6 +14,8 @@ import pytest
 
 from tests.rig.crowd import allow_many_files
 from tests.rig.job import eventually
+
+SO_TIMESTAMP = 29  # Linux; the socket module lacks it
 
 
 @pytest.fixture
@@ -47,6 +50,11 @@ def reply(sock):
     with contextlib.suppress(ConnectionResetError):
         return sock.recv(4096)
     return b""
+
+
+def arrival(sock):
+    _, [(_, _, stamp)], _, _ = sock.recvmsg(1, socket.CMSG_SPACE(struct.calcsize("ll")))
+    return struct.unpack("ll", stamp)
 
 
 @pytest.mark.parametrize("released", [False, True])
@@ -138,6 +146,24 @@ def test_costly_requests_beyond_the_queue_are_refused(leader, call):
     statuses = {reply(sock).split()[1] for sock in callers}
 
     assert statuses == {b"200", b"429"}
+
+
+def test_a_health_check_overtakes_a_burst_of_requests(leader, call):
+    """One thread makes every reply, so what the kernel has stamped tells their order."""
+    callers = [call(request("/healthz")) for _ in range(600)]
+    for sock in callers:
+        eventually(lambda sock=sock: reply(sock).endswith(b"ok\n"))
+        sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1)
+    *others, kubelet = callers
+    leader.signal(signal.SIGSTOP)
+    for sock in others:
+        sock.sendall(request("/ready"))
+    kubelet.sendall(request("/healthz"))
+    leader.signal(signal.SIGCONT)
+
+    healthy = arrival(kubelet)
+
+    assert sum(arrival(sock) < healthy for sock in others) < len(others) / 2
 
 
 def test_a_real_group_is_released_through_a_flood(job, leader, call):
