@@ -1,17 +1,29 @@
 """HTTP to an address that we resolved ourselves: no proxy, no redirects, no decompression."""
 
+import contextlib
 import errno
 import os
 import ssl
 import sys
+from collections.abc import AsyncIterator
 from functools import cache
+
+from sidecar.probes.deadline import deadline
 
 # httpx imports its own command line whenever rich is installed, which costs 50 ms of cold start.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 import httpx  # noqa: E402
 
-__all__ = ["BodyTooLarge", "explain", "get", "httpx", "new_transport", "os_error"]
+__all__ = [
+    "BodyTooLarge",
+    "connecting_within",
+    "explain",
+    "get",
+    "httpx",
+    "new_transport",
+    "os_error",
+]
 
 
 class BodyTooLarge(Exception):
@@ -28,6 +40,24 @@ def new_transport(
     return httpx.AsyncHTTPTransport(
         verify=tls or _unused_tls(), trust_env=False, socket_options=socket_options
     )
+
+
+@contextlib.asynccontextmanager
+async def connecting_within(seconds: float, request: httpx.Request) -> AsyncIterator[None]:
+    """As httpx's connect timeout, but by a `Deadline`."""
+
+    async def trace(event: str, _: object) -> None:
+        if event == "connection.connect_tcp.started":
+            limit.start(seconds)
+        elif event == "connection.connect_tcp.complete":
+            limit.stop()
+
+    request.extensions["trace"] = trace
+    try:
+        async with deadline() as limit:
+            yield
+    except TimeoutError:
+        raise httpx.ConnectTimeout("timed out") from None
 
 
 async def get(

@@ -1,6 +1,5 @@
 """One question to the sidecar at an address. Whatever answers is a stranger until checked."""
 
-import asyncio
 import errno
 import json
 import socket
@@ -15,6 +14,7 @@ from sidecar.core.causes import Cause
 from sidecar.core.identity import mismatch
 from sidecar.core.messages import PROTOCOL, Answer, Identity, Roll
 from sidecar.probes import http_client
+from sidecar.probes.deadline import deadline
 from sidecar.probes.http_client import BodyTooLarge, httpx
 
 SILENT = "accepts, then stays silent"
@@ -81,9 +81,9 @@ class PeerProbe:
         # A mesh routes plain HTTP by its Host header.
         headers = {"host": str(self._peer)}
         # The read timeout is a second line: anyio can swallow a cancellation as it connects.
-        timeouts = {"timeout": {"connect": CONNECT_PATIENCE, "read": patience + 1}}
+        timeouts = {"timeout": {"read": patience + 1}}
         request = httpx.Request("GET", url, headers=headers, extensions=timeouts)
-        async with asyncio.timeout(patience):
+        async with deadline(patience), http_client.connecting_within(CONNECT_PATIENCE, request):
             return await http_client.get(self._transport, request, limit)
 
     def _judge(self, body: bytes, address: str) -> Observation:
