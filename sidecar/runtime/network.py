@@ -5,6 +5,9 @@ import random
 import socket
 from pathlib import Path
 
+# Not lazily: under a CPU limit, loading it near the release starts this pod 0.1 s after the rest.
+import psutil
+
 _LISTENING = "0A"
 # Below the ports that Linux gives to outgoing connections and Kubernetes to node ports.
 _SPARE_PORTS = range(20_000, 29_400)
@@ -47,8 +50,6 @@ def own_address(as_peers_see_it: str, peer: str) -> str:
 
 def interfaces() -> list[tuple[str, str]]:
     """Every local (address, interface)."""
-    import psutil
-
     return [
         (entry.address.partition("%")[0], name)
         for name, entries in psutil.net_if_addrs().items()

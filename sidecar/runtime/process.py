@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator
 from sidecar import __version__
 from sidecar.api.server import Server
 from sidecar.config.settings import Settings
-from sidecar.runtime import network
 from sidecar.runtime.sidecar import Sidecar
 
 log = logging.getLogger("muster")
@@ -45,7 +44,6 @@ async def serve(settings: Settings, sock: socket.socket, callers: int) -> int:
         loop.add_signal_handler(number, stop.cancel)
     announce(settings)
     async with running(Sidecar(settings), sock, callers) as sidecar:
-        loop.call_later(0.3, network.interfaces)  # load psutil now, and not at release
         await asyncio.wait([stop, sidecar.failed], return_when=asyncio.FIRST_COMPLETED)
         if sidecar.failed.done():
             sidecar.failed.result()

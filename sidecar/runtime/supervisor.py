@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from sidecar import wait_client
 from sidecar.config.settings import Settings
-from sidecar.runtime import launch, network
+from sidecar.runtime import launch
 from sidecar.runtime.process import announce, running
 from sidecar.runtime.sidecar import Sidecar
 
@@ -48,7 +48,6 @@ class _Supervisor:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 self._loop.add_signal_handler(number, self._on_signal, number)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignored, it would lose the exit code
-        self._loop.call_later(0.3, network.interfaces)  # load psutil now, and not at release
         self._sidecar.failed.add_done_callback(self._on_failure)
         waiting = asyncio.create_task(self._wait())
         waiting.add_done_callback(self._on_failure)

@@ -66,3 +66,15 @@ def test_a_counted_member_opens_after_its_sidecar_restarts(make_job, tmp_path):
 
     assert member.opens()
     assert member.get("/ready?live=true").status == 503
+
+
+def test_a_pod_loads_no_module_between_its_first_reply_and_its_launch(make_job):
+    """Under a CPU limit, an import there would hold the last pod back by a tenth of a second."""
+    pod = make_job(1).start(0, "--peers", "none", env={"PYTHONPROFILEIMPORTTIME": "1"}).up()
+    loaded = pod.log.count("import time:")
+
+    assert pod.opens()
+    assert "MUSTER_INTERFACE" in pod.get("/env?format=json").json
+    pod.says("released")
+
+    assert pod.log.count("import time:") == loaded > 0
