@@ -117,7 +117,7 @@ def _own_rank(roster: Roster, pod: Pod, listen: Endpoint) -> int:
 def _own_addresses(pod: Pod, listen: Endpoint) -> set[str]:
     if listen.host not in ("", "0.0.0.0", "::"):
         return {listen.host, *pod.hosts.get(listen.host, ())}
-    import psutil  # only a roster of addresses pays for the import
+    import psutil  # here, so that commands which run no sidecar do not load it
 
     return {
         entry.address
