@@ -15,7 +15,7 @@ from pathlib import Path
 import click
 
 from sidecar import wait_client
-from sidecar.runtime.network import spare_port
+from sidecar.probes.network import spare_port
 
 _ARRIVALS = [(2, 4), (0,), (1, 5), (3,)]
 _SIZE = 6

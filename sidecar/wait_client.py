@@ -110,7 +110,7 @@ def say(text: str) -> None:
         return  # nobody is reading
 
 
-class Story:
+class RecentSummaries:
     """The recent summaries, to tell the one that explains a timeout.
 
     When one pod times out it stops counting, and then the others see that pod as the problem.
@@ -142,7 +142,7 @@ class Story:
 
 class Waiter:
     def __init__(self, url: Optional[str], state_dir: Optional[str]) -> None:
-        self.story = Story()
+        self.story = RecentSummaries()
         self._url, self._state_dir = url, state_dir
         self._lock: Optional[int] = None
         self._shown, self._shown_at = "", time.monotonic() - 0.5

@@ -69,7 +69,7 @@ async def roll(request: Request) -> Response:
 
 async def peers(request: Request) -> Response:
     """Every rank of the group, and why it is not ready."""
-    async with request.state.lobby.turn():
+    async with request.state.connections.turn():
         body = await bodies.peers(_sidecar(request), Query(request).flag("problems"))
     return Response(to_json(body), media_type=_JSON)
 
@@ -98,7 +98,7 @@ async def metrics(request: Request) -> Response:
     """Prometheus text. A scrape never probes."""
     from sidecar.api.metrics import CONTENT_TYPE, render
 
-    async with request.state.lobby.turn():
+    async with request.state.connections.turn():
         return Response(render(_sidecar(request)), media_type=CONTENT_TYPE)
 
 

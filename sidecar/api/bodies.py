@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sidecar.core.causes import Reason
 from sidecar.core.messages import Roll
-from sidecar.runtime import network
+from sidecar.probes import network
 from sidecar.runtime.sidecar import Sidecar
 
 
@@ -86,7 +86,7 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
 
 
 async def peers(sidecar: Sidecar, problems_only: bool) -> Peers:
-    roll, rolls_now = await sidecar.roll_call.take(sidecar.now())
+    roll, rolls_now = await sidecar.peer_list.take(sidecar.now())
     barrier, view, now = sidecar.barrier, sidecar.view, sidecar.now()
     progress, last = view.progress, view.progress.last_arrival
     return Peers(

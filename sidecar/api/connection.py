@@ -19,7 +19,7 @@ _STARTS_A_TURN = 96
 MOST_QUEUED = 64
 
 
-class Lobby:
+class Connections:
     """The connections of one server, and which to drop when there are too many."""
 
     def __init__(self, most: int) -> None:
@@ -66,19 +66,19 @@ class Connection(HttpToolsProtocol):
     hold: asyncio.Future[bool] | None = None
     lost = False
 
-    def __init__(self, lobby: Lobby, **arguments: Any) -> None:
+    def __init__(self, connections: Connections, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._lobby = lobby
+        self._all = connections
         self._received = 0
         self._answering: RequestResponseCycle | None = None
         self._deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._lobby.idle[self] = None
+        self._all.idle[self] = None
         self._allow(REQUEST_PATIENCE)
-        if len(self.connections) > self._lobby.most:
-            next(iter(self._lobby.idle))._drop()
+        if len(self.connections) > self._all.most:
+            next(iter(self._all.idle))._drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -86,8 +86,8 @@ class Connection(HttpToolsProtocol):
         if self._answering:  # uvicorn tells only the last of several pipelined requests
             self._answering.disconnected = True
         self._unset_keepalive_if_required()
-        self._lobby.idle.pop(self, None)
-        self._lobby.unread.pop(self, None)
+        self._all.idle.pop(self, None)
+        self._all.unread.pop(self, None)
         self._allow(None)
         if self.hold and not self.hold.done():
             self.hold.set_result(False)
@@ -112,26 +112,26 @@ class Connection(HttpToolsProtocol):
         self._received = 0
         self._allow(None)
         if not self.cycle.response_complete:
-            self._lobby.idle.pop(self, None)
+            self._all.idle.pop(self, None)
 
     def on_response_complete(self) -> None:
         if not self.transport.is_closing():
-            self._lobby.idle[self] = None
+            self._all.idle[self] = None
         super().on_response_complete()
 
     def pause_writing(self) -> None:
         """The caller is not reading what it asked for."""
         super().pause_writing()
-        self._lobby.idle[self] = None
+        self._all.idle[self] = None
         self._allow(_WRITE_PATIENCE)
         if self._answering and self._answering.scope["path"] == "/peers":
-            self._lobby.unread[self] = None
-            if len(self._lobby.unread) > _MOST_UNREAD:
-                next(iter(self._lobby.unread))._drop()
+            self._all.unread[self] = None
+            if len(self._all.unread) > _MOST_UNREAD:
+                next(iter(self._all.unread))._drop()
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        self._lobby.unread.pop(self, None)
+        self._all.unread.pop(self, None)
         self._allow(None)
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
@@ -140,7 +140,7 @@ class Connection(HttpToolsProtocol):
         if cycle.scope["path"] == "/healthz":
             start()
         else:
-            self._lobby.admit(start)
+            self._all.admit(start)
 
     def _allow(self, seconds: float | None) -> None:
         if self._deadline:
@@ -154,7 +154,7 @@ class Connection(HttpToolsProtocol):
         self.transport.close()
 
     def _drop(self) -> None:
-        self._lobby.idle.pop(self, None)
-        self._lobby.unread.pop(self, None)
+        self._all.idle.pop(self, None)
+        self._all.unread.pop(self, None)
         self.connections.discard(self)
         self.transport.abort()

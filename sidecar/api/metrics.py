@@ -14,12 +14,12 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from sidecar import __version__
-from sidecar.config.roster import DEFAULT_PORT
 from sidecar.config.settings import Settings
 from sidecar.core.causes import Cause, Reason
+from sidecar.roster import DEFAULT_PORT
 from sidecar.runtime.sidecar import Sidecar
-from sidecar.runtime.timings import BOUNDS, Timings
 from sidecar.text import plain
+from sidecar.watch.timings import BOUNDS, Timings
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 NAMED_BY_LEADER, NAMED_BY_MEMBER = 32, 8
@@ -86,7 +86,7 @@ class _Collector(Collector):
             "peer_losses", "Times that a watched peer vanished after release.", barrier.losses
         )
         yield self._counter(
-            "stalls", "Times that the sidecar ran over a second late.", sidecar.pulse.stalls
+            "stalls", "Times that the sidecar ran over a second late.", sidecar.stalls.count
         )
 
     def _absent(self) -> Series:

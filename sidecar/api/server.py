@@ -8,7 +8,7 @@ from uvicorn.config import Config
 from uvicorn.server import ServerState
 
 from sidecar.api.app import app
-from sidecar.api.connection import Connection, Lobby
+from sidecar.api.connection import Connection, Connections
 from sidecar.runtime.sidecar import Sidecar
 
 _KEEP_ALIVE = 65
@@ -18,7 +18,7 @@ _ACCEPT_AT_ONCE = 256
 class Server:
     def __init__(self, sidecar: Sidecar, sock: socket.socket, most_connections: int) -> None:
         self._sidecar = sidecar
-        self._lobby = Lobby(most_connections)
+        self._all = Connections(most_connections)
         self._state = ServerState()
         self._sock, self._loop = sock, asyncio.get_running_loop()
         self._greetings: set[asyncio.Task[None]] = set()
@@ -61,8 +61,8 @@ class Server:
             caller.close()
 
     def _connect(self) -> Connection:
-        state = {"sidecar": self._sidecar, "lobby": self._lobby}
-        return Connection(self._lobby, config=_config(), server_state=self._state, app_state=state)
+        state = {"sidecar": self._sidecar, "connections": self._all}
+        return Connection(self._all, config=_config(), server_state=self._state, app_state=state)
 
 
 @cache

@@ -10,8 +10,8 @@ import click
 
 from sidecar.compat.progress import Progress
 from sidecar.config.pod import read_pod
-from sidecar.config.roster import parse_number
 from sidecar.errors import ConfigError
+from sidecar.roster import parse_number
 
 _FROM_ZERO = click.IntRange(0, 10**9)
 

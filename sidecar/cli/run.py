@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from sidecar import wait_client
-from sidecar.cli import startup
 from sidecar.cli.options import group_options, option, settings_from
 from sidecar.errors import ConfigError
+from sidecar.process import startup
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -38,6 +38,6 @@ def run(command: tuple[str, ...], timeout: str, log_format: str, **given: Any) -
     file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     sock, callers = startup.prepare(settings, log_format)
     with startup.loading(exit_code=128):
-        from sidecar.runtime import supervisor
+        from sidecar.process import run as supervisor
     job = supervisor.Job(command, seconds, file_limits)
     startup.finish(supervisor.run(job, settings, sock, callers))

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from sidecar.cli import startup
 from sidecar.cli.options import group_options, settings_from
+from sidecar.process import startup
 
 
 @click.command()
@@ -13,5 +13,5 @@ def serve(log_format: str, **given: Any) -> None:
     settings = settings_from(given)
     sock, callers = startup.prepare(settings, log_format)
     with startup.loading(exit_code=0):
-        from sidecar.runtime import process
+        from sidecar.process import serve as process
     startup.finish(process.serve(settings, sock, callers))

@@ -6,9 +6,9 @@ import time
 
 from sidecar.compat.progress import Progress
 from sidecar.config.pod import Pod
-from sidecar.config.roster import check_size, parse_host
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.dns.resolver import Resolver
+from sidecar.roster import check_size, parse_host
 from sidecar.text import ranges
 
 _POLL_SECONDS = 0.25

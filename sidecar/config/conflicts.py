@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from sidecar.config.roster import same_host
 from sidecar.errors import ConfigError
+from sidecar.roster import same_host
 
 if TYPE_CHECKING:
     from sidecar.config.settings import Settings

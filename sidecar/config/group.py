@@ -10,7 +10,8 @@ from sidecar.config.discovery.evidence import Evidence, Stated
 from sidecar.config.discovery.listed import platform_rank, platform_size
 from sidecar.config.hostfile import read_hostfile
 from sidecar.config.pod import Pod
-from sidecar.config.roster import (
+from sidecar.errors import ConfigError
+from sidecar.roster import (
     Endpoint,
     NotListed,
     Roster,
@@ -20,7 +21,6 @@ from sidecar.config.roster import (
     make_roster,
     parse_peers,
 )
-from sidecar.errors import ConfigError
 from sidecar.text import plain
 
 _BY_NAME = "its name or address"

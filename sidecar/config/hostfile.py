@@ -3,8 +3,8 @@
 import codecs
 import re
 
-from sidecar.config.roster import check_size, is_address, parse_host
 from sidecar.errors import ConfigError
+from sidecar.roster import check_size, is_address, parse_host
 from sidecar.text import plain
 
 _MOST_BYTES = 8 << 20

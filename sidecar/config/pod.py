@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sidecar.config.roster import Endpoint, is_address, parse_endpoint, same_host
 from sidecar.errors import ConfigError
+from sidecar.roster import Endpoint, is_address, parse_endpoint, same_host
 from sidecar.text import plain
 
 _MAX_SERVERS = 3  # glibc ignores the rest, so the trainer would never ask them

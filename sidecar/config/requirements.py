@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote, unquote_to_bytes
 
-from sidecar.config.roster import is_address, parse_endpoint
 from sidecar.errors import ConfigError
+from sidecar.roster import is_address, parse_endpoint
 from sidecar.text import plain
 
 MAX_REQUIREMENTS = 16

@@ -9,7 +9,8 @@ from typing import Literal
 from sidecar.config.conflicts import check_conflicts
 from sidecar.config.pod import Pod
 from sidecar.config.requirements import Requirement, parse_requirements
-from sidecar.config.roster import (
+from sidecar.errors import ConfigError
+from sidecar.roster import (
     DEFAULT_PORT,
     Endpoint,
     Roster,
@@ -20,7 +21,6 @@ from sidecar.config.roster import (
     parse_peers,
     parse_port,
 )
-from sidecar.errors import ConfigError
 from sidecar.text import plain
 
 DEFAULT_MASTER_PORT = 29500

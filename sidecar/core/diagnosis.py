@@ -4,13 +4,13 @@ import heapq
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
-from sidecar.config.roster import Roster
 from sidecar.core import wording
 from sidecar.core.barrier import Barrier, Peer
 from sidecar.core.causes import Cause
 from sidecar.core.links import Edge, assign_blame
 from sidecar.core.messages import Arrival, Blocker, Finding, Progress, Standing
 from sidecar.core.neighbours import neighbours
+from sidecar.roster import Roster
 
 _MOST_FINDINGS = 4
 _GONE = (Cause.REFUSED, Cause.UNREACHABLE, Cause.MISSING)

@@ -2,9 +2,9 @@
 
 import hashlib
 
-from sidecar.config.roster import Roster, is_address
 from sidecar.core.causes import Cause
 from sidecar.core.messages import Identity
+from sidecar.roster import Roster, is_address
 from sidecar.text import plain
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sidecar.config.roster import MAX_SIZE
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Repair
+from sidecar.roster import MAX_SIZE
 from sidecar.text import plain
 
 GROUP_LABEL = "muster/group"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sidecar.config.roster import DEFAULT_PORT
 from sidecar.manifests import downward
 from sidecar.manifests.field import Field
 from sidecar.manifests.pod import Call
+from sidecar.roster import DEFAULT_PORT
 
 
 class Option(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from sidecar.config.roster import Endpoint
 from sidecar.core.barrier import Observation
 from sidecar.core.causes import Cause
 from sidecar.core.identity import mismatch
@@ -16,6 +15,7 @@ from sidecar.core.messages import PROTOCOL, Answer, Identity, Roll
 from sidecar.probes import http_client
 from sidecar.probes.deadline import deadline
 from sidecar.probes.http_client import BodyTooLarge, httpx
+from sidecar.roster import Endpoint
 
 SILENT = "accepts, then stays silent"
 CLOSED = "closes the connection"

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from sidecar.core.barrier import Barrier
 from sidecar.core.messages import Launch
-from sidecar.runtime import network
+from sidecar.probes import network
 from sidecar.wait_client import TWINS
 
 # Linux refuses to exec with any one variable over 128 KiB.

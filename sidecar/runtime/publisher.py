@@ -16,8 +16,8 @@ from sidecar.core.barrier import Barrier
 from sidecar.core.messages import PROTOCOL, Launch, Report
 from sidecar.core.neighbours import neighbours
 from sidecar.core.view import View
-from sidecar.runtime.holds import Caller, Holds
-from sidecar.runtime.pace import Pace
+from sidecar.runtime.long_polls import Caller, LongPolls
+from sidecar.watch.intervals import Intervals
 
 
 class Question(NamedTuple):
@@ -32,7 +32,7 @@ class Question(NamedTuple):
 
 class _Channel:
     def __init__(self, report: Report, strangers: int) -> None:
-        self.holds = Holds(strangers)
+        self.holds = LongPolls(strangers)
         self.publish(report)
 
     def publish(self, report: Report) -> None:
@@ -41,8 +41,10 @@ class _Channel:
 
 
 class Publisher:
-    def __init__(self, barrier: Barrier, view: View, pace: Pace, now: Callable[[], float]) -> None:
-        self._barrier, self._view, self._pace, self._now = barrier, view, pace, now
+    def __init__(
+        self, barrier: Barrier, view: View, intervals: Intervals, now: Callable[[], float]
+    ) -> None:
+        self._barrier, self._view, self._intervals, self._now = barrier, view, intervals, now
         strangers = len(barrier.peers) + 64
         self._brief = _Channel(barrier.brief_report(), strangers)
         self._full = _Channel(self._report(), strangers)
@@ -62,9 +64,9 @@ class Publisher:
             self._publish(force=True)
         elif self._timer is None:
             if barrier.opened and not self._full.report.opened:
-                delay = self._pace.aftermath()
+                delay = self._intervals.aftermath()
             else:
-                delay = self._pace.coalesce()
+                delay = self._intervals.coalesce()
             self._timer = asyncio.get_running_loop().call_later(delay, self._publish)
 
     async def hold(self, question: Question, caller: Caller) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Coroutine
 from typing import Any
 
 from sidecar.config.requirements import Requirement
-from sidecar.config.roster import is_address
 from sidecar.config.settings import Settings
 from sidecar.core.barrier import Barrier, Observation, Role
 from sidecar.core.causes import Cause
@@ -15,20 +14,20 @@ from sidecar.core.diagnosis import Surroundings
 from sidecar.core.identity import identify
 from sidecar.core.neighbours import watched_by
 from sidecar.core.view import View
-from sidecar.probes import requirements
+from sidecar.probes import network, requirements
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.dns.resolver import Resolver
-from sidecar.runtime import network
-from sidecar.runtime.bare_watcher import watch_bare_peer
-from sidecar.runtime.holds import Caller, Holds
-from sidecar.runtime.journal import Journal
-from sidecar.runtime.pace import Budget, Pace
+from sidecar.roster import is_address
+from sidecar.runtime.long_polls import Caller, LongPolls
+from sidecar.runtime.peer_list import PeerList
 from sidecar.runtime.publisher import Publisher, Question
-from sidecar.runtime.pulse import Pulse
-from sidecar.runtime.roll_call import RollCall
 from sidecar.runtime.state_dir import StateDir, new_latch
-from sidecar.runtime.timings import Timings
-from sidecar.runtime.watcher import Watcher
+from sidecar.runtime.summary_log import SummaryLog
+from sidecar.watch.bare_peer import watch_bare_peer
+from sidecar.watch.intervals import Budget, Intervals
+from sidecar.watch.peer import Watcher
+from sidecar.watch.stalls import StallDetector
+from sidecar.watch.timings import Timings
 
 log = logging.getLogger("muster")
 
@@ -37,7 +36,9 @@ _REQUIREMENT_AUDIT = 15.0
 
 
 class Sidecar:
-    def __init__(self, settings: Settings, resume: bool = True, pace: Pace | None = None) -> None:
+    def __init__(
+        self, settings: Settings, resume: bool = True, intervals: Intervals | None = None
+    ) -> None:
         """Without `resume`, a latch in the state directory is ignored."""
         self.settings = settings
         self._started = time.monotonic()
@@ -56,17 +57,17 @@ class Sidecar:
             self.state_dir.store(self.barrier.latch)
         lacks_cluster_dns = pod.in_kubernetes and not pod.dns.cluster_domain
         self.view = View(self.barrier, Surroundings(settings.roster, lacks_cluster_dns))
-        self.pace = pace or Pace(settings.rank, settings.size)
-        self.pulse = Pulse()
+        self.intervals = intervals or Intervals(settings.rank, settings.size)
+        self.stalls = StallDetector()
         self.lookups, self.connects = Timings(), Timings()
         self.resolver = Resolver(pod, self.lookups.record)
         self.hurry = Budget(rate=max(20, len(role.watched) / 10), burst=4 * len(role.watched) + 32)
-        self.publisher = Publisher(self.barrier, self.view, self.pace, self.now)
-        self.roll_call = RollCall(self.barrier, self.view, settings.roster[0], self.pace)
-        self.waiters = Holds(MOST_WAITERS)
+        self.publisher = Publisher(self.barrier, self.view, self.intervals, self.now)
+        self.peer_list = PeerList(self.barrier, self.view, settings.roster[0], self.intervals)
+        self.waiters = LongPolls(MOST_WAITERS)
         self.opened = asyncio.Event()
         self.failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._journal = Journal(self.barrier, self.view, self.now)
+        self._summary_log = SummaryLog(self.barrier, self.view, self.now)
         self._watchers: dict[int, Watcher] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._hints: set[tuple[int, bool]] = set()  # (neighbour, found by the leader)
@@ -94,12 +95,12 @@ class Sidecar:
         if role.leader_first and settings.rank == 0:
             self._spawn(self._await_master())
         self._spawn(self._check_own_name())
-        self._spawn(self.pulse.beat())
-        self._spawn(self._journal.keep())
+        self._spawn(self.stalls.beat())
+        self._spawn(self._summary_log.keep())
         self._settle()
 
     def say_goodbye(self) -> None:
-        self._journal.tell_release()
+        self._summary_log.tell_release()
         self.barrier.leave(self.now())
         self._settle()
         self.waiters.wake()
@@ -107,7 +108,7 @@ class Sidecar:
     async def leave(self) -> None:
         """Say goodbye; and as the leader, stay a little until those admitted have opened."""
         self.say_goodbye()
-        deadline = self.now() + self.pace.linger()
+        deadline = self.now() + self.intervals.linger()
         await asyncio.sleep(0.05)  # for the goodbye to go out
         while self.barrier.stragglers() and self.now() < deadline:
             await asyncio.sleep(0.05)
@@ -171,10 +172,10 @@ class Sidecar:
                 self.barrier.requirement(requirement.label, why_not, self.now())
                 self._settle()
             if why_not:
-                await asyncio.sleep(self.pace.requirement(requirements.interval(requirement)))
+                await asyncio.sleep(self.intervals.requirement(requirements.interval(requirement)))
             else:
                 await self.opened.wait()
-                await asyncio.sleep(self.pace.requirement(_REQUIREMENT_AUDIT))
+                await asyncio.sleep(self.intervals.requirement(_REQUIREMENT_AUDIT))
 
     async def _mind_state_dir(self, state_dir: StateDir) -> None:
         while not state_dir.says_leaving():

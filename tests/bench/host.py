@@ -13,10 +13,10 @@ import time
 import uvloop
 
 from sidecar.config.pod import read_pod
-from sidecar.config.roster import Endpoint, parse_peers
 from sidecar.config.settings import Settings
-from sidecar.runtime import listener
-from sidecar.runtime.process import running
+from sidecar.process import listener
+from sidecar.process.serve import running
+from sidecar.roster import Endpoint, parse_peers
 from sidecar.runtime.sidecar import Sidecar
 from tests.rig.crowd import allow_many_files
 from tests.rig.job import Job

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from sidecar import __version__
-from tests.manifests import operators
-from tests.manifests.command import IMAGE, inject, lint, pod_spec, sidecar_of, templates
+from tests.unit.manifests import operators
+from tests.unit.manifests.command import IMAGE, inject, lint, pod_spec, sidecar_of, templates
 
 pytestmark = [
     pytest.mark.system,

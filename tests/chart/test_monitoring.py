@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.chart.test_chart import CHART, KINDS, render, template
-from tests.manifests.command import templates
+from tests.unit.manifests.command import templates
 
 pytestmark = [
     pytest.mark.system,

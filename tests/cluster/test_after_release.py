@@ -4,7 +4,7 @@ import pytest
 
 from tests.cluster.namespace import until
 from tests.cluster.workloads import STAY, injected, workload
-from tests.manifests.command import pod_spec
+from tests.unit.manifests.command import pod_spec
 
 pytestmark = pytest.mark.cluster
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.cluster.namespace import ENFORCE, until
 from tests.cluster.workloads import STAY, injected, workload
-from tests.manifests.command import pod_spec, sidecar_of
+from tests.unit.manifests.command import pod_spec, sidecar_of
 
 pytestmark = pytest.mark.cluster
 

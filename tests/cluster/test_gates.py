@@ -14,8 +14,8 @@ from tests.cluster.workloads import (
     unscheduled,
     workload,
 )
-from tests.manifests import operators
-from tests.manifests.command import pod_spec
+from tests.unit.manifests import operators
+from tests.unit.manifests.command import pod_spec
 
 pytestmark = pytest.mark.cluster
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.cluster.namespace import until
 from tests.cluster.workloads import STAY, injected, unscheduled, workload
-from tests.manifests import operators
+from tests.unit.manifests import operators
 
 pytestmark = pytest.mark.cluster
 

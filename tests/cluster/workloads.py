@@ -6,7 +6,7 @@ import sys
 
 import yaml
 
-from tests.manifests.command import load, templates
+from tests.unit.manifests.command import load, templates
 
 IMAGE = os.environ.get("MUSTER_TEST_IMAGE", "")
 # Any image with sh, getent and python3.

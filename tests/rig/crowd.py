@@ -8,10 +8,10 @@ import threading
 import uvloop
 
 from sidecar.config.pod import read_pod
-from sidecar.config.roster import Endpoint, parse_peers
 from sidecar.config.settings import Settings
-from sidecar.runtime import listener
-from sidecar.runtime.process import running
+from sidecar.process import listener
+from sidecar.process.serve import running
+from sidecar.roster import Endpoint, parse_peers
 from sidecar.runtime.sidecar import Sidecar
 
 
@@ -43,18 +43,18 @@ class Crowd:
         self._thread.join()
         self._loop.close()
 
-    def start(self, ranks, pace=None):
+    def start(self, ranks, intervals=None):
         for rank in ranks:
             self._job.publish(rank)
-            self.call(self._start(rank, pace))
+            self.call(self._start(rank, intervals))
 
     def call(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)
 
-    async def _start(self, rank, pace):
+    async def _start(self, rank, intervals):
         listen = Endpoint(self._job.address(rank), self._job.port)
         settings = Settings(self._roster, rank, listen, self._pod)
-        sidecar = self.sidecars[rank] = Sidecar(settings, pace=pace and pace(rank))
+        sidecar = self.sidecars[rank] = Sidecar(settings, intervals=intervals and intervals(rank))
         self._stacks.append(stack := contextlib.AsyncExitStack())
         await stack.enter_async_context(running(sidecar, listener.listen(settings), 4096))
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sidecar.config.pod import Pod
-from sidecar.config.roster import check_size, parse_number
 from sidecar.errors import ConfigError
+from sidecar.roster import check_size, parse_number
 
 
 class Stated(NamedTuple):

@@ -4,8 +4,8 @@ import json
 import re
 
 from sidecar.config.discovery.evidence import Evidence, Found, Stated
-from sidecar.config.roster import parse_endpoint, same_host
 from sidecar.errors import ConfigError
+from sidecar.roster import parse_endpoint, same_host
 from sidecar.text import plain
 
 # TensorFlow's own order: the chief leads, or else worker 0. An evaluator is no part of the cluster.

@@ -3,8 +3,8 @@
 import re
 
 from sidecar.config.discovery.evidence import Evidence, Found, Stated
-from sidecar.config.roster import is_address
 from sidecar.errors import ConfigError
+from sidecar.roster import is_address
 from sidecar.text import plain
 
 

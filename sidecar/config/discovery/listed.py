@@ -1,7 +1,7 @@
 """What a platform can add to a roster that the user wrote: its size, and this pod's place."""
 
 from sidecar.config.discovery.evidence import Evidence, Stated
-from sidecar.config.roster import Roster
+from sidecar.roster import Roster
 
 _SIZES = ("LWS_GROUP_SIZE", "PET_NNODES", "NNODES")
 _RANKS = ("LWS_WORKER_INDEX", "PET_NODE_RANK", "NODE_RANK", "SLURM_NODEID", "TPU_WORKER_ID")

@@ -5,8 +5,8 @@ import math
 import re
 
 from sidecar.config.discovery.evidence import Evidence, Found
-from sidecar.config.roster import check_size
 from sidecar.errors import ConfigError
+from sidecar.roster import check_size
 from sidecar.text import plain
 
 _NAME = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from sidecar.config.roster import DEFAULT_PORT, parse_peers
 from sidecar.errors import ConfigError
 from sidecar.manifests import downward
 from sidecar.manifests.finding import Finding, wrong_value
 from sidecar.manifests.group import Group
+from sidecar.roster import DEFAULT_PORT, parse_peers
 
 
 def check(group: Group) -> Iterator[Finding]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from sidecar.config.requirements import parse_requirement
-from sidecar.config.roster import same_host
 from sidecar.errors import ConfigError
 from sidecar.manifests.checks.roster import valid_hosts
 from sidecar.manifests.checks.service import neighbouring_services, selects
@@ -12,6 +11,7 @@ from sidecar.manifests.group import Group
 from sidecar.manifests.options import listen_port, read_option
 from sidecar.manifests.pod import Call, Pod, is_init
 from sidecar.manifests.stream import Stream
+from sidecar.roster import same_host
 
 
 def check(stream: Stream, group: Group, pod: Pod, server: Call) -> Iterator[Finding]:

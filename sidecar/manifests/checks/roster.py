@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from sidecar.config.roster import DEFAULT_PORT, is_address, parse_peers, same_host
 from sidecar.errors import ConfigError
 from sidecar.manifests.checks.dns import pod_hosts
 from sidecar.manifests.finding import Finding
@@ -11,6 +10,7 @@ from sidecar.manifests.kinds import find_workloads, read_group
 from sidecar.manifests.options import Option, read_option
 from sidecar.manifests.pod import Call
 from sidecar.manifests.stream import Stream
+from sidecar.roster import DEFAULT_PORT, is_address, parse_peers, same_host
 
 _FIX = "run `muster inject` again, or correct it"
 

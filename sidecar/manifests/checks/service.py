@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sidecar.config.roster import DEFAULT_PORT
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Repair, wrong_value
 from sidecar.manifests.group import GROUP_LABEL, Group, default_subdomain
 from sidecar.manifests.pod import SIDECAR
 from sidecar.manifests.stream import Stream
+from sidecar.roster import DEFAULT_PORT
 
 # A subdomain that the user named may be shared, so its Service cannot select just one group.
 _SERVICE_LABEL = "muster/service"

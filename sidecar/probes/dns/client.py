@@ -9,8 +9,8 @@ import dns.exception
 import dns.rcode
 
 from sidecar.config.pod import DnsConfig
-from sidecar.config.roster import Endpoint
 from sidecar.probes.dns.wire import Question, Reply
+from sidecar.roster import Endpoint
 
 PATIENCE = 4.0
 # Seconds between sends. Earlier sends stay open, so a slow server is heard and a lost packet

@@ -6,9 +6,9 @@ import dns.rcode
 from dns.rdatatype import AAAA, A, RdataType
 
 from sidecar.config.pod import Pod
-from sidecar.config.roster import is_address
 from sidecar.probes.dns.client import PATIENCE, DnsClient, DnsFailure
 from sidecar.probes.dns.scout import Scout
+from sidecar.roster import is_address
 
 _FULL_WALK_EVERY = 16
 _BRIEF = 0.5

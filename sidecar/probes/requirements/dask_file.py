@@ -7,7 +7,6 @@ import json
 from dataclasses import replace
 
 from sidecar.config.requirements import Requirement
-from sidecar.config.roster import Endpoint, parse_endpoint, parse_port
 from sidecar.errors import ConfigError
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.probes.requirements.addresses import at_any_address
@@ -15,6 +14,7 @@ from sidecar.probes.requirements.dask import count_workers
 from sidecar.probes.requirements.fetch import fetch
 from sidecar.probes.requirements.off_loop import off_loop
 from sidecar.probes.requirements.unmet import Unmet
+from sidecar.roster import Endpoint, parse_endpoint, parse_port
 
 _MOST_BYTES = 1 << 20
 _IDENTITY_BYTES = 4096  # the id comes first; the rest describes every worker

@@ -6,10 +6,10 @@ from functools import cache
 
 from sidecar import __version__
 from sidecar.config.requirements import Requirement
-from sidecar.config.roster import Endpoint
 from sidecar.probes.http_client import httpx, new_transport, os_error
 from sidecar.probes.requirements.off_loop import off_loop
 from sidecar.probes.requirements.unmet import Unmet
+from sidecar.roster import Endpoint
 
 
 async def fetch(requirement: Requirement, address: str, target: str, limit: int = 0) -> bytes:

@@ -1,0 +1,1 @@
+"""Muster as a process: its start-up, `serve` and `run`."""

@@ -1,0 +1,78 @@
+"""Watching a peer that has no sidecar: its name resolves, and perhaps a port accepts."""
+
+import asyncio
+import errno
+import time
+
+from sidecar.core.barrier import Observation
+from sidecar.core.causes import Cause
+from sidecar.probes import tcp
+from sidecar.probes.dns.client import DnsFailure
+from sidecar.probes.http_client import explain
+from sidecar.roster import Endpoint
+from sidecar.watch.peer import Host
+
+_STRIKES = 3
+
+
+async def watch_bare_peer(
+    host: Host, rank: int, peer: Endpoint, connect: bool, spotlight: asyncio.Lock
+) -> None:
+    """Nobody knocks, and every pod asks about every other. But a release needs them all, so it is
+    enough to ask often about one absent peer at a time: the one that holds the `spotlight`.
+    """
+    barrier, intervals = host.barrier, host.intervals
+    while not barrier.opened and barrier.peers[rank].cause:
+        host.observe(rank, await _look(host, peer, connect))
+        if barrier.peers[rank].cause and await _acquire(
+            spotlight, intervals.retry_bare(barrier.unclear)
+        ):
+            while not barrier.opened and barrier.peers[rank].cause:
+                host.observe(rank, seen := await _look(host, peer, connect))
+                await asyncio.sleep(intervals.retry_bare(1) if seen.cause else 0)
+            spotlight.release()
+    strikes = 0
+    while True:
+        await asyncio.sleep(
+            5 * intervals.retry_bare(barrier.unclear) if strikes else intervals.audit_bare()
+        )
+        if barrier.opened:
+            seen = await _look(host, peer, connect)
+            strikes = strikes + 1 if seen.cause else 0
+            if barrier.peers[rank].cause or not 0 < strikes < _STRIKES:
+                host.observe(rank, seen)
+
+
+async def _acquire(lock: asyncio.Lock, patience: float) -> bool:
+    try:
+        async with asyncio.timeout(patience):
+            return await lock.acquire()
+    except TimeoutError:
+        return False
+
+
+async def _look(host: Host, peer: Endpoint, connect: bool) -> Observation:
+    try:
+        addresses = await host.resolver.lookup(peer.host, both_families=connect)
+    except DnsFailure as error:
+        return Observation(Cause.DNS_FAILURE, detail=str(error))
+    if not connect and addresses:
+        return Observation(None, min(addresses))
+    failures = []
+    for address in addresses[:4]:
+        began = time.monotonic()
+        seen = await _connect(address, peer.port)
+        host.connects.record(time.monotonic() - began, seen.cause is None)
+        if seen.cause is None:
+            return seen
+        failures.append(seen)
+    return min(failures, key=lambda seen: seen.address, default=Observation(Cause.MISSING))
+
+
+async def _connect(address: str, port: int) -> Observation:
+    try:
+        await tcp.connect(address, port)
+    except OSError as error:
+        refused = error.errno == errno.ECONNREFUSED
+        return Observation(Cause.REFUSED if refused else Cause.UNREACHABLE, address, explain(error))
+    return Observation(None, address)

@@ -1,0 +1,106 @@
+"""Every interval of the watching loop, and how each stretches with the size of the group."""
+
+import random
+import time
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """The intervals between this pod, `rank`, and a `peer`, in seconds."""
+
+    rank: int
+    size: int
+    scale: float = 1.0  # below 1, retries come faster: a soak run lives a day in a minute
+
+    def retry(self, peer: int, failures: int, absent: int) -> float:
+        """Between looks that nothing prompted. Latecomers knock, so these can be slow."""
+        if self.rank == 0:
+            first, longest = max(0.25, absent / 150), max(2.0, absent / 100)
+        elif peer == 0:
+            first, longest = max(0.25, self.size / 1000), max(2.0, self.size / 200)
+        else:
+            first, longest = max(4.0, self.size / 100), max(10.0, self.size / 50)
+        return self._jitter(min(first * 2 ** min(failures, 20), longest))
+
+    def retry_bare(self, absent: int) -> float:
+        """Where peers have no sidecar: about a thousand looks a second from the whole group."""
+        return self._jitter(max(0.4, absent * self.size / 1000))
+
+    def eager(self, tries: int) -> float:
+        """Between looks at a peer that is known to be up: its DNS record is about to appear."""
+        return self._jitter(min(0.05 * 1.5 ** min(tries, 20), self._longest_eager))
+
+    def fading(self, since_sign: float) -> float:
+        """Between looks at a peer that gave a sign of life, once hurrying has not helped.
+
+        The waits double, so a passing fault delays the start by about its own length.
+        """
+        return self._jitter(max(since_sign, self._longest_eager))
+
+    def first_look(self, peer: int) -> float:
+        if self.rank == 0:
+            return max(0, peer - 64) / 2000  # a sweep must leave the loop free to answer
+        # The leader's first answer says which neighbours are worth looking at sooner.
+        return 0.0 if peer == 0 else self._jitter(max(0.3, self.size / 100))
+
+    def heartbeat(self, opened: bool) -> float:
+        """How long a poll is held. The leader handles under 100 of these a second."""
+        return self._jitter(max(5.0, self.size / 40) * (2 if opened else 1))
+
+    def patience(self) -> float:
+        """For an answer, beyond the time it was to be held. A starting peer may take a while."""
+        return 4.0 + self.size / 200
+
+    def audit(self, watched: int) -> float:
+        """Between lookups of a peer that is already being followed."""
+        return self._jitter(max(10.0, self.size / 5, watched * 4.0 if self.rank else 0))
+
+    def audit_bare(self) -> float:
+        return self._jitter(max(30.0, self.size * 4.0))
+
+    def requirement(self, seconds: float) -> float:
+        """Every pod may be asking the same server."""
+        return self._jitter(seconds * max(1.0, self.size / 200))
+
+    def coalesce(self) -> float:
+        """Before a report of mere progress. A release often follows, and should not wait for it."""
+        return max(0.25, self.size / 400)
+
+    def aftermath(self) -> float:
+        """After release, before a member talks to the leader again: trainers start first."""
+        return 0.1 + self.stampede()
+
+    def stampede(self) -> float:
+        """Before doing what every member has just been given a reason to do."""
+        return random.uniform(0, self.size / 1000)
+
+    def linger(self) -> float:
+        """How long a leader that must exit waits for those it admitted to open."""
+        return min(5.0 + self.size / 400, 20.0)
+
+    @property
+    def _longest_eager(self) -> float:
+        return max(1.0, self.size / 400) if self.rank else 1.0
+
+    def _jitter(self, seconds: float) -> float:
+        return seconds * self.scale * random.uniform(0.8, 1.0)
+
+
+class Budget:
+    """Allows `burst` at once, and `rate` a second in the long run."""
+
+    __slots__ = ("_burst", "_checked", "_left", "_rate")
+
+    def __init__(self, rate: float, burst: float) -> None:
+        self._rate, self._burst = rate, burst
+        self._left, self._checked = burst, time.monotonic()
+
+    def take(self) -> bool:
+        now = time.monotonic()
+        self._left = min(self._burst, self._left + (now - self._checked) * self._rate)
+        self._checked = now
+        if self._left < 1:
+            return False
+        self._left -= 1
+        return True

@@ -1,0 +1,62 @@
+"""When to look at a peer next: soon while there is a sign that it is up, else ever more slowly."""
+
+import asyncio
+import time
+
+from sidecar.watch.intervals import Budget, Intervals
+
+_FRESH_START_EVERY = 0.5
+
+
+class Schedule:
+    def __init__(self, intervals: Intervals, hurry: Budget, rank: int) -> None:
+        """`hurry` is shared by all peers, and caps the looks that others can prompt."""
+        self._intervals, self._hurry, self._rank = intervals, hurry, rank
+        self.failures = 0
+        self._alarm: asyncio.Future[None] | None = None
+        self._woken = False
+        self._eager_until, self._fresh_start = 0.0, float("-inf")
+        self._eager_tries = 0
+
+    @property
+    def eager(self) -> bool:
+        return time.monotonic() < self._eager_until
+
+    def be_eager(self, seconds: float, afresh: bool) -> None:
+        """`afresh`: there is news, so look now and start again from the shortest delay."""
+        now, afresh = time.monotonic(), afresh or not self.eager
+        self._eager_until = max(self._eager_until, now + seconds)
+        if afresh and now - self._fresh_start >= _FRESH_START_EVERY and self._hurry.take():
+            self._fresh_start, self._eager_tries, self._woken = now, 0, True
+            self._ring()
+
+    def wind_down(self) -> None:
+        self._eager_until = min(self._eager_until, time.monotonic() + 2)
+
+    def calm_down(self) -> None:
+        self._eager_until, self._woken = 0.0, False
+
+    def after_failure(self, absent: int, may_hurry: bool) -> float:
+        self.failures += 1
+        if may_hurry and self.eager and self._hurry.take():
+            self._eager_tries += 1
+            return self._intervals.eager(self._eager_tries - 1)
+        slow = self._intervals.retry(self._rank, self.failures - 1, absent)
+        fading = self._intervals.fading(time.monotonic() - self._fresh_start)
+        return fading if fading < slow and self._hurry.take() else slow
+
+    async def nap(self, seconds: float) -> None:
+        """News ends it early; so does news that came during the look before it."""
+        if not self._woken and seconds > 0:
+            loop = asyncio.get_running_loop()
+            self._alarm = loop.create_future()
+            timer = loop.call_later(seconds, self._ring)
+            try:
+                await self._alarm
+            finally:
+                timer.cancel()
+        self._woken = False
+
+    def _ring(self) -> None:
+        if self._alarm and not self._alarm.done():
+            self._alarm.set_result(None)

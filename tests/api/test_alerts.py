@@ -1,0 +1,116 @@
+"""The alert rules as they ship, under `promtool test rules`."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.api.prometheus import FILES
+
+RULES = {
+    rule["alert"]: rule
+    for rule in yaml.safe_load((FILES / "alerts.yaml").read_text())["groups"][0]["rules"]
+}
+
+
+def pod(rank, group="a", released="1x10", waited="5x10", lost="0x10", dns="0x10"):
+    """One sidecar's series, with a sample a minute."""
+    labels = f'namespace="ml", group="{group}", rank="{rank}", instance="{group}-{rank}"'
+    return [
+        {"series": f"muster_released{{{labels}}}", "values": released},
+        {"series": f"muster_waited_seconds{{{labels}}}", "values": waited},
+        {"series": f"muster_pods_lost{{{labels}}}", "values": lost},
+        {"series": f'muster_pods_absent{{{labels}, reason="dns_failure"}}', "values": dns},
+        {"series": f'muster_pods_absent{{{labels}, reason="refused"}}', "values": "1x10"},
+    ]
+
+
+def waiting(rank, **series):
+    return pod(rank, **{"released": "0x10", "waited": "0+60x10"} | series)
+
+
+def ended(rank):
+    return pod(rank, released="1 stale", waited="5 stale", lost="0 stale", dns="0 stale")
+
+
+STUCK = ("MusterJobStuck", "a", "10m 0s")
+# The pods, and what fires at the tenth minute: (alert, group, the value in its description).
+CASES = {
+    "a stuck job fires once": ([waiting(0), waiting(1), waiting(2)], [STUCK]),
+    "so does one whose leader is missing": ([waiting(1), waiting(2)], [STUCK]),
+    "so does a replacement that is never let in": ([pod(0), waiting(1)], [STUCK]),
+    "two stuck jobs fire apart": (
+        [waiting(0), waiting(0, group="b")],
+        [STUCK, ("MusterJobStuck", "b", "10m 0s")],
+    ),
+    "a short wait is quiet": ([waiting(0, waited="_x6 0+60x4")], []),
+    "a long wait that has ended is quiet": ([pod(0, waited="900x10")], []),
+    "a lost peer fires once, with the leader's count": (
+        [pod(0, lost="1x10"), pod(1, lost="1x10"), pod(2, lost="8x10")],
+        [("MusterPeerLost", "a", "1")],
+    ),
+    "a lost leader fires, though a replacement knows of no loss": (
+        [ended(0), pod(1, lost="1x10"), pod(2, lost="2x10"), pod(3, released="0x10")],
+        [("MusterPeerLost", "a", "1")],
+    ),
+    "a sidecar that restarts is quiet": ([pod(0, lost="0x8 1 1")], []),
+    "a job that finishes is quiet": ([ended(0), ended(1), pod(2)], []),
+    "so it is if one member missed the goodbye": ([ended(0), pod(1, lost="1x10"), pod(2)], []),
+    "DNS that fails after release is not a lost peer": (
+        [pod(0, lost="2x10", dns="2x10"), pod(1, lost="2x10", dns="2x10")],
+        [("MusterDnsFailing", "a", "")],
+    ),
+    "DNS that fails for one member fires": (
+        [pod(0), pod(1, dns="3x10")],
+        [("MusterDnsFailing", "a", "")],
+    ),
+    "DNS that fails for a moment is quiet": ([pod(0, dns="0x6 2 0 2 2")], []),
+}
+
+
+def expected(alert, group, value):
+    def expand(text):
+        return re.sub(r"{{ \$value.*?}}", value, text).replace("{{ $labels.group }}", group)
+
+    return {
+        "exp_labels": {"namespace": "ml", "group": group, "severity": "warning"},
+        "exp_annotations": {name: expand(t) for name, t in RULES[alert]["annotations"].items()},
+    }
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("case", CASES)
+def test_exactly_the_right_alerts_fire(case, tmp_path):
+    pods, firing = CASES[case]
+    checks = [
+        {
+            "eval_time": "10m",
+            "alertname": alert,
+            "exp_alerts": [expected(*each) for each in firing if each[0] == alert],
+        }
+        for alert in RULES
+    ]
+    series = [each for one in pods for each in one]
+    suite = {
+        "rule_files": [str(FILES / "alerts.yaml")],
+        "tests": [{"interval": "1m", "input_series": series, "alert_rule_test": checks}],
+    }
+    (tmp_path / "suite.yaml").write_text(json.dumps(suite))
+
+    result = subprocess.run(
+        ["promtool", "test", "rules", tmp_path / "suite.yaml"], capture_output=True, text=True
+    )
+
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("alert", RULES)
+def test_every_alert_has_a_firing_case_and_a_runbook_entry(alert):
+    path, anchor = RULES[alert]["annotations"]["runbook"].split("#")
+
+    assert any(each[0] == alert for _, firing in CASES.values() for each in firing)
+    assert f"\n## {alert}\n" in (Path(__file__).parents[2] / path).read_text()
+    assert anchor == alert.lower()

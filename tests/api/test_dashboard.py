@@ -1,0 +1,203 @@
+"""The dashboard's queries and the alerts, on a real Prometheus that scrapes real sidecars."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from sidecar.core.causes import Cause
+from tests.api.prometheus import DASHBOARD, QUERIES, Prometheus, fill
+from tests.api.scenes import metric, stall, stuck, unstick
+from tests.rig.dns_server import DnsServer
+from tests.rig.job import Job
+
+
+@dataclass(eq=False)
+class Between:
+    low: float
+    high: float
+
+    def __eq__(self, value):
+        return self.low < value < self.high
+
+
+SECONDS = Between(0, 600)
+
+
+def targets(job):
+    return [f"{job.address(rank)}:{job.port}" for rank in range(job.size)]
+
+
+def variables(namespace, job):
+    return {"namespace": namespace, "group": f"job-0.svc:{job.port}"}
+
+
+@pytest.fixture
+def other_job(tmp_path):
+    """Of three pods, with a DNS server of its own."""
+    job = Job(3, DnsServer(), tmp_path / "other")
+    yield job
+    job.close()
+    job.dns.close()
+
+
+@pytest.mark.system
+@pytest.mark.timeout(400)
+def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
+    """Job `a` lacks three members, and job `b` its leader."""
+    a, b = make_job(5), other_job
+    in_a, in_b = variables("a", a), variables("b", b)
+    row_a, row_b = f"{in_a['group']} a", f"{in_b['group']} b"
+    prometheus = Prometheus(a, {"a": targets(a), "b": targets(b)})
+
+    b_pods = {rank: b.start(rank, "--state-dir", b.state_dir(rank)) for rank in (1, 2)}
+    pods = stuck(a)
+
+    prometheus.shows(
+        {
+            "Jobs waiting": 2,
+            "Pods waiting": 5,
+            "Longest wait": SECONDS,
+            "Jobs that lost a pod": 0,
+            ("Waiting jobs", "A"): {row_a: SECONDS, row_b: SECONDS},
+            ("Waiting jobs", "B"): {row_a: 2, row_b: 2},
+            ("Waiting jobs", "C"): {row_a: 5, row_b: 3},
+            ("Waiting jobs", "D"): {row_a: 3, row_b: 2},
+            ("Waiting jobs", "E"): {f"missing {row_a}": SECONDS, f"missing {row_b}": SECONDS},
+            "Leading causes": {"missing": 2, "refused": 1, "requirement": 1},
+        }
+    )
+    assert prometheus.variable("namespace") == ["a", "b"]
+    assert prometheus.variable("group", namespace="b") == [in_b["group"]]
+    prometheus.shows(
+        {
+            "Gate": 0,
+            "Present": 2,
+            "Expected": 5,
+            "Sidecars up": 3,
+            "Leader": 1,
+            "Waited": SECONDS,
+            "Lost": 0,
+            "Problems": {f"{c} {c}": SECONDS for c in ("missing", "refused", "requirement")},
+            "Ranks at fault": {
+                "2 job-2.svc gpu-2 blocked": SECONDS,
+                "3 job-3.svc refused": SECONDS,
+                "4 job-4.svc no_dns_record": SECONDS,
+            },
+            ("Pods by state", "A"): 2,
+            ("Pods by state", "B"): {"blocked": 1, "refused": 1, "no_dns_record": 1},
+            "Unmet requirements": {f"file://{a.directory}/data": 1},
+            "Last arrival": {},
+            ("Latency", "A"): Between(0, 5.1),
+            ("Latency", "B"): Between(0, 5.1),
+            ("Failures", "A"): Between(-1, 0.1),
+            ("Failures", "B"): Between(0, 100),
+        },
+        **in_a,
+    )
+    prometheus.shows(
+        {
+            "Leader": 0,
+            "Present": 2,
+            "Problems": {"missing missing": SECONDS},
+            "Ranks at fault": {"0 job-0.svc no_dns_record": SECONDS},
+            ("Pods by state", "B"): {"no_dns_record": 1},
+        },
+        **in_b,
+    )
+    prometheus.fires("MusterJobStuck a", "MusterJobStuck b")
+
+    stall(pods[1])
+
+    prometheus.shows({("Losses and stalls", "B"): Between(0.9, 100)}, **in_a)
+
+    unstick(a, pods)
+    b_pods[0] = b.start(0, "--state-dir", b.state_dir(0))
+    assert all(pod.opens() for pod in b_pods.values())
+
+    waited = sum(metric(pod, "muster_waited_seconds") for pod in [*pods, *b_pods.values()])
+    lag = pytest.approx(pods[0].get("/peers").json["last_arrival"]["lag_seconds"])
+    prometheus.shows(
+        {
+            "Jobs waiting": 0,
+            "Pods waiting": 0,
+            "Longest wait": 0,
+            "Pod-time lost": pytest.approx(waited),
+            ("Waiting jobs", "A"): {},
+            "Leading causes": {},
+            "Slowest nodes": {"gpu-4": lag},
+            "Gate": 1,
+            "Present": 5,
+            "Problems": {},
+            "Ranks at fault": {},
+            "Unmet requirements": {},
+            "Last arrival": {"4 job-4.svc gpu-4": lag},
+        },
+        **in_a,
+    )
+    prometheus.gives(fill(QUERIES["Pod-time lost", "A"], {"__range": "3s"}), {"": 0})
+    prometheus.fires()
+
+    # `b` finishes, its leader first, as the preStop hook and the kubelet would have it.
+    for rank in (0, 1):
+        (b.state_dir(rank) / "leaving").touch()
+        for other in range(rank + 1, 3):
+            b_pods[other].sees(rank, "leaving")
+        b_pods[rank].terminate()
+    pods[3].kill()
+
+    prometheus.shows(
+        {
+            "Jobs that lost a pod": 1,
+            "Gate": 1,
+            "Present": 4,
+            "Lost": 1,
+            "Ranks at fault": {"3 job-3.svc gpu-3 refused": SECONDS},
+            ("Losses and stalls", "A"): Between(3, 20),
+        },
+        **in_a,
+    )
+    prometheus.shows({"Sidecars up": 1, "Leader": 0, "Lost": 0}, **in_b)
+    prometheus.fires("MusterPeerLost a")
+
+    pods[0].kill()
+
+    prometheus.shows({"Leader": 0, "Lost": 2, "Present": 3}, **in_a)
+    prometheus.fires("MusterPeerLost a")
+    assert prometheus.asked == set(QUERIES)
+
+
+@pytest.mark.system
+def test_dns_that_does_not_answer_fires_once(make_job, dns):
+    job, dns.loss = make_job(2), 1.0
+    prometheus = Prometheus(job, {"a": targets(job)})
+
+    job.start_all()
+
+    prometheus.fires("MusterDnsFailing a", "MusterJobStuck a")
+    prometheus.shows(
+        {"Leading causes": {"dns_failure": 1}, "Failures": Between(0, 100)}, **variables("a", job)
+    )
+
+
+def test_the_dashboard_has_advice_for_every_cause():
+    (panel,) = [panel for panel in DASHBOARD["panels"] if panel["title"] == "Problems"]
+    properties = [p for each in panel["fieldConfig"]["overrides"] for p in each["properties"]]
+
+    (mapping,) = [each["value"][0] for each in properties if each["id"] == "mappings"]
+
+    assert set(mapping["options"]) == set(Cause)
+
+
+def test_no_two_panels_overlap_or_share_a_title():
+    places = [panel["gridPos"] for panel in DASHBOARD["panels"]]
+
+    cells = [
+        (place["x"] + x, place["y"] + y)
+        for place in places
+        for x in range(place["w"])
+        for y in range(place["h"])
+    ]
+
+    assert len(cells) == len(set(cells))
+    assert max(cells)[0] == 23
+    assert len({panel["title"] for panel in DASHBOARD["panels"]}) == len(places)

@@ -1,0 +1,258 @@
+"""What `muster inject` adds to a workload."""
+
+import itertools
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.unit.manifests.command import (
+    IMAGE,
+    KINDS,
+    WORKLOADS,
+    inject,
+    lint,
+    load,
+    named,
+    pod_spec,
+    sample,
+    sidecar_of,
+    templates,
+)
+
+GATES = ["probe", "init", "exec", "none"]
+WORKABLE = [
+    (kind, gate)
+    for kind, gate in itertools.product(KINDS, GATES)
+    if kind != "pytorchjob" or gate in ("exec", "none")
+]
+CLIENT = ["python3", "/run/muster/muster-wait.py"]
+
+
+def init_names(objects):
+    return [each["name"] for each in pod_spec(objects)["initContainers"]]
+
+
+def test_it_is_a_filter_and_reads_a_file_too():
+    command = [sys.executable, "-m", "sidecar", "inject", "--image", IMAGE]
+
+    piped = subprocess.run(command, input=sample("job"), capture_output=True, text=True)
+
+    assert piped.stdout == inject("", str(WORKLOADS / "job.yaml")).out
+    assert [each["kind"] for each in yaml.safe_load_all(piped.stdout)] == ["Job", "Service"]
+    assert "added the headless Service 'muster-train'" in piped.stderr
+
+
+@pytest.mark.parametrize(("kind", "gate"), WORKABLE)
+def test_the_result_passes_lint_and_a_second_run_changes_nothing(kind, gate):
+    once = inject(sample(kind), "--gate", gate, "--timeout", "45").out
+
+    twice = inject(once)
+
+    assert (twice.out, twice.err) == (once, "")
+    assert (lint(once).code, lint(once).out) == (0, "")
+
+
+@pytest.mark.parametrize(("kind", "gate"), WORKABLE)
+def test_added_containers_are_restricted_and_keep_guaranteed_qos(kind, gate):
+    for template in templates(inject(sample(kind), "--gate", gate).objects):
+        for container in template["spec"]["initContainers"]:
+            context, resources = container["securityContext"], container["resources"]
+            assert context["runAsNonRoot"]
+            assert context["readOnlyRootFilesystem"]
+            assert context["allowPrivilegeEscalation"] is False
+            assert context["capabilities"] == {"drop": ["ALL"]}
+            assert context["seccompProfile"] == {"type": "RuntimeDefault"}
+            assert resources["requests"] == resources["limits"]
+            assert resources["limits"].keys() == {"cpu", "memory"}
+
+
+@pytest.mark.parametrize(
+    ("gate", "names", "probed"),
+    [
+        ("init", ["muster-pull", "muster", "muster-wait"], None),
+        ("probe", ["muster-pull", "muster"], "/ready?wait=5"),
+        ("exec", ["muster-copy", "muster"], None),
+        ("none", ["muster"], None),
+    ],
+)
+def test_each_gate_has_its_containers(gate, names, probed):
+    objects = inject(sample("job"), "--gate", gate).objects
+
+    assert init_names(objects) == names
+    assert sidecar_of(objects).get("startupProbe", {}).get("httpGet", {}).get("path") == probed
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(GATES, 2)))
+def test_changing_the_gate_leaves_nothing_of_the_old_one(first, second):
+    changed = inject(inject(sample("job"), "--gate", first).out, "--gate", second)
+
+    assert changed.objects == inject(sample("job"), "--gate", second).objects
+
+
+def test_a_pytorchjob_gets_the_exec_gate():
+    for template in templates(inject(sample("pytorchjob"), "--timeout", "1.5").objects):
+        command = template["spec"]["containers"][0]["command"]
+        assert command == [*CLIENT, "--timeout", "1.5", "--", "torchrun", "train.py"]
+
+
+@pytest.mark.parametrize("gate", ["init", "probe"])
+def test_a_gate_that_would_deadlock_is_refused(gate):
+    result = inject(sample("pytorchjob"), "--gate", gate)
+
+    assert (result.code, result.out) == (2, "")
+    assert "would deadlock" in result.err
+    assert "use --gate exec" in result.err
+
+
+def test_the_exec_gate_needs_a_command():
+    job = load("job")
+    del pod_spec(job)["containers"][0]["command"]
+
+    result = inject(job, "--gate", "exec")
+
+    assert (result.code, result.out) == (2, "")
+    assert "spec.template.spec.containers[0].command: is missing" in result.err
+
+
+def test_the_exec_gate_wraps_the_container_with_the_accelerator():
+    job = load("job")
+    containers = pod_spec(job)["containers"]
+    containers[0]["resources"] = {"limits": {"nvidia.com/gpu": 8}}
+    containers.insert(0, {"name": "logs", "image": "logs", "command": ["ship"]})
+
+    logs, trainer = pod_spec(inject(job, "--gate", "exec").objects)["containers"]
+
+    assert logs == containers[0]
+    assert trainer["command"][:2] == CLIENT
+
+
+def test_the_users_init_containers_finish_before_the_pod_counts():
+    job = load("job")
+    pod_spec(job)["initContainers"] = [{"name": "download", "image": "fetcher"}]
+
+    assert init_names(inject(job).objects) == ["download", "muster-pull", "muster", "muster-wait"]
+
+
+def test_an_image_without_a_shell_can_skip_the_early_pull():
+    job = load("job")
+    job["metadata"]["annotations"] = {"muster/pre-pull": "false"}
+
+    assert init_names(inject(job).objects) == ["muster", "muster-wait"]
+
+
+def test_added_containers_do_not_inherit_root_from_the_pod():
+    job = load("job")
+    pod_spec(job)["securityContext"] = {"runAsUser": 0}
+
+    added = pod_spec(inject(job).objects)["initContainers"]
+
+    assert [each["securityContext"]["runAsUser"] for each in added] == [65532] * 3
+
+
+def test_only_the_leaders_template_grows_with_the_group():
+    workload = load("leaderworkerset")
+    small = sidecar_of(inject(workload).objects)["resources"]["limits"]
+    workload["spec"]["leaderWorkerTemplate"]["size"] = 2048
+
+    leader, worker = (
+        sidecar_of(t)["resources"]["limits"] for t in templates(inject(workload).objects)
+    )
+
+    assert worker == small
+    assert int(leader["memory"].removesuffix("Mi")) * 1024 > 60 * 1024 + 2048 * 70
+    assert leader["cpu"] == "1000m"  # its one thread cannot use more
+
+
+def test_a_second_run_keeps_what_the_user_gave_the_sidecar():
+    objects = inject(sample("job"), "--gate", "probe").objects
+    required = {"name": "MUSTER_REQUIRE", "value": "tcp://store:9000"}
+    sidecar_of(objects)["env"] += [required, {"name": "MUSTER_LISTEN", "value": ":7500"}]
+    sidecar_of(objects)["resources"]["limits"]["memory"] = "1Gi"
+
+    sidecar = sidecar_of(inject(objects).objects)
+
+    assert required in sidecar["env"]
+    assert sidecar["resources"]["requests"]["memory"] == "1Gi"
+    assert sidecar["startupProbe"]["httpGet"]["port"] == 7500
+    assert sidecar["ports"] == [{"name": "muster", "containerPort": 7500}]
+
+
+def test_an_ordered_statefulset_and_its_service_are_repaired_aloud():
+    result = inject(sample("statefulset"))
+
+    workload, service = result.objects
+    assert workload["spec"]["podManagementPolicy"] == "Parallel"
+    assert service["spec"]["publishNotReadyAddresses"] is True
+    assert "spec.podManagementPolicy: set to Parallel" in result.err
+    assert "Service/peers: spec.publishNotReadyAddresses: set to true" in result.err
+
+
+def test_observing_leaves_the_start_up_order_and_the_service_alone():
+    workload, service = inject(sample("statefulset"), "--gate", "none").objects
+
+    assert "podManagementPolicy" not in workload["spec"]
+    assert "publishNotReadyAddresses" not in service["spec"]
+
+
+def test_a_service_that_may_exist_elsewhere_is_added_with_a_warning():
+    workload = load("statefulset")
+    workload["metadata"]["namespace"] = "team"
+
+    result = inject(workload)
+
+    assert result.objects[1]["metadata"].items() >= {"name": "peers", "namespace": "team"}.items()
+    assert "or this one replaces it" in result.err
+
+
+def test_two_workloads_can_share_a_missing_service():
+    first, second = load("job"), load("job") | {"metadata": {"name": "evaluate"}}
+    pod_spec(first)["subdomain"] = pod_spec(second)["subdomain"] = "peers"
+
+    *jobs, service = inject([first, second]).objects
+
+    assert len(jobs) == 2
+    for template in templates(jobs):
+        assert template["metadata"]["labels"].items() >= service["spec"]["selector"].items()
+
+
+def test_a_headless_service_that_fits_is_used():
+    spec = {"clusterIP": "None", "selector": {"job-name": "train"}}
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "mine"}, "spec": spec}
+
+    job, _ = inject([load("job"), service]).objects
+
+    assert pod_spec(job)["subdomain"] == "mine"
+
+
+def test_host_network_gets_cluster_dns():
+    job = load("job")
+    pod_spec(job)["hostNetwork"] = True
+
+    assert pod_spec(inject(job).objects)["dnsPolicy"] == "ClusterFirstWithHostNet"
+
+
+def test_a_migration_a_database_and_an_opted_out_workload_are_left_alone():
+    migration, database, opted_out = load("job"), load("statefulset"), load("jobset")
+    migration["metadata"]["name"] = "migrate"
+    migration["spec"] = {"template": migration["spec"]["template"]}
+    database["spec"]["replicas"] = 1
+    opted_out["metadata"]["annotations"] = {"muster/inject": "false"}
+
+    result = inject([migration, database, opted_out, load("job")])
+
+    assert result.objects[:3] == [migration, database, opted_out]
+    assert named(pod_spec(result.objects[3])["initContainers"], "muster")["image"] == IMAGE
+    assert result.err.count("left as it is") == 2
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [("--timeout", "-1"), ("--timeout", "nan"), ("--gate", "door"), ("--image", "two words")],
+)
+def test_a_bad_flag_is_named(flag, value):
+    result = inject(sample("job"), flag, value)
+
+    assert (result.code, result.out) == (2, "")
+    assert flag in result.err
