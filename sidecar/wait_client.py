@@ -21,6 +21,7 @@ from typing import Any, Dict, List, Mapping, NoReturn, Optional, Tuple
 DEFAULT_URL = "http://127.0.0.1:7411"
 DEFAULT_TIMEOUT = "600"
 TIMED_OUT = 124
+STARTING_ANYWAY = "; starting anyway"
 TWINS = ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NODE_RANK")  # torchrun reads each as PET_<name>
 
 _MOST_BYTES = 4 << 20
@@ -102,10 +103,13 @@ def gist(summary: str) -> str:
     return re.sub(r" (for|after) [0-9hms]+", "", summary)
 
 
+def printable(text: str) -> str:
+    return "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in text[:1000])
+
+
 def say(text: str) -> None:
-    line = "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in text[:1000])
     try:
-        print("muster: " + line, file=sys.stderr, flush=True)
+        print("muster: " + printable(text), file=sys.stderr, flush=True)
     except OSError:
         return  # nobody is reading
 
@@ -125,11 +129,14 @@ class RecentSummaries:
         if present >= self._present or time.monotonic() - self._when > _MEMORY:
             self._best, self._present, self._when = summary, present, time.monotonic()
 
-    def give_up(self, timeout: float) -> int:
+    def tell(self, timeout: float, outcome: str = "") -> List[str]:
         lines = [self._best] + ["now: " + self._latest] * (self._latest != self._best)
-        say(f"not released within {timeout:g}s")
-        for line in lines:
+        for line in [f"not released within {timeout:g}s{outcome}", *lines]:
             say(line)
+        return lines
+
+    def give_up(self, timeout: float) -> int:
+        lines = self.tell(timeout)
         path = os.environ.get("MUSTER_TERMINATION_LOG")
         try:  # the kubelet provides the default one; do not create it elsewhere
             flags = os.O_WRONLY | os.O_TRUNC | (os.O_CREAT if path else 0)
@@ -230,6 +237,18 @@ class Waiter:
         say(summary)
 
 
+def explain(url: Optional[str], state_dir: Optional[str]) -> int:
+    """For a readiness probe, whose output becomes an Event: fails only while a waiter is held."""
+    try:
+        _, fields = get(url or stored_url(state_dir), "/ready", 2)
+    except OSError:
+        return 0
+    if fields.get("ready") or not fields.get("waiter"):
+        return 0
+    print(printable(gist(str(fields.get("summary")))))
+    return 1
+
+
 def stored_url(state_dir: Optional[str]) -> str:
     url = _stored(state_dir).get("url") if state_dir else None
     return url if isinstance(url, str) and _URL.fullmatch(url) else DEFAULT_URL
@@ -258,7 +277,7 @@ class _Parser(argparse.ArgumentParser):
 def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, List[str]]:
     parser = _Parser(
         prog="muster wait",
-        usage="%(prog)s [--url U] [--state-dir D] [--live] [--timeout S] [-- CMD...]",
+        usage="%(prog)s [OPTIONS] [-- CMD...]",
         description=__doc__,
         allow_abbrev=False,
     )
@@ -271,6 +290,7 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
         ),
         ("--state-dir", "D", home, "the pod's shared volume; needed with --needs-waiter"),
         ("--timeout", "S", DEFAULT_TIMEOUT, "seconds; default 600; 0 waits for ever"),
+        ("--on-timeout", "fail|start", "fail", "exit 124 (the default), or go on regardless"),
     ]:
         variable = "MUSTER_" + flag[2:].replace("-", "_").upper()
         value = os.environ.get(variable) or default
@@ -278,10 +298,15 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
     parser.add_argument(
         "--live", action="store_true", help="also wait until the group is whole now"
     )
+    parser.add_argument(
+        "--explain", action="store_true", help="look once; if a waiter is held, say why and exit 1"
+    )
     split = argv.index("--") if "--" in argv else len(argv)
     options, strays = parser.parse_known_args(argv[:split])
     if strays:
         parser.error(f"{strays[0]!r} is not an option; a command goes after --")
+    if options.on_timeout not in ("fail", "start"):
+        parser.error(f"--on-timeout: {options.on_timeout[:40]!r} is not fail or start")
     try:
         flag = "--timeout"
         options.timeout = parse_timeout(options.timeout)
@@ -294,13 +319,18 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
 
 def main(argv: List[str], home: Optional[str] = None) -> int:
     options, command = _parse(argv, home)
+    if options.explain:
+        return explain(options.url, options.state_dir)
     for number in (signal.SIGTERM, signal.SIGINT):  # as PID 1 we would ignore them
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     waiter = Waiter(options.url, options.state_dir)
     launch = waiter.wait(options.timeout, options.live, with_env=bool(command))
     if launch is None:
-        return waiter.story.give_up(options.timeout)
+        if options.on_timeout == "fail":
+            return waiter.story.give_up(options.timeout)
+        waiter.story.tell(options.timeout, STARTING_ANYWAY)
+        launch = {}
     if not command:
         return 0
     for number in (

@@ -17,6 +17,7 @@ class Ready:
     rank: int
     incarnation: str  # with `state_dir_mark`, lets a waiter check that this is its own sidecar
     state_dir_mark: str
+    waiter: bool  # whether a `muster wait` is being held
 
 
 @dataclass(slots=True)
@@ -82,6 +83,7 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
         barrier.rank,
         barrier.latch.incarnation,
         sidecar.state_dir.mark if sidecar.state_dir else "",
+        barrier.has_waiter and not barrier.opened,
     )
 
 

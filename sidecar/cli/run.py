@@ -18,8 +18,16 @@ from sidecar.process import startup
     default=wait_client.DEFAULT_TIMEOUT,
     help="Seconds to wait for release. Default: 600; 0 waits for ever.",
 )
+@option(
+    "--on-timeout",
+    type=click.Choice(["fail", "start"]),
+    default="fail",
+    help="At the deadline, exit 124 (the default) or go on regardless.",
+)
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
-def run(command: tuple[str, ...], timeout: str, log_format: str, **given: Any) -> None:
+def run(
+    command: tuple[str, ...], timeout: str, on_timeout: str, log_format: str, **given: Any
+) -> None:
     """Serve and wait in one process, then exit 0 or run CMD.
 
     CMD gets the launch environment and this process's signals, and its exit code is returned.
@@ -39,5 +47,5 @@ def run(command: tuple[str, ...], timeout: str, log_format: str, **given: Any) -
     sock, callers = startup.prepare(settings, log_format)
     with startup.loading(exit_code=128):
         from sidecar.process import run as supervisor
-    job = supervisor.Job(command, seconds, file_limits)
+    job = supervisor.Job(command, seconds, on_timeout, file_limits)
     startup.finish(supervisor.run(job, settings, sock, callers))

@@ -23,7 +23,9 @@ _WORDS = {
         "cannot be looked up because DNS fails {why}", "is cluster DNS up, and allowed by policy?"
     ),
     Cause.REFUSED: _Words(
-        "[refuses|refuse] {port}", "[is its sidecar|are their sidecars] running?"
+        "[refuses|refuse] {port}",
+        "[is it still in its init containers, or is its sidecar down|"
+        "are they still in their init containers, or are their sidecars down]?",
     ),
     Cause.UNREACHABLE: _Words(
         "[does|do] not answer on {port}", "a dead node, a NetworkPolicy or a stale address?"

@@ -27,6 +27,7 @@ _PASSED_ON = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2)
 class Job:
     command: Sequence[str]
     timeout: float
+    on_timeout: str
     file_limits: tuple[int, int]  # as they were before the sidecar raised them
 
 
@@ -61,6 +62,9 @@ class _Supervisor:
         while (values := launch.environment(sidecar.barrier)) is None:
             story.note(sidecar.view.summary(sidecar.now()), sidecar.view.progress.present)
             left = job.timeout - sidecar.now() if job.timeout else 1.0
+            if left <= 0 and job.on_timeout == "start":
+                story.tell(job.timeout, wait_client.STARTING_ANYWAY)
+                break
             if left <= 0:
                 self._finish(story.give_up(job.timeout))
                 return
@@ -72,7 +76,7 @@ class _Supervisor:
         elif not self._outcome.done():
             if sidecar.barrier.rank == 0:
                 await asyncio.sleep(0.001)  # let the answers to the members go out first
-            self._start(wait_client.merged(wait_client.inherited(), values))
+            self._start(wait_client.merged(wait_client.inherited(), values or {}))
 
     def _start(self, environment: Mapping[str, str]) -> None:
         raised = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -31,7 +31,7 @@ def test_the_table_puts_problems_first(make_job):
     assert result.returncode == 0
     assert head.startswith("2/5 present; ")
     assert "is that pod scheduled?" in head
-    assert "is its sidecar running?" in head
+    assert "is its sidecar down?" in head
     assert "this pod is rank 1, waiting for " in head
     assert [row[:2] for row in rows[1:]] == [
         ["2", "blocked"],

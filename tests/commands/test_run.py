@@ -102,3 +102,16 @@ def test_every_option_can_be_a_variable(make_job):
     assert member.exit_code(60) == 0
     assert "port 1234" in member.log
     assert (job.state_dir(1) / "state.json").exists()
+
+
+def test_on_timeout_start_runs_the_command_and_keeps_serving(make_job):
+    job = make_job(2)
+    script = "echo trained; exec sleep 60"
+
+    pod = job.start(
+        0, "--timeout", 0.5, "--on-timeout", "start", "--", "sh", "-c", script, command="run"
+    )
+
+    eventually(lambda: "trained" in pod.log)
+    assert pod.get("/ready").status == 503
+    assert job.start(1).opens()

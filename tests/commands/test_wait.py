@@ -162,3 +162,32 @@ def test_the_copy_in_the_state_directory_needs_only_a_bare_python(make_job, pyth
 
     assert trainer.exit_code(60) == 0
     assert "1 of 2" in trainer.log
+
+
+def test_on_timeout_start_runs_the_command_while_ready_stays_503(make_job):
+    job = make_job(2)
+    pod = gated(job, 0).up()
+
+    waiting = waiter(job, 0, "--timeout", 0.5, "--on-timeout", "start", "--", "echo", "trained")
+
+    assert waiting.exit_code() == 0
+    assert waiting.log.endswith("trained\n")
+    assert "not released within 0.5s; starting anyway\nmuster: 1/2 present" in waiting.log
+    assert pod.get("/ready").status == 503
+    assert not (job.directory / "termination-log").exists()
+
+
+def test_explain_fails_with_the_summary_only_while_a_waiter_is_held(make_job):
+    job = make_job(2)
+    pod = gated(job, 1).up()
+    assert waiter(job, 1, "--explain").exit_code() == 0
+    waiting = waiter(job, 1)
+    pod.says("1/2 present; rank 0 has no DNS record after")
+
+    held = waiter(job, 1, "--explain")
+    assert held.exit_code() == 1
+    job.start(0)
+
+    assert held.log.startswith("1/2 present; rank 0 has no DNS record (is that pod scheduled?)")
+    assert waiting.exit_code() == 0
+    assert waiter(job, 1, "--explain").exit_code() == 0

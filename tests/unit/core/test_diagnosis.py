@@ -37,7 +37,8 @@ def most_pods_missing(group):
 
 
 @line(
-    "199/200 present; rank 5 (10.0.0.5) refuses port 7411 for 40s (is its sidecar running?)",
+    "199/200 present; rank 5 (10.0.0.5) refuses port 7411 for 40s (is it still in its init "
+    "containers, or is its sidecar down?)",
     asked=100,
     size=200,
 )
@@ -286,7 +287,8 @@ def leaving(group):
 
 
 @line(
-    "5/8 present; rank 2 (10.0.0.2) refuses port 7411 for 40s (is its sidecar running?); ranks "
+    "5/8 present; rank 2 (10.0.0.2) refuses port 7411 for 40s (is it still in its init "
+    "containers, or is its sidecar down?); ranks "
     "5-6 have no DNS record after 40s (are those pods scheduled?)"
 )
 def several_causes(group):
