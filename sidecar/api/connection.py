@@ -1,160 +1,136 @@
-"""Limits that uvicorn lacks: on a request's size, on its slowness, and on idle connections."""
+"""Limits that uvicorn lacks: on a request's size, on its slowness, and on replies left unread.
+
+A connection stands between the socket and uvicorn, and hands over one request at a time. It knows
+uvicorn only as an `asyncio.Protocol`, and learns from the ASGI call when an answer begins and ends.
+"""
 
 import asyncio
-import contextlib
-from collections import deque
-from collections.abc import AsyncIterator, Callable
-from functools import partial
-from typing import Any
+import re
+from collections.abc import Callable
+from typing import cast
 
-from fastapi import HTTPException
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from sidecar.api.callers import Callers
 
 LONGEST_REQUEST = 16 * 1024
 REQUEST_PATIENCE = 5.0
 _WRITE_PATIENCE = 30.0
 _MOST_PIPELINED = 16
-_MOST_UNREAD = 4
-_STARTS_A_TURN = 96
-MOST_QUEUED = 64
+
+_END_OF_HEAD = re.compile(rb"[^\r\n]\r?\n\r?\n")
+_TOO_LARGE = (
+    b"HTTP/1.1 431 Request Header Fields Too Large\r\n"
+    b"content-length: 0\r\nconnection: close\r\n\r\n"
+)
 
 
-class Connections:
-    """The connections of one server, and which to drop when there are too many."""
-
-    def __init__(self, most: int) -> None:
-        self.most = most
-        self.idle: dict[Connection, None] = {}  # not being answered; the longest idle first
-        self.unread: dict[Connection, None] = {}  # sitting on a list of peers that we must keep
-        self._turn = asyncio.Lock()
-        self._queued = 0
-        self._started = 0
-        self._deferred: deque[Callable[[], None]] = deque()
-
-    def admit(self, start: Callable[[], None]) -> None:
-        """Few requests start in each turn of the loop, since a probe takes several turns."""
-        if not self._started:
-            asyncio.get_running_loop().call_soon(self._next_turn)
-        if self._started < _STARTS_A_TURN:
-            self._started += 1
-            start()
-        else:
-            self._deferred.append(start)
-
-    def _next_turn(self) -> None:
-        self._started = 0
-        for _ in range(min(_STARTS_A_TURN, len(self._deferred))):
-            self.admit(self._deferred.popleft())
-
-    @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Costly answers are made one at a time, so that cheap ones get through between them."""
-        if self._queued >= MOST_QUEUED:
-            raise HTTPException(429, "too many requests are queued; try again")
-        self._queued += 1
-        try:
-            async with self._turn:
-                await asyncio.sleep(0)
-            yield
-        finally:
-            self._queued -= 1
-
-
-class Connection(HttpToolsProtocol):
+class Connection(asyncio.Protocol):
     """Routes find it as `request.state.connection`."""
 
     hold: asyncio.Future[bool] | None = None
     lost = False
 
-    def __init__(self, connections: Connections, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._all = connections
-        self._received = 0
-        self._answering: RequestResponseCycle | None = None
+    _transport: asyncio.Transport
+    _http: asyncio.Protocol
+
+    def __init__(
+        self, callers: Callers, new_http: Callable[["Connection"], asyncio.Protocol]
+    ) -> None:
+        self._callers, self._new_http = callers, new_http
+        self._loop = asyncio.get_running_loop()
+        self._received = b""  # from the start of the next request
+        self._handed = 0  # how much of that uvicorn has seen
+        self._path = ""  # of the latest request
+        self._busy = self._clogged = False
         self._deadline: asyncio.TimerHandle | None = None
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._all.idle[self] = None
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._http = self._new_http(self)
+        self._http.connection_made(transport)
         self._allow(REQUEST_PATIENCE)
-        if len(self.connections) > self._all.most:
-            next(iter(self._all.idle))._drop()
+        self._callers.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
         self.lost = True
-        if self._answering:  # uvicorn tells only the last of several pipelined requests
-            self._answering.disconnected = True
-        self._unset_keepalive_if_required()
-        self._all.idle.pop(self, None)
-        self._all.unread.pop(self, None)
+        self._http.connection_lost(None)  # told of an error, it would leave its idle timer running
+        del self._http  # it refers to us, and a cycle would wait for the garbage collector
+        self._callers.discard(self)
         self._allow(None)
         if self.hold and not self.hold.done():
             self.hold.set_result(False)
 
     def data_received(self, data: bytes) -> None:
-        self._received += len(data)
-        if self._received > LONGEST_REQUEST:
-            self._refuse(b"431 Request Header Fields Too Large")
+        self._received += data
+        if len(self._received) > LONGEST_REQUEST:
+            self._transport.write(_TOO_LARGE)
+            self._transport.close()
             return
-        super().data_received(data)
-        if len(self.pipeline) > _MOST_PIPELINED:
-            self._drop()
-        elif self._received and not self._deadline:
-            self._allow(REQUEST_PATIENCE)
-
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self.scope["state"]["connection"] = self
-
-    def on_message_complete(self) -> None:
-        super().on_message_complete()
-        self._received = 0
-        self._allow(None)
-        if not self.cycle.response_complete:
-            self._all.idle.pop(self, None)
-
-    def on_response_complete(self) -> None:
-        if not self.transport.is_closing():
-            self._all.idle[self] = None
-        super().on_response_complete()
+        self._advance()
+        if self._received and len(_END_OF_HEAD.findall(self._received)) > _MOST_PIPELINED:
+            self.drop()
 
     def pause_writing(self) -> None:
         """The caller is not reading what it asked for."""
-        super().pause_writing()
-        self._all.idle[self] = None
+        self._http.pause_writing()
+        self._clogged = True
+        self._callers.idle[self] = None
         self._allow(_WRITE_PATIENCE)
-        if self._answering and self._answering.scope["path"] == "/peers":
-            self._all.unread[self] = None
-            if len(self._all.unread) > _MOST_UNREAD:
-                next(iter(self._all.unread))._drop()
+        if self._path == "/peers":
+            self._callers.add_unread(self)
 
     def resume_writing(self) -> None:
-        super().resume_writing()
-        self._all.unread.pop(self, None)
-        self._allow(None)
+        self._http.resume_writing()
+        self._clogged = False
+        self._callers.unread.pop(self, None)
+        self._allow(REQUEST_PATIENCE if self._handed else None)
+        self._advance()
 
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self._answering = cycle
-        start = partial(super()._start_asgi_task, cycle, app)
-        if cycle.scope["path"] == "/healthz":
-            start()
+    def answer_begins(self, path: str) -> None:
+        self._path = path
+        if not self._clogged:
+            self._allow(None)
+
+    def answer_ends(self) -> None:
+        self._busy = False
+        if not self._transport.is_closing():
+            self._callers.idle[self] = None
+            self._advance()
+        elif not self.lost and not self._deadline:  # it closes once the last bytes are taken
+            self._allow(_WRITE_PATIENCE)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def drop(self) -> None:
+        self._callers.discard(self)
+        self._transport.abort()
+
+    def _advance(self) -> None:
+        received, handed = self._received, self._handed
+        if self._busy or self._clogged or len(received) == handed:
+            return
+        if not (end := _END_OF_HEAD.search(received, max(0, handed - 4))):
+            self._handed = len(received)
+            self._hand_over(received[handed:])  # so that what is not HTTP is refused at once
+            return
+        rest_of_head = received[handed : end.end()]
+        self._received, self._handed, self._busy = received[end.end() :], 0, True
+        self._callers.idle.pop(self, None)
+        if self._deadline:
+            self._allow(None)  # time spent queueing is ours
+        if received.startswith(b"GET /healthz"):
+            self._hand_over(rest_of_head)
         else:
-            self._all.admit(start)
+            self._callers.admit(lambda: self._hand_over(rest_of_head))
+
+    def _hand_over(self, data: bytes) -> None:
+        """The deadline runs until an answer begins, since only uvicorn can tell a request."""
+        if not self._transport.is_closing():
+            if not self._deadline:
+                self._allow(REQUEST_PATIENCE)
+            self._http.data_received(data)
 
     def _allow(self, seconds: float | None) -> None:
         if self._deadline:
             self._deadline.cancel()
-        self._deadline = None if seconds is None else self.loop.call_later(seconds, self._drop)
-
-    def _refuse(self, status: bytes) -> None:
-        self.transport.write(
-            b"HTTP/1.1 %b\r\ncontent-length: 0\r\nconnection: close\r\n\r\n" % status
-        )
-        self.transport.close()
-
-    def _drop(self) -> None:
-        self._all.idle.pop(self, None)
-        self._all.unread.pop(self, None)
-        self.connections.discard(self)
-        self.transport.abort()
+        self._deadline = None if seconds is None else self._loop.call_later(seconds, self.drop)

@@ -2,13 +2,16 @@
 
 import asyncio
 import socket
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
-from uvicorn.config import Config
-from uvicorn.server import ServerState
+import uvicorn
+from fastapi import HTTPException, Request
+from starlette.types import Receive, Scope, Send
 
-from sidecar.api.app import app
-from sidecar.api.connection import Connection, Connections
+from sidecar.api.app import app, report
+from sidecar.api.callers import Callers
+from sidecar.api.connection import Connection
 from sidecar.runtime.sidecar import Sidecar
 
 _KEEP_ALIVE = 65
@@ -18,8 +21,7 @@ _ACCEPT_AT_ONCE = 256
 class Server:
     def __init__(self, sidecar: Sidecar, sock: socket.socket, most_connections: int) -> None:
         self._sidecar = sidecar
-        self._all = Connections(most_connections)
-        self._state = ServerState()
+        self._callers = Callers(most_connections)
         self._sock, self._loop = sock, asyncio.get_running_loop()
         self._greetings: set[asyncio.Task[None]] = set()
         sock.setblocking(False)
@@ -28,10 +30,7 @@ class Server:
     async def close(self) -> None:
         self._loop.remove_reader(self._sock)
         self._sock.close()
-        for connection in list(self._state.connections):
-            connection.transport.close()
-        if self._state.tasks:
-            await asyncio.wait(self._state.tasks, timeout=0.3)
+        await self._callers.close()
 
     def _listen(self) -> None:
         if self._sock.fileno() >= 0:
@@ -61,15 +60,19 @@ class Server:
             caller.close()
 
     def _connect(self) -> Connection:
-        state = {"sidecar": self._sidecar, "connections": self._all}
-        return Connection(self._all, config=_config(), server_state=self._state, app_state=state)
+        return Connection(self._callers, self._new_http)
+
+    def _new_http(self, connection: Connection) -> asyncio.Protocol:
+        state = {"sidecar": self._sidecar, "connections": self._callers, "connection": connection}
+        return _http_protocol()(app_state=state)
 
 
 @cache
-def _config() -> Config:
-    return Config(
-        app,
-        http=Connection,
+def _http_protocol() -> Callable[..., asyncio.Protocol]:
+    """These are the arguments that uvicorn gives to any class named in its `http` setting."""
+    config = uvicorn.Config(
+        _answer,
+        http="httptools",
         ws="none",
         lifespan="off",
         interface="asgi3",
@@ -78,3 +81,31 @@ def _config() -> Config:
         proxy_headers=False,
         timeout_keep_alive=_KEEP_ALIVE,
     )
+    config.load()
+    protocol: Callable[..., asyncio.Protocol] = config.http_protocol_class
+    return partial(protocol, config=config, server_state=uvicorn.Server(config).server_state)
+
+
+async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
+    connection: Connection = scope["state"]["connection"]
+    answers, task = scope["state"]["connections"].answers, asyncio.current_task()
+    answers.add(task)
+    connection.answer_begins(scope["path"])
+    try:
+        if scope["path"] == "/v1/report" and scope["method"] == "GET":
+            await _report(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+    finally:
+        answers.discard(task)
+        connection.answer_ends()
+
+
+async def _report(scope: Scope, receive: Receive, send: Send) -> None:
+    """A leader holds thousands of these, so they skip the middleware and the router."""
+    try:
+        response = await report(Request(scope))
+    except HTTPException:  # a bad parameter: let the app word the refusal
+        await app(scope, receive, send)
+    else:
+        await response(scope, receive, send)

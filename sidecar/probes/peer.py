@@ -1,8 +1,6 @@
 """One question to the sidecar at an address. Whatever answers is a stranger until checked."""
 
-import errno
 import json
-import socket
 from functools import cache
 from typing import Any
 
@@ -12,9 +10,9 @@ from sidecar.core.barrier import Observation
 from sidecar.core.causes import Cause
 from sidecar.core.identity import mismatch
 from sidecar.core.messages import PROTOCOL, Answer, Identity, Roll
-from sidecar.probes import http_client
-from sidecar.probes.deadline import deadline
-from sidecar.probes.http_client import BodyTooLarge, httpx
+from sidecar.probes.http_client import explain, httpx
+from sidecar.probes.peer_reply import BodyTooLarge
+from sidecar.probes.peer_transport import PeerTransport
 from sidecar.roster import Endpoint
 
 SILENT = "accepts, then stays silent"
@@ -24,18 +22,8 @@ TIMED_OUT = "timed out"
 CONNECT_PATIENCE = 2.0
 _BASE_BYTES, _BYTES_PER_ADDRESS, _BYTES_PER_STANDING = 32_768, 46, 1024
 
-# A held poll sends nothing for seconds, so let the kernel notice a host that has vanished.
-_KEEPALIVE = tuple(
-    (level, getattr(socket, name), value)
-    for level, name, value in [
-        (socket.SOL_SOCKET, "SO_KEEPALIVE", 1),
-        (socket.IPPROTO_TCP, "TCP_KEEPIDLE", 12),
-        (socket.IPPROTO_TCP, "TCP_KEEPINTVL", 2),
-        (socket.IPPROTO_TCP, "TCP_KEEPCNT", 3),
-    ]
-    if hasattr(socket, name)
-)
 _ANSWER = TypeAdapter(Answer)
+_NO_BODY = httpx.ByteStream(b"")
 
 
 class PeerProbe:
@@ -44,12 +32,14 @@ class PeerProbe:
     def __init__(self, ours: Identity, rank: int, peer: Endpoint) -> None:
         self._ours, self._rank, self._peer = ours, rank, peer
         self._limit = _BASE_BYTES + (ours.size * _BYTES_PER_ADDRESS if rank == 0 else 0)
-        self._transport = http_client.new_transport(socket_options=_KEEPALIVE)
+        self._transport = PeerTransport()
+        self._headers = [(b"host", str(peer).encode())]  # a mesh routes plain HTTP by it
+        self._origin: tuple[str, httpx.URL] | None = None
 
     async def ask(self, address: str, query: str, patience: float) -> Observation:
         try:
             status, body = await self._get(address, f"/v1/report?{query}", self._limit, patience)
-        except (TimeoutError, httpx.ReadTimeout):
+        except httpx.ReadTimeout:
             return Observation(Cause.NOT_MUSTER, address, SILENT)
         except BodyTooLarge as error:
             return Observation(Cause.NOT_MUSTER, address, str(error))
@@ -77,14 +67,16 @@ class PeerProbe:
     async def _get(
         self, address: str, target: str, limit: int, patience: float
     ) -> tuple[int, bytes]:
-        url = f"http://{Endpoint(address, self._peer.port)}{target}"
-        # A mesh routes plain HTTP by its Host header.
-        headers = {"host": str(self._peer)}
-        # The read timeout is a second line: anyio can swallow a cancellation as it connects.
-        timeouts = {"timeout": {"read": patience + 1}}
-        request = httpx.Request("GET", url, headers=headers, extensions=timeouts)
-        async with deadline(patience), http_client.connecting_within(CONNECT_PATIENCE, request):
-            return await http_client.get(self._transport, request, limit)
+        if not self._origin or self._origin[0] != address:  # parsing costs more than asking
+            self._origin = address, httpx.URL(f"http://{Endpoint(address, self._peer.port)}")
+        timeout = {"connect": CONNECT_PATIENCE, "read": patience}
+        options = {"target": target.encode(), "limit": limit, "timeout": timeout}
+        request = httpx.Request(
+            "GET", self._origin[1], headers=self._headers, stream=_NO_BODY, extensions=options
+        )
+        response = await self._transport.handle_async_request(request)
+        assert isinstance(response.stream, httpx.ByteStream)
+        return response.status_code, b"".join(response.stream)
 
     def _judge(self, body: bytes, address: str) -> Observation:
         try:
@@ -102,17 +94,15 @@ class PeerProbe:
 
 
 def _failure(error: Exception, address: str) -> Observation:
-    code = http_client.os_error(error)
-    if isinstance(error, httpx.ConnectTimeout) or code == errno.ETIMEDOUT:
+    if isinstance(error, httpx.ConnectTimeout | TimeoutError):
         return Observation(Cause.UNREACHABLE, address, TIMED_OUT)
-    if code == errno.ECONNREFUSED:
+    if isinstance(error, ConnectionRefusedError):
         return Observation(Cause.REFUSED, address)
-    if code in (errno.ECONNRESET, errno.EPIPE) or "disconnected" in str(error):
+    if isinstance(error, httpx.ReadError | ConnectionResetError | BrokenPipeError):
         return Observation(Cause.NOT_MUSTER, address, CLOSED)
-    if code or isinstance(error, httpx.ConnectError):
-        return Observation(Cause.UNREACHABLE, address, http_client.explain(error))
-    broken = isinstance(error, httpx.NetworkError)
-    return Observation(Cause.NOT_MUSTER, address, CLOSED if broken else "not HTTP")
+    if isinstance(error, OSError):
+        return Observation(Cause.UNREACHABLE, address, explain(error))
+    return Observation(Cause.NOT_MUSTER, address, "not HTTP")
 
 
 def _misunderstood(body: bytes, address: str) -> Observation:

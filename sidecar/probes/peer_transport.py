@@ -1,0 +1,128 @@
+"""An httpx transport for asking one peer again and again: plain GETs, over a connection it keeps.
+
+httpx's own goes through httpcore, anyio and h11, which took nearly half of a leader's CPU.
+"""
+
+import asyncio
+import socket
+import time
+from typing import cast
+
+from sidecar.probes.deadline import Deadline
+from sidecar.probes.http_client import httpx
+from sidecar.probes.peer_reply import Reply
+
+_REUSE_WITHIN = 5.0
+
+# A held poll sends nothing for seconds, so let the kernel notice a host that has vanished.
+_KEEPALIVE = tuple(
+    (level, getattr(socket, name), value)
+    for level, name, value in [
+        (socket.SOL_SOCKET, "SO_KEEPALIVE", 1),
+        (socket.IPPROTO_TCP, "TCP_KEEPIDLE", 12),
+        (socket.IPPROTO_TCP, "TCP_KEEPINTVL", 2),
+        (socket.IPPROTO_TCP, "TCP_KEEPCNT", 3),
+    ]
+    if hasattr(socket, name)
+)
+
+
+class PeerTransport(httpx.AsyncBaseTransport):
+    """Takes httpx's `timeout` and `target` extensions, and `limit`: the most bytes of a body.
+
+    The read timeout covers the whole reply, so a trickle cannot extend it. A response has only its
+    status and raw body, so nothing is followed or decompressed. The kernel's errors stay OSErrors.
+    """
+
+    def __init__(self) -> None:
+        self._idle: _Connection | None = None
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        loop, options = asyncio.get_running_loop(), request.extensions
+        head = b"".join([b"%b: %b\r\n" % header for header in request.headers.raw])
+        message = b"GET %b HTTP/1.1\r\n%b\r\n" % (options["target"], head)
+        where = (request.url.host, request.url.port or 80)
+        reply, due = Reply(loop, options["limit"]), loop.time() + options["timeout"]["read"]
+        if self._idle and self._idle.serves(where):
+            connection, self._idle = self._idle, None
+            connection.ask(message, reply)
+        else:
+            self._close_idle()
+            connection = _Connection(where, message, reply)
+            await _connect(loop, connection, options["timeout"]["connect"])
+        deadline = Deadline(loop, due - loop.time(), reply.time_out)
+        try:
+            status, body = await reply.read()
+        except BaseException:
+            connection.close()
+            raise
+        finally:
+            deadline.cancel()
+        self._close_idle()  # of a request that ran beside this one
+        self._idle = connection
+        return httpx.Response(status, stream=httpx.ByteStream(body))
+
+    async def aclose(self) -> None:
+        self._close_idle()
+
+    def _close_idle(self) -> None:
+        if self._idle:
+            self._idle.close()
+            self._idle = None
+
+
+class _Connection(asyncio.Protocol):
+    _transport: asyncio.Transport
+
+    def __init__(self, where: tuple[str, int], first_message: bytes, reply: Reply) -> None:
+        self.where, self._first_message = where, first_message
+        self._reply: Reply | None = reply
+        self._heard = 0.0
+
+    def serves(self, where: tuple[str, int]) -> bool:
+        fresh = time.monotonic() - self._heard < _REUSE_WITHIN
+        return fresh and where == self.where and not self._transport.is_closing()
+
+    def ask(self, message: bytes, reply: Reply) -> None:
+        self._reply = reply
+        self._transport.write(message)
+
+    def close(self) -> None:
+        self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        # uvloop's stand-in for the socket would duplicate the descriptor for every option.
+        handle = transport.get_extra_info("socket")
+        sock = socket.socket(handle.family, socket.SOCK_STREAM, 0, handle.fileno())
+        try:
+            for option in _KEEPALIVE:
+                sock.setsockopt(*option)
+        finally:
+            sock.detach()
+        self._transport.write(self._first_message)
+
+    def data_received(self, data: bytes) -> None:
+        self._heard = time.monotonic()
+        if not self._reply or not self._reply.feed(data):
+            self.close()
+        elif self._reply.over:
+            self._reply = None
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._reply:
+            self._reply.cut_off(exc)
+
+
+async def _connect(
+    loop: asyncio.AbstractEventLoop, connection: _Connection, seconds: float
+) -> None:
+    try:
+        async with asyncio.timeout(None) as timeout:
+            deadline = Deadline(loop, seconds, lambda: timeout.reschedule(0))
+            try:
+                await loop.create_connection(lambda: connection, *connection.where)
+            finally:
+                deadline.cancel()
+    except TimeoutError:
+        raise httpx.ConnectTimeout("timed out") from None
