@@ -5,7 +5,7 @@ import re
 import signal
 from pathlib import Path
 
-from tests.bench import large, one_process, starts
+from tests.bench import large, leader_cost, one_process, starts
 from tests.rig.crowd import allow_many_files
 
 PARTS = {
@@ -20,6 +20,8 @@ PARTS = {
     "100": lambda: large.growth(100),
     "1024": lambda: large.growth(1024),
     "4096": lambda: large.growth(4096),
+    "cost-1024": lambda: leader_cost.for_each_pod(1024, runs=3),
+    "cost-4096": lambda: leader_cost.for_each_pod(4096, runs=1),
     "late-1024": lambda: large.late_leader(1024),
     "late-2048": lambda: large.late_leader(2048),
     "late-4096": lambda: large.late_leader(4096),

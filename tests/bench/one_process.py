@@ -32,7 +32,7 @@ def cold_start():
     ratio = median(ours) / median(theirs)
     figure = f"{span(median(ours))} ({ratio:.2f}x; {median(cpu):.2f} CPU-s)"
     beside = f"bare app: {span(median(theirs))}"
-    yield Row("Cold start to first reply", figure, beside, "1.6x", ratio <= 1.6)
+    yield Row("Cold start to first reply", figure, beside, "1.35x", ratio <= 1.35)
 
 
 def requests_a_second(server, seconds=2, connections=16):
