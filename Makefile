@@ -6,7 +6,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest $(ARGS)
 
-.PHONY: demo test lint test-torch test-dask test-system test-cluster test-faults bench clean
+.PHONY: demo test lint test-torch test-dask test-system test-cluster test-faults test-versions \
+	bench clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/muster demo
@@ -28,6 +29,22 @@ test-dask: $(VENV)/.dev $(VENV)/.dask
 
 test-system test-cluster test-faults: test-%: $(VENV)/.dev
 	$(PYTEST) -m $*
+
+# What leans on a library, at the lowest versions that pyproject.toml allows and at the newest.
+LEANING := tests/api/test_bad_callers.py tests/api/test_hostile_text.py \
+	tests/faults/test_bad_peers.py tests/unit/dns/test_wire.py tests/unit/requirements/test_checks.py \
+	tests/unit/manifests/test_yaml.py
+
+test-versions:
+	$(MAKE) --jobs 2 --output-sync versions-lowest versions-newest
+
+versions-lowest: PINS := --constraint requirements/lowest.txt
+versions-%:
+	$(PYTHON) -m venv --clear $(VENV)/$*
+	$(VENV)/$*/bin/python -m pip --disable-pip-version-check --quiet install --no-compile $(PINS) \
+		--constraint requirements/dev.txt --editable . pytest pytest-timeout hypothesis PyYAML
+	$(VENV)/$*/bin/python -m pytest -q -p no:cacheprovider -m "not system" -k "not schema" \
+		$(LEANING) $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m tests.bench $(ARGS)

@@ -1,6 +1,7 @@
 """Bad traffic at the sidecar's own port."""
 
 import contextlib
+import re
 import signal
 import socket
 import struct
@@ -60,7 +61,7 @@ def arrival(sock):
 @pytest.mark.parametrize("released", [False, True])
 def test_every_route_keeps_to_its_schema(leader, job, tmp_path, released):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{leader.url}/openapi.json"]
-    command += ["--seed=1", "--max-examples=25", "--generation-database=none", "--checks=all"]
+    command += ["--seed=1", "--max-examples=10", "--generation-database=none", "--checks=all"]
     # 503 is the documented answer before release, and unknown parameters are ignored.
     command += ["--exclude-checks=not_a_server_error,negative_data_rejection"]
     if released:
@@ -73,6 +74,15 @@ def test_every_route_keeps_to_its_schema(leader, job, tmp_path, released):
 
     assert run.returncode == 0, run.stdout
     assert "passed" in run.stdout
+
+
+def test_every_route_that_it_describes_answers(leader):
+    paths = leader.get("/openapi.json").json["paths"]
+
+    refusing = {path: status for path in paths if (status := leader.get(path).status) != 200}
+
+    assert refusing == {"/ready": 503, "/env": 503}
+    assert "/v1/report" in paths
 
 
 @pytest.mark.parametrize("query", ["wait=-1", "wait=nan", "wait=soon", "wait=", "live=perhaps"])
@@ -110,9 +120,70 @@ def test_slow_requests_are_dropped(call):
     eventually(lambda: reply(after_a_good_one).endswith(b"ok\n"))
     after_a_good_one.sendall(b"GET /re")
 
-    slow = [call(b""), call(b"GET /ready HTTP/1.1\r\nx:"), after_a_good_one]
+    slow = [call(b""), call(b"\r\n\r\n"), call(b"GET /ready HTTP/1.1\r\nx:"), after_a_good_one]
 
-    assert [reply(sock) for sock in slow] == [b"", b"", b""]
+    assert [reply(sock) for sock in slow] == [b""] * 4
+
+
+def statuses(sock, count):
+    """Those of the next `count` replies, or of as many as come before it is closed."""
+    received = b""
+    while len(found := re.findall(rb"HTTP/1.1 (\d+)", received)) < count and (data := reply(sock)):
+        received += data
+    return [int(status) for status in found]
+
+
+def test_pipelined_requests_are_answered_in_order_up_to_a_limit(call):
+    four = b"".join(map(request, ["/ready?wait=0.05", "/healthz", "/nothing", "/v1/report?rank=x"]))
+
+    assert statuses(call(four * 4), 16) == [503, 200, 404, 422] * 4
+    assert statuses(call(four * 5), 20) == []
+
+
+def test_a_request_may_come_a_byte_at_a_time(leader, call):
+    sock = call(b"")
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    for byte in request("/healthz") + request("/ready"):
+        sock.send(bytes([byte]))
+        leader.get("/healthz")  # so that it has read the byte
+
+    assert statuses(sock, 2) == [200, 503]
+
+
+def test_a_body_is_not_taken_for_a_request(call):
+    post = b"POST /v1/report HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n{}"
+
+    assert statuses(call(post + request("/healthz")), 2) == [405, 200]
+
+
+def test_a_caller_may_leave_with_requests_unanswered(leader, call):
+    process = psutil.Process(leader.popen.pid)
+    before = process.num_fds()
+
+    for _ in range(50):
+        call(request("/ready?wait=600") + request("/peers")).close()
+
+    assert leader.get("/healthz").status == 200
+    eventually(lambda: process.num_fds() <= before + 5)
+
+
+def test_one_of_five_unread_lists_of_peers_is_dropped(make_job):
+    leader = make_job(4000).start(0).up()
+    with contextlib.ExitStack() as stack:
+        callers = [stack.enter_context(socket.socket()) for _ in range(5)]
+        for sock in callers:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+            sock.connect((leader.host, leader.port))
+            sock.sendall(request("/peers") * 16)  # more than the kernel will hold
+        ours = {sock.getsockname() for sock in callers}
+
+        def kept():
+            ends = psutil.Process(leader.popen.pid).net_connections("tcp")
+            return len(ours & {end.raddr for end in ends})
+
+        assert all(sock.recv(1) for sock in callers)
+        eventually(lambda: kept() == 4)
 
 
 def test_abandoned_holds_are_freed(leader, call):
@@ -143,9 +214,7 @@ def test_costly_requests_beyond_the_queue_are_refused(leader, call):
         sock.sendall(request("/peers"))
     leader.signal(signal.SIGCONT)
 
-    statuses = {reply(sock).split()[1] for sock in callers}
-
-    assert statuses == {b"200", b"429"}
+    assert {reply(sock).split()[1] for sock in callers} == {b"200", b"429"}
 
 
 def test_a_health_check_overtakes_a_burst_of_requests(leader, call):

@@ -12,7 +12,7 @@ from sidecar.core.identity import identify
 from sidecar.probes import peer
 from sidecar.roster import Endpoint, parse_peers
 
-PATIENCE = 0.02
+PATIENCE = 0.005
 
 
 @pytest.fixture(autouse=True)
