@@ -31,7 +31,11 @@ Roster = tuple[Endpoint, ...]
 
 
 class NotListed(ConfigError):
-    """None of this pod's names is in the roster."""
+    """The roster has no place for this pod, by its names or by its rank."""
+
+    def __init__(self, fact: str, fix: str) -> None:
+        super().__init__(f"{fact}; {fix}")
+        self.fact = fact
 
 
 def parse_peers(text: str, size: int | None, port: int, source: str = "--peers") -> Roster:
@@ -83,9 +87,9 @@ def check_size(size: int, source: str) -> None:
 
 def check_rank(rank: int, size: int, source: str) -> None:
     if not 0 <= rank < size:
-        raise ConfigError(
-            f"{source}: {rank} is out of range for {size} pods; ranks run from 0 to {size - 1}"
-        )
+        fact = f"{source}: {rank} is out of range for {size} pods"
+        fix = f"ranks run from 0 to {size - 1}"
+        raise NotListed(fact, fix) if rank >= size else ConfigError(f"{fact}; {fix}")
 
 
 def parse_endpoint(entry: str, port: int, where: str) -> Endpoint:
@@ -180,8 +184,8 @@ def find_rank(roster: Roster, own_names: Iterable[str], port: int) -> int:
             "--rank"
         )
     raise NotListed(
-        f"this pod ({me}) is not in the peer list, which starts with '{roster[0].host}'; "
-        "add it, or set --rank"
+        f"this pod ({me}) is not in the peer list, which starts with '{roster[0].host}'",
+        "add it, or set --rank",
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from sidecar.config.options import GROUP_OPTIONS, Option
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Options, Settings, make_settings
 
@@ -34,55 +35,18 @@ def option(name: str, **attributes: Any) -> Callable[[Command], Command]:
     return click.option(name, cls=_Variable, **attributes)
 
 
-_GROUP_OPTIONS: dict[str, dict[str, Any]] = {
-    "--peers": {
-        "metavar": "LIST",
-        "help": "host[:port] in rank order, with ranges (job-{0..7}.svc); or one pattern "
-        "(job-{rank}.svc) with --size; or 'none' for this pod alone. Default: discovered.",
-    },
-    "--peers-file": {"metavar": "FILE", "help": "A hostfile, one host a line."},
-    "--size": {"metavar": "N", "help": "How many pods the group has."},
-    "--rank": {
-        "metavar": "R",
-        "help": "Which pod this is; 0 leads. Default: found from this pod's name.",
-    },
-    "--listen": {"metavar": "HOST:PORT", "help": "Default: every address, port 7411."},
-    "--run-id": {"metavar": "ID", "help": "Names this attempt; peers with another do not count."},
-    "--peer-check": {
-        "metavar": "sidecar|dns|tcp:PORT",
-        "help": "What makes a peer present. Default: its sidecar answers.",
-    },
-    "--require": {
-        "metavar": "URL",
-        "multiple": True,
-        "help": "Something else this pod needs: dns://, tcp://, http(s)://, file://, dask:// or "
-        "dask+file://. Repeats.",
-    },
-    "--master-port": {
-        "metavar": "N|auto",
-        "help": "The trainer's rendezvous port. Default: 29500.",
-    },
-    "--leader-first": {
-        "is_flag": True,
-        "help": "Release the leader first, and the rest once its master port listens. Needs "
-        "--master-port.",
-    },
-    "--state-dir": {
-        "metavar": "DIR",
-        "help": "The pod's shared volume, for the latch, the waiter's lock and the wait client.",
-    },
-    "--needs-waiter": {"is_flag": True, "help": "Count this pod only while `muster wait` runs."},
-    "--log-format": {
-        "type": click.Choice(["text", "json"]),
-        "default": "text",
-        "help": "Default: text.",
-    },
-}
+def attributes_of(row: Option) -> dict[str, Any]:
+    """What click needs to know of a row of the table."""
+    if not row.metavar:
+        return {"help": row.help, "is_flag": True}
+    kind = {"type": click.Choice(row.choices)} if row.choices else {"metavar": row.metavar}
+    return {"help": row.help, "multiple": row.repeats, **kind}
 
 
 def group_options(command: Command) -> Command:
-    for name, attributes in reversed(_GROUP_OPTIONS.items()):
-        command = option(name, **attributes)(command)
+    for row in reversed(GROUP_OPTIONS):
+        default = {"default": row.default} if row.default else {}
+        command = option(row.flag, **attributes_of(row), **default)(command)
     return command
 
 

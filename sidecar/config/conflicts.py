@@ -58,7 +58,8 @@ def _check_peer_check(settings: "Settings") -> None:
 def _check_requirements(settings: "Settings", environ: Mapping[str, str]) -> None:
     master_ports = {settings.master_port, *_trainer_ports(environ).values()}
     # Without sidecars each pod decides alone, so only this one is sure to be held.
-    held = settings.roster if settings.peer_check == "sidecar" else [settings.roster[settings.rank]]
+    own = settings.roster[settings.rank : settings.rank + 1]
+    held = settings.roster if settings.peer_check == "sidecar" else own
     for wanted in settings.requirements:
         members = [peer for peer in held if same_host(peer.host, wanted.host)]
         if wanted.port in master_ports and (members or wanted.host in _LOOPBACK):

@@ -37,6 +37,7 @@ def find_group(
     peers_file: str | None,
     size: int | None,
     rank: int | None,
+    may_be_outside: bool,
     listen: Endpoint,
     pod: Pod,
     environ: Mapping[str, str],
@@ -45,25 +46,33 @@ def find_group(
     if peers_file:
         source = f"--peers-file {plain(peers_file, 120)}"
         roster = _roster(read_hostfile(peers_file, source), size, listen.port, source)
-        return _listed(roster, source, evidence, listen)
+        return _listed(roster, source, evidence, listen, may_be_outside)
     if peers:
         stated = platform_size(evidence) if "{rank}" in peers else None
         roster = parse_peers(peers, stated.value if stated else size, listen.port)
         source = f"--peers and {stated.source}" if stated else "--peers"
-        return _listed(roster, source, evidence, listen)
+        return _listed(roster, source, evidence, listen, may_be_outside)
     return _discovered(evidence, listen)
 
 
-def _listed(roster: Roster, source: str, evidence: Evidence, listen: Endpoint) -> Group:
+def _listed(
+    roster: Roster, source: str, evidence: Evidence, listen: Endpoint, may_be_outside: bool
+) -> Group:
     if evidence.rank is not None:
         return _group(roster, source, Stated(evidence.rank, "--rank"))
+    # A pod that was told its name needs no guess at its place.
+    is_named = bool(evidence.text("MUSTER_HOSTNAME"))
+    if len(roster) == 1 and not may_be_outside:
+        return _group(roster, source, Stated(0, _BY_NAME))
     try:
-        rank = Stated(_own_rank(roster, evidence.pod, listen), _BY_NAME)
+        return _group(roster, source, Stated(_own_rank(roster, evidence.pod, listen), _BY_NAME))
     except NotListed:
-        if not (stated := platform_rank(evidence, roster)):
-            raise
-        rank = stated
-    return _group(roster, source, rank)
+        if not (is_named and may_be_outside) and (stated := platform_rank(evidence, roster)):
+            return _group(roster, source, stated)
+        if may_be_outside:
+            place = "this pod is not one of them, and waits for all"
+            return Group(roster, len(roster), f"{_described(roster, source)}; {place}")
+        raise
 
 
 def _discovered(evidence: Evidence, listen: Endpoint) -> Group:
@@ -73,7 +82,8 @@ def _discovered(evidence: Evidence, listen: Endpoint) -> Group:
     if evidence.rank is not None:
         return _group(roster, source, Stated(evidence.rank, "--rank"))
     if not found.rank:
-        return _group(roster, source, Stated(_own_rank(roster, evidence.pod, listen), _BY_NAME))
+        rank = _own_rank(roster, evidence.pod, listen) if len(roster) > 1 else 0
+        return _group(roster, source, Stated(rank, _BY_NAME))
     with suppress(NotListed):  # under hostNetwork, the hostname is the node's
         by_name = find_rank(roster, evidence.pod.names, listen.port)
         if by_name != found.rank.value:
@@ -92,17 +102,16 @@ def _roster(hosts: list[str], size: int | None, port: int, source: str) -> Roste
 
 def _group(roster: Roster, source: str, rank: Stated) -> Group:
     check_rank(rank.value, len(roster), rank.source)
+    place = f"this pod is rank {rank.value}, from {rank.source}"
+    return Group(roster, rank.value, f"{_described(roster, source)}; {place}")
+
+
+def _described(roster: Roster, source: str) -> str:
     hosts = roster[0].host + (f" to {roster[-1].host}" if len(roster) > 1 else "")
-    derived = (
-        f"a group of {len(roster)}, {hosts}, from {source}; "
-        f"this pod is rank {rank.value}, from {rank.source}"
-    )
-    return Group(roster, rank.value, derived)
+    return f"a group of {len(roster)}, {hosts}, from {source}"
 
 
 def _own_rank(roster: Roster, pod: Pod, listen: Endpoint) -> int:
-    if len(roster) == 1:
-        return 0
     # Entries whose address is known without DNS may be this pod under another name.
     known = {
         host: {host} if is_address(host) else set(pod.hosts[host])

@@ -13,6 +13,7 @@ from sidecar.errors import ConfigError
 from sidecar.roster import (
     DEFAULT_PORT,
     Endpoint,
+    NotListed,
     Roster,
     check_rank,
     check_size,
@@ -37,6 +38,7 @@ class Options:
     peers_file: str | None = None
     size: str | None = None
     rank: str | None = None
+    beyond_roster: str | None = None
     listen: str | None = None
     run_id: str | None = None
     peer_check: str | None = None
@@ -67,12 +69,23 @@ class Settings:
     def size(self) -> int:
         return len(self.roster)
 
+    @property
+    def outside(self) -> bool:
+        """Whether this pod is not in the roster, and so waits for all of it."""
+        return self.rank >= self.size
+
 
 def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Settings:
     listen = _listen(options.listen)
     solo = (options.peers or "").strip().lower() == "none"
-    roster, rank, derived = _group(options, solo, listen, pod, environ)
     peer_check, peer_port = _peer_check(options.peer_check)
+    try:
+        roster, rank, derived = _group(options, solo, peer_check != "sidecar", listen, pod, environ)
+    except NotListed as error:
+        if options.beyond_roster != "pass":
+            raise
+        solo, roster, rank = True, (Endpoint("127.0.0.1", listen.port),), 0
+        derived = f"this pod is beyond the roster, so it waits for no peer ({error.fact})"
     if peer_port:
         roster = tuple(Endpoint(peer.host, peer_port) for peer in roster)
     if options.leader_first and options.master_port is None:
@@ -100,7 +113,12 @@ def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Set
 
 
 def _group(
-    options: Options, solo: bool, listen: Endpoint, pod: Pod, environ: Mapping[str, str]
+    options: Options,
+    solo: bool,
+    may_be_outside: bool,
+    listen: Endpoint,
+    pod: Pod,
+    environ: Mapping[str, str],
 ) -> tuple[Roster, int, str]:
     size = None if options.size is None else parse_number(options.size, "--size")
     rank = None if options.rank is None else parse_number(options.rank, "--rank")
@@ -118,7 +136,9 @@ def _group(
     else:
         from sidecar.config.group import find_group  # a pod that is told everything skips this
 
-        return find_group(options.peers, options.peers_file, size, rank, listen, pod, environ)
+        return find_group(
+            options.peers, options.peers_file, size, rank, may_be_outside, listen, pod, environ
+        )
     check_rank(rank, len(roster), "--rank")
     return roster, rank, ""
 

@@ -13,7 +13,7 @@ from sidecar.config.discovery.volcano import volcano
 from sidecar.errors import ConfigError
 
 # Only the platform sets these variables, so where two are present they must name the same pods.
-_PLATFORMS = (leader_worker_set, tf_config, tpu, volcano, slurm)
+_PLATFORMS = (leader_worker_set, tf_config, volcano, slurm)
 # People set torchrun's variables on any platform, and every pod has a name. These come last.
 _FALLBACKS = (pytorch_job, train_job, numbered_pods)
 _HINTS = ("PET_MASTER_ADDR", "MASTER_ADDR", "PET_NNODES", "NNODES", "WORLD_SIZE")
@@ -24,15 +24,29 @@ def discover(evidence: Evidence) -> Found:
         for other in findings[1:]:
             _check_agreement(findings[0], other)
         return findings[0]
-    for platform in _FALLBACKS:
-        if found := platform(evidence):
-            return found
+    if found := _workload_or_slice(evidence):
+        return found
     hints = " and ".join(name for name in _HINTS if evidence.text(name))
     why = f" (their names do not follow from {hints})" if hints else ""
     raise ConfigError(
         f"no peers given or discovered{why}; "
         "set --peers (or MUSTER_PEERS), or use '--peers none' for this pod alone"
     )
+
+
+def _workload_or_slice(evidence: Evidence) -> Found | None:
+    """A TPU's variables describe the hardware, which may be only a part of the workload."""
+    hardware = tpu(evidence)
+    try:
+        workload = next(filter(None, (platform(evidence) for platform in _FALLBACKS)), None)
+    except ConfigError:
+        # Every pod on a one-host TPU is told `localhost`, however many the workload has.
+        if hardware and len(hardware.hosts) > 1:
+            return hardware
+        raise
+    if workload and hardware and _short_names(workload) == _short_names(hardware):
+        return hardware
+    return workload or hardware
 
 
 def _check_agreement(one: Found, other: Found) -> None:

@@ -34,6 +34,7 @@ VOLCANO = {
 }
 VOLCANO_HOSTS = ["vj-master-0.vj", "vj-a-worker-0.vj", "vj-a-worker-1.vj"]
 TPU = {"TPU_WORKER_HOSTNAMES": "t-0.t,t-1.t", "TPU_WORKER_ID": "1"}
+ONE_TPU = {"TPU_WORKER_HOSTNAMES": "localhost", "TPU_WORKER_ID": "0"}
 SLURM = {"SLURM_JOB_NODELIST": "gpu[09-10],big", "SLURM_JOB_NUM_NODES": "3", "SLURM_NODEID": "1"}
 CLUSTER = {
     "ps": ["tf-ps-0.ml.svc:2222"],
@@ -159,7 +160,8 @@ REFUSALS = [
     (pod(), LWS | {"LWS_GROUP_SIZE": "9" * 15}, {}, ["LWS_GROUP_SIZE", "16,384"]),
     (pod(), LWS | {"LWS_WORKER_INDEX": "3"}, {}, ["LWS_WORKER_INDEX", "out of range"]),
     (pod("llm-2-2", "llm"), LWS, {}, ["LWS_WORKER_INDEX", "rank 2", "--rank"]),
-    (pod(), LWS | TPU, {}, ["LWS_LEADER_ADDRESS", "TPU_WORKER_HOSTNAMES", "--peers"]),
+    (pod(), LWS | SLURM, {}, ["LWS_LEADER_ADDRESS", "SLURM_JOB_NODELIST", "--peers"]),
+    (pod("t-2", "t"), ONE_TPU | {"JOB_COMPLETION_INDEX": "2"}, {}, ["--size"]),
     (pod(), without(PYTORCH, "PET_NNODES"), {}, ["WORLD_SIZE", "--size"]),
     (pod(), PYTORCH | {"WORLD_SIZE": "16"}, {}, ["WORLD_SIZE", "PET_NNODES"]),
     (pod(), PYTORCH | {"RANK": "1"}, {}, ["PET_NODE_RANK is 2", "RANK is 1"]),
@@ -185,6 +187,20 @@ def test_partial_or_conflicting_evidence_names_what_to_set(me, env, options, wor
     message = refusal(me, env, **options)
 
     assert all(word in message for word in words), message
+
+
+def test_the_workload_beats_a_tpu_that_names_only_this_host():
+    made = settings(pod("t-2", "t"), ONE_TPU | {"JOB_COMPLETION_INDEX": "2"}, size="4")
+
+    assert (made.rank, made.size) == (2, 4)
+
+
+def test_a_leader_without_a_tpu_is_still_in_its_group():
+    workers = {"TPU_WORKER_HOSTNAMES": "llm-2-1.llm,llm-2-2.llm", "TPU_WORKER_ID": "0"}
+
+    made = settings(pod(), LWS | workers)
+
+    assert (hosts_of(made), made.rank) == (LWS_HOSTS, 1)
 
 
 def test_given_peers_beat_any_evidence():
