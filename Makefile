@@ -49,6 +49,9 @@ versions-%:
 bench: $(VENV)/.dev
 	$(BIN)/python -m tests.bench $(ARGS)
 
+bench-cluster: $(VENV)/.dev
+	$(BIN)/python -m tests.cluster.bench $(ARGS)
+
 clean:
 	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .hypothesis
 

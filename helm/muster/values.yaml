@@ -1,5 +1,5 @@
-# Job (Indexed), StatefulSet or LeaderWorkerSet. "none" renders nothing, for a chart that depends
-# on this one only for its named templates.
+# Job (Indexed), JobSet, StatefulSet or LeaderWorkerSet. "none" renders nothing, for a chart that
+# depends on this one only for its named templates.
 kind: Job
 # Pods in the group.
 size: 2
@@ -9,21 +9,32 @@ nameOverride: ""
 muster:
   # Required: your build of the Muster image, as NAME:TAG.
   image: ""
+  # For the containers that run it. Default: as Kubernetes chooses.
+  imagePullPolicy: ""
   # init, exec, probe or none.
   gate: init
-  # Seconds until the init and exec gates give up. 0 waits for ever.
-  timeout: 600
+  # Seconds until the init and exec gates give up. 0 waits for ever. Default: 600 where a pod
+  # that gives up fails and frees its GPUs (restartPolicy: Never, and no Kueue queue), else 0.
+  timeout: null
+  # At the deadline: fail, or start the trainer anyway.
+  onTimeout: ""
   # Pull the trainer's image before the pod counts. Needs `sh` in that image.
   prePull: true
   port: 7411
   # More variables for the sidecar, such as {name: MUSTER_REQUIRE, value: "tcp://store:9000"}.
   env: []
-  # The sidecar's cpu and memory, each used as both request and limit. Default: by the group's size.
+  # The sidecar's cpu and memory, each used as both request and limit. Default: follows the pod.
   resources: {}
 
 # Any fields of a container: image, command, args, env, resources, volumeMounts and so on.
 # Without an image, a one-line example runs in the Muster image.
 trainer: {}
+
+# A /dev/shm in memory for the trainer, unless it mounts its own. NCCL fails in the default 64 MiB.
+shm:
+  enabled: true
+  # Default: the pod's memory limit, or else the node's memory.
+  sizeLimit: ""
 
 pod:
   labels: {}
@@ -36,7 +47,8 @@ workload:
   labels: {}
   annotations: {}
   # More fields of the workload's spec: a Job's backoffLimit (0 here unless you set one), a
-  # StatefulSet's volumeClaimTemplates, a LeaderWorkerSet's replicas.
+  # StatefulSet's volumeClaimTemplates, a JobSet's failurePolicy, a LeaderWorkerSet's replicas and
+  # leaderWorkerTemplate.restartPolicy.
   spec: {}
 
 # Allows traffic within the group, DNS and scraping, and denies the rest.

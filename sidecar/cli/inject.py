@@ -1,53 +1,65 @@
 """`muster inject`."""
 
-import re
 import sys
-from typing import get_args
+from typing import Any
 
 import click
 
+from sidecar.cli.options import Command, attributes_of
+from sidecar.config.options import INJECT_OPTIONS
 from sidecar.errors import ConfigError
 from sidecar.manifests import inject as manifests
-from sidecar.manifests.pod import Gate
+from sidecar.manifests.choices import Request
+from sidecar.manifests.finding import Reason
 from sidecar.manifests.source import read_stream
+from sidecar.manifests.survey import Survey
 from sidecar.text import plain
+
+
+def inject_options(command: Command) -> Command:
+    for row in reversed(INJECT_OPTIONS):
+        command = click.option(row.flag, **attributes_of(row))(command)
+    return command
+
+
+def request_from(image: str, given: dict[str, Any]) -> Request:
+    """`given` holds what click passed for `inject_options`."""
+    flags = {}
+    for row in INJECT_OPTIONS:
+        if (value := given[row.key]) not in (None, False, ()):
+            flags[row.name] = "\n".join(value) if row.repeats else value if row.metavar else "true"
+    return Request(image, flags)
 
 
 @click.command()
 @click.option("--image", required=True, metavar="IMAGE", help="Your build of the Muster image.")
-@click.option(
-    "--gate",
-    type=click.Choice(get_args(Gate)),
-    help="How the trainer is held; 'none' only observes. Default: the gate already in the "
-    "manifest, else init (exec for a PyTorchJob).",
-)
-@click.option(
-    "--timeout",
-    type=float,
-    metavar="SECONDS",
-    help="When the init and exec gates give up; 0 never does. Default: the timeout already in "
-    "the manifest, else 600.",
-)
+@inject_options
 @click.argument("file", required=False)
-def inject(image: str, gate: Gate | None, timeout: float | None, file: str | None) -> None:
+def inject(image: str, file: str | None, **given: Any) -> None:
     """Add Muster to the workloads in FILE (default: stdin), and print the result.
 
-    Reads YAML or JSON and leaves everything else in it as it is. Changes to a workload's Service
-    or start-up order are listed on stderr.
+    Reads YAML or JSON and leaves everything else in it as it is. Says on stderr what it gated, and
+    what it left alone and why. Each option but --image is also an annotation, such as muster/gate,
+    which beats the flag. A second run keeps the first one's choices.
 
     \b
         muster inject --image IMAGE job.yaml | kubectl apply -f -
     """
-    if not re.fullmatch(r"[!-~]+", image):
-        raise ConfigError(f"--image: {plain(image, 80)!r} is not an image; give NAME:TAG")
-    if timeout is not None and not (timeout == 0 or 0.001 <= timeout <= 10**9):
-        raise ConfigError(
-            f"--timeout: {timeout:g} is out of range; give seconds, or 0 for no limit"
-        )
+    request = request_from(image, given)
     stream = read_stream(file)
-    notes = manifests.inject(stream, image, gate, timeout)
+    survey = Survey(stream.objects)
+    survey.require_a_candidate(stream.source)
+    lines = []
+    for outcome in manifests.inject(survey, request):
+        if outcome.reason is Reason.INVALID:
+            raise ConfigError(outcome.line)
+        for service in outcome.services:
+            stream.add(service)
+        if outcome.reason or outcome.is_changed:
+            lines.append(outcome.line)
+        lines += outcome.notes
     output = stream.text()
-    for note in notes:
-        click.echo(f"muster: {plain(note, 1000)}", err=True)
+    for line in dict.fromkeys(lines):
+        click.echo(f"muster: {plain(line, 1000)}", err=True)
     sys.stdout.buffer.write(output.encode())
     sys.stdout.buffer.flush()

@@ -6,6 +6,7 @@ import click
 
 from sidecar.manifests import lint as manifests
 from sidecar.manifests.source import read_stream
+from sidecar.manifests.survey import Survey
 from sidecar.text import plain
 
 
@@ -17,9 +18,12 @@ def lint(file: str | None) -> None:
     Prints one line for each finding, with the place and the fix, and exits 1 if there are any.
     Pass a workload together with its Service.
     """
-    findings, notes = manifests.lint(read_stream(file))
+    stream = read_stream(file)
+    survey = Survey(stream.objects)
+    survey.require_a_candidate(stream.source)
+    findings, notes = manifests.lint(survey)
     for note in notes:
         click.echo(f"muster: {plain(note, 1000)}", err=True)
     for finding in findings:
-        click.echo(plain(str(finding), 1000))
+        click.echo(plain(finding, 1000))
     sys.exit(1 if findings else 0)

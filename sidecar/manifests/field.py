@@ -49,13 +49,18 @@ class Field:
     @property
     def value(self) -> Any:
         """None if the field, or anything above it, is absent."""
-        if not self.path:
-            return self.document.data
-        step = self.path[-1]
-        if isinstance(step, str):
-            return self.parent.mapping().get(step)
-        items = self.parent._typed(list, [])
-        return items[step] if step < len(items) else None
+        value = self.document.data
+        for depth, step in enumerate(self.path):
+            if value is None:
+                break
+            if isinstance(step, str) and type(value) is dict:
+                value = value.get(step)
+            elif isinstance(step, int) and type(value) is list:
+                value = value[step] if step < len(value) else None
+            else:
+                above = Field(self.document, self.path[:depth], self.object_depth)
+                raise above._wrong_type(dict if isinstance(step, str) else list)
+        return value
 
     def text(self, default: str = "") -> str:
         return str(self._typed(str, default) or default)
@@ -98,6 +103,16 @@ class Field:
         if self:
             del self.parent.value[self.path[-1]]
 
+    def remove_named(self, name: str) -> None:
+        """Takes the list too, if that was its last item."""
+        if item := self.named(name):
+            item.remove()
+            if not self.value:
+                self.remove()
+
+    def is_within(self, other: "Field") -> bool:
+        return self.document is other.document and self.path[: len(other.path)] == other.path
+
     def as_object(self) -> "Field":
         return Field(self.document, self.path, len(self.path))
 
@@ -134,9 +149,13 @@ class Field:
         if value is None:
             return default
         if type(value) is not kind:
-            hint = "; put it in quotes" if kind is str and isinstance(value, int | float) else ""
-            raise self.error(f"must be {_TYPE_NAMES[kind]}, not {_TYPE_NAMES[type(value)]}{hint}")
+            raise self._wrong_type(kind)
         return value
+
+    def _wrong_type(self, kind: type) -> ConfigError:
+        value = self.value
+        hint = "; put it in quotes" if kind is str and isinstance(value, int | float) else ""
+        return self.error(f"must be {_TYPE_NAMES[kind]}, not {_TYPE_NAMES[type(value)]}{hint}")
 
 
 def _dotted(steps: tuple[str | int, ...]) -> str:

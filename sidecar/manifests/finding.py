@@ -2,33 +2,72 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
+from sidecar.errors import ConfigError
 from sidecar.manifests.field import Field
-from sidecar.manifests.yaml import scalars
+from sidecar.manifests.yaml import render
 
 
-@dataclass(frozen=True)
-class Repair:
-    told: str
-    apply: Callable[[], None]
+class Reason(StrEnum):
+    """Why a workload is not gated. The values are stable, so they can label a metric."""
+
+    INVALID = "invalid"  # bad input, or an option that cannot work
+    OPTED_OUT = "opted_out"
+    UNSUPPORTED = "unsupported"
+    OWNED = "owned"
+    NOT_A_GROUP = "not_a_group"
+    NOT_INDEXED = "not_indexed"
+    NEVER_WHOLE = "never_whole"
+    UNKNOWN_SIZE = "unknown_size"
+    ORDERED = "ordered"
+    WAITS_FOR_PEER = "waits_for_peer"
+    NO_NAMES = "no_names"
+    CANNOT_WRAP = "cannot_wrap"
+    NETWORK = "network"
+    NO_ROOM = "no_room"
+    CONFLICT = "conflict"
 
 
 @dataclass(frozen=True)
 class Finding:
     where: Field
     problem: str
-    fix: str
-    repair: Repair | None = None
-    # Whether the job can never start. `inject` refuses those, and only warns of the others.
+    fix: str = ""
+    reason: Reason = Reason.INVALID
+    repair: Callable[[], None] | None = None
+    repaired: str = ""  # what to say once that is done
+    # Whether the job could never start. The others are warnings.
     fatal: bool = True
 
     def __str__(self) -> str:
-        return f"{self.where.place}: {self.problem}; {self.fix}"
+        return f"{self.where.place}: {self.problem}" + (f"; {self.fix}" if self.fix else "")
+
+
+class NotGated(Exception):
+    """Ends the work on one workload."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+def not_gated(where: Field, reason: Reason, problem: str, fix: str = "") -> NotGated:
+    return NotGated(Finding(where, problem, fix, reason))
 
 
 def wrong_value(where: Field, problem: str, value: Any) -> Finding:
     """A finding that one new value repairs."""
-    spelled = scalars.write(value)
-    repair = Repair(f"set to {spelled} ({problem})", lambda: where.set(value))
-    return Finding(where, problem, f"set it to {spelled}", repair)
+    spelled = render.flow(value)
+    return Finding(
+        where,
+        problem,
+        f"set it to {spelled}",
+        repair=lambda: where.set(value),
+        repaired=f"set to {spelled}",
+    )
+
+
+def refused(where: Field, error: ConfigError) -> Finding:
+    """The sidecar's own refusal, placed in the manifest."""
+    return Finding(where, str(error))

@@ -1,15 +1,79 @@
-"""Finds what would hang the workloads in a stream."""
+"""Finds what would hang the workloads in the input, or keep `inject` from gating them."""
+
+from copy import deepcopy
 
 from sidecar.manifests import checks
-from sidecar.manifests.finding import Finding
-from sidecar.manifests.kinds import find_workloads, read_group
-from sidecar.manifests.stream import Stream
+from sidecar.manifests.choices import Request, chosen_gate, misspelt
+from sidecar.manifests.finding import Finding, NotGated, Reason
+from sidecar.manifests.inject import attempt, restore
+from sidecar.manifests.read.pod import Pod, templates_in
+from sidecar.manifests.read.workload import Workload
+from sidecar.manifests.survey import Survey
+
+# Not faults: there is nothing to gate, or the user or another object has decided.
+_NO_FAULT = (Reason.OPTED_OUT, Reason.UNSUPPORTED, Reason.OWNED)
+# Beside other workloads these are most likely meant, as in a migration or a batch.
+_LIKELY_MEANT = (Reason.NOT_INDEXED, Reason.NEVER_WHOLE)
 
 
-def lint(stream: Stream) -> tuple[list[Finding], list[str]]:
-    """The findings, and notes on what was not checked."""
-    workloads, notes = find_workloads(stream)
+def lint(survey: Survey) -> tuple[list[str], list[str]]:
+    """The faults, and notes on the workloads that would be left alone."""
+    faults: list[str] = []
+    notes = []
+    for workload in survey.workloads:
+        try:
+            faults += _faults(survey, workload)
+        except NotGated as stop:
+            if _is_fault(survey, workload, stop.finding):
+                faults.append(str(stop.finding))
+            elif stop.finding.reason is not Reason.OPTED_OUT:
+                notes.append(f"{stop.finding} (left as it is)")
+    return list(dict.fromkeys(faults)), notes
+
+
+def _faults(survey: Survey, workload: Workload) -> list[str]:
+    """A workload without Muster is judged as if it had the gate that `inject` would give it."""
+    choices = survey.choices(workload, {})
+    groups = survey.groups(workload, choices)
     found = [
-        each for workload in workloads for each in checks.findings(stream, read_group(workload))
+        Finding(each, "is not an option", "correct it")
+        for o in workload.owners
+        for each in misspelt(o)
     ]
-    return list({str(finding): finding for finding in found}.values()), notes
+    for group in groups:
+        gate = group.gate or chosen_gate(choices) or group.default_gate
+        own = checks.of_workload(
+            survey.neighbours, group, gate, bool(group.gate) or "gate" in choices
+        )
+        for finding in own:
+            if finding.reason in _LIKELY_MEANT and not _is_fault(survey, workload, finding):
+                raise NotGated(finding)
+        found += own
+        found += filter(None, [checks.service.missing(survey.neighbours, group)])
+        if group.gate:
+            found += checks.of_muster(survey.neighbours, group, survey.hosts)
+    members = [pod.template for group in groups for pod in group.pods]
+    for pod in map(Pod, templates_in(workload.spec)):
+        if pod.is_injected and pod.template not in members:
+            problem = "start-up is ordered, or these pods have no peers, yet they are gated"
+            found.append(Finding(pod.template, problem, "run `muster inject` again"))
+    faults = list(map(str, found))
+    if not any(group.gate for group in groups) and all(each.repair for each in found):
+        faults += _would_stop_inject(survey, workload)
+    return faults
+
+
+def _would_stop_inject(survey: Survey, workload: Workload) -> list[str]:
+    before = deepcopy(workload.manifest.value)
+    outcome = attempt(survey, workload, Request("muster"))
+    restore(workload, before)
+    return [outcome.line] if outcome.reason else []
+
+
+def _is_fault(survey: Survey, workload: Workload, finding: Finding) -> bool:
+    if finding.reason in _NO_FAULT:
+        return False
+    if any(pod.is_injected for pod in map(Pod, templates_in(workload.spec))):
+        return True
+    is_likely_meant = finding.reason in _LIKELY_MEANT and survey.has_several
+    return finding.reason is not Reason.NOT_A_GROUP and not is_likely_meant

@@ -12,7 +12,10 @@ from sidecar.manifests.yaml import render, tree
 from sidecar.manifests.yaml.splice import splice
 
 MAX_BYTES = 32 << 20
+# Each value needs one of these marks, so counting them bounds the work before any is done.
+MAX_MARKS = 400_000
 
+_MARKS = ("\n", ",", "[", "{")
 _SPACE = re.compile(r"\s*")
 
 
@@ -21,6 +24,10 @@ class Stream:
         self.source = source
         self._original = _decode(content, source)
         self._text = re.sub("\r\n?", "\n", self._original).removesuffix("\n") + "\n"
+        if sum(map(self._text.count, _MARKS)) > MAX_MARKS:
+            raise ConfigError(
+                f"{source}: has over {MAX_MARKS:,} lines, commas and opening brackets; split it"
+            )
         self._documents = self._read_json() or self._read_yaml()
         self._added: list[Document] = []
         self.objects = [o for document in self._documents for o in _objects(Field(document))]
@@ -28,7 +35,6 @@ class Stream:
     def add(self, manifest: dict[str, Any]) -> None:
         document = Document(self.source, len(self._documents) + len(self._added) + 1, manifest)
         self._added.append(document)
-        self.objects.append(Field(document))
 
     def text(self) -> str:
         """The input with the edits made to its objects, in the format that it came in."""
@@ -44,21 +50,22 @@ class Stream:
             values = _json_values(self._text)
         except (ValueError, RecursionError):
             return []
+        if _is_too_deep(values):
+            raise ConfigError(f"{self.source}: is nested too deeply, past {tree.MAX_DEPTH} levels")
         return [Document(self.source, number, value) for number, value in enumerate(values, 1)]
 
     def _read_yaml(self) -> list[Document]:
-        documents: list[Document] = []
+        roots: list[tree.Node] = []
         try:
             for root in tree.parse(self._text):
-                documents.append(
-                    Document(self.source, len(documents) + 1, _unshared(root.value), root)
-                )
+                roots.append(root)
         except tree.YamlError as error:
             raise ConfigError(
-                f"{self.source}:{error.line}: document {len(documents) + 1} "
+                f"{self.source}:{error.line}: document {len(roots) + 1} "
                 f"is not valid YAML or JSON: {error}"
             ) from None
-        return documents
+        # Only now is it known that the aliases of the whole input are within the limit.
+        return [Document(self.source, n, _unshared(r.value), r) for n, r in enumerate(roots, 1)]
 
     def _write_json(self) -> str:
         values = [document.data for document in self._documents + self._added]
@@ -112,6 +119,15 @@ def _json_values(text: str) -> list[Any]:
         space = _SPACE.match(text, end)
         position = space.end() if space else end
     return values
+
+
+def _is_too_deep(level: list[Any]) -> bool:
+    for _ in range(tree.MAX_DEPTH + 1):
+        nested = (
+            v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
+        )
+        level = [item for items in nested for item in items]
+    return bool(level)
 
 
 def _unshared(value: Any) -> Any:

@@ -18,7 +18,7 @@ pytestmark = [
 ]
 
 CHART = Path(__file__).parents[2] / "helm" / "muster"
-KINDS = ["Job", "StatefulSet", "LeaderWorkerSet"]
+KINDS = ["Job", "JobSet", "StatefulSet", "LeaderWorkerSet"]
 TRAINER = {"image": "example.com/trainer:1", "command": ["torchrun", "train.py"]}
 
 
@@ -38,11 +38,12 @@ def render(**values):
 def without_muster(workload):
     bare = json.loads(json.dumps(workload))
     spec = pod_spec(bare)
-    for field in ("initContainers", "volumes", "subdomain"):
+    for field in ("initContainers", "subdomain"):
         spec.pop(field, None)
     bare["spec"].pop("serviceName", None)
-    spec["containers"][0] |= TRAINER
-    spec["containers"][0].pop("volumeMounts", None)
+    for container in spec["containers"]:
+        command = container["command"]
+        container["command"] = command[command.index("--") + 1 :] if "--" in command else command
     return bare
 
 
@@ -60,10 +61,11 @@ def test_the_chart_has_the_programs_version():
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    ("gate", "size"), [("init", 1), ("init", 2), ("probe", 4), ("exec", 2000), ("none", 16384)]
+    ("gate", "size"), [("init", 2), ("probe", 4), ("exec", 2000), ("none", 16384)]
 )
 def test_the_chart_adds_what_inject_would(kind, gate, size):
-    rendered = render(kind=kind, size=size, trainer=TRAINER, muster={"gate": gate, "timeout": 45})
+    trainer = TRAINER | {"resources": {"limits": {"cpu": 8, "memory": "64Gi"}}}
+    rendered = render(kind=kind, size=size, trainer=trainer, muster={"gate": gate, "timeout": 45})
 
     injected = inject(without_muster(rendered[kind]), "--gate", gate, "--timeout", "45").objects
 
@@ -73,6 +75,8 @@ def test_the_chart_adds_what_inject_would(kind, gate, size):
 @pytest.mark.parametrize(
     ("pod", "trainer"),
     [
+        ({}, {}),
+        ({}, {"runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}),
         ({"runAsUser": 0}, {}),
         ({"runAsUser": 1000780000}, {}),
         ({"runAsNonRoot": True}, {}),
@@ -87,6 +91,70 @@ def test_the_chart_and_inject_choose_the_same_users(pod, trainer):
     )["Job"]
 
     assert inject(without_muster(job)).objects[0] == job
+
+
+@pytest.mark.parametrize(
+    ("resources", "shared"),
+    [
+        ({"limits": {"nvidia.com/gpu": 8}}, {}),
+        ({"requests": {"cpu": "100m", "memory": "2G"}}, {}),
+        ({"requests": {"cpu": 0.5}, "limits": {"memory": "64Mi"}}, {}),
+        ({"limits": {"cpu": 2, "memory": "1Gi"}}, {"limits": {"cpu": 2}}),
+    ],
+)
+def test_the_chart_and_inject_choose_the_same_resources(resources, shared):
+    job = render(trainer=TRAINER | {"resources": resources}, pod={"spec": {"resources": shared}})
+
+    assert inject(without_muster(job["Job"])).objects[0] == job["Job"]
+
+
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        ({"kind": "StatefulSet"}, []),
+        ({"kind": "JobSet"}, []),
+        ({"workload": {"labels": {"kueue.x-k8s.io/queue-name": "gpus"}}}, []),
+        ({"kind": "StatefulSet", "muster": {"onTimeout": "start"}}, ["--on-timeout", "start"]),
+        ({"kind": "StatefulSet", "muster": {"timeout": 600}}, ["--timeout", "600"]),
+    ],
+)
+def test_the_chart_and_inject_choose_the_same_deadline(values, flags):
+    workload = render(trainer=TRAINER, **values)[values.get("kind", "Job")]
+
+    assert inject(without_muster(workload), *flags).objects[0] == workload
+
+
+@pytest.mark.parametrize("gate", ["init", "exec"])
+def test_the_chart_and_inject_both_gate_a_second_trainer(gate):
+    second = {"name": "b", "image": "other", "command": ["python3", "b.py"]}
+    second["resources"] = {"limits": {"google.com/tpu": 2}}
+    first = TRAINER | {"resources": second["resources"]}
+
+    job = render(trainer=first, pod={"spec": {"containers": [second]}}, muster={"gate": gate})
+
+    assert inject(without_muster(job["Job"]), "--gate", gate).objects[0] == job["Job"]
+
+
+def test_the_trainer_gets_shared_memory_unless_it_has_its_own():
+    own = {"volumeMounts": [{"name": "mine", "mountPath": "/dev/shm/"}]}
+
+    given = pod_spec(render(shm={"sizeLimit": "8Gi"})["Job"])
+    kept = pod_spec(render(trainer=TRAINER | own)["Job"])
+
+    assert given["containers"][0]["volumeMounts"][0]["mountPath"] == "/dev/shm"
+    assert given["volumes"][0]["emptyDir"] == {"medium": "Memory", "sizeLimit": "8Gi"}
+    assert kept["containers"][0]["volumeMounts"] == own["volumeMounts"]
+
+
+def test_a_leaderworkerset_takes_a_restart_policy_and_the_image_a_pull_policy():
+    spec = {"replicas": 3, "leaderWorkerTemplate": {"restartPolicy": "None"}}
+    muster = {"imagePullPolicy": "Always"}
+
+    (made,) = render(kind="LeaderWorkerSet", workload={"spec": spec}, muster=muster).values()
+
+    assert made["spec"]["replicas"] == 3
+    assert made["spec"]["leaderWorkerTemplate"]["restartPolicy"] == "None"
+    assert {each["imagePullPolicy"] for each in pod_spec(made)["initContainers"]} == {"Always"}
 
 
 @pytest.mark.parametrize("kind", KINDS)

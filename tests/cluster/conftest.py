@@ -5,8 +5,6 @@ import pytest
 from tests.cluster.namespace import Namespace
 from tests.cluster.workloads import IMAGE
 
-FIGURES = []
-
 
 def pytest_itemcollected(item):
     if item.path.parent == Path(__file__).parent:
@@ -23,15 +21,3 @@ def namespace():
     print(story)
     made.close()
     assert "Traceback" not in story
-
-
-@pytest.fixture
-def figure():
-    """`figure(what, seconds)` is printed at the end of the run."""
-    return lambda what, seconds: FIGURES.append(f"{seconds:7.3f} s  {what}")
-
-
-def pytest_terminal_summary(terminalreporter):
-    if FIGURES:
-        terminalreporter.section("measured on the cluster")
-        terminalreporter.write_line("\n".join(FIGURES))

@@ -1,9 +1,9 @@
-{{/* The containers that Muster adds. sidecar/manifests/containers.py and sizing.py make the same. */}}
+{{/* The containers that Muster adds. sidecar/manifests/patch/containers.py makes the same. */}}
 
 {{- define "muster.sidecar" -}}
 {{- $port := int .muster.port -}}
 name: muster
-image: {{ quote .muster.image }}
+{{ include "muster.image" . }}
 restartPolicy: Always
 args: [serve]
 ports:
@@ -13,6 +13,14 @@ startupProbe:
   httpGet: {path: "/ready?wait=5", port: {{ $port }}}
   periodSeconds: 1
   timeoutSeconds: 8
+  failureThreshold: 31536000
+{{- else if ne .muster.gate "none" }}
+{{- /* Its output becomes an Event. It is never given up on, so it restarts nothing. */}}
+livenessProbe:
+  exec: {command: [python3, -IS, /opt/muster/muster-wait.py, --explain, --state-dir, /run/muster]}
+  initialDelaySeconds: 5
+  periodSeconds: 15
+  timeoutSeconds: 10
   failureThreshold: 31536000
 {{- end }}
 lifecycle:
@@ -36,14 +44,13 @@ env:
   {{- with .muster.env }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
-{{- $sized := dict "cpu" (printf "%dm" (min 1000 (add 250 (mul 50 (div .size 128))))) "memory" (printf "%dMi" (add 96 (div .size 8))) }}
-{{ include "muster.resources" (merge (dict) (.muster.resources | default dict) $sized) }}
+{{ include "muster.followingResources" (merge (dict "isSidecar" true) .) }}
 {{- end }}
 
 {{- define "muster.waiter" -}}
 name: muster-wait
-image: {{ quote .muster.image }}
-args: [wait, --state-dir, /run/muster, --timeout, {{ int64 .muster.timeout | quote }}]
+{{ include "muster.image" . }}
+args: {{ concat (list "wait" "--state-dir" "/run/muster") (include "muster.waiterFlags" . | fromJsonArray) | toJson }}
 {{ include "muster.ownSecurityContext" . }}
 volumeMounts:
   - {name: muster-state, mountPath: /run/muster, readOnly: true}
@@ -52,7 +59,7 @@ volumeMounts:
 
 {{- define "muster.copier" -}}
 name: muster-copy
-image: {{ quote .muster.image }}
+{{ include "muster.image" . }}
 command: [cp, /opt/muster/muster-wait.py, /run/muster]
 {{ include "muster.ownSecurityContext" . }}
 volumeMounts:
@@ -62,44 +69,39 @@ volumeMounts:
 
 {{/* The kubelet pulls an image only when its container is next, which would be after the gate. */}}
 {{- define "muster.puller" -}}
-{{- $context := merge (dict) (.spec.securityContext | default dict) }}
-{{- range $key, $value := .trainer.securityContext }}{{ $_ := set $context $key $value }}{{ end }}
-{{- $isLeftToImage := and $context.runAsNonRoot (not (hasKey $context "runAsUser")) -}}
-name: muster-pull
+name: {{ .pullerName | default "muster-pull" }}
 image: {{ quote .trainer.image }}
 {{- with .trainer.imagePullPolicy }}
 imagePullPolicy: {{ quote . }}
 {{- end }}
 command: [sh, -c, exit 0]
 workingDir: /
-{{ include "muster.restricted" ($isLeftToImage | default false | ternary 0 ($context.runAsUser | default 65532)) }}
+{{ include "muster.securityContext" . }}
 {{ include "muster.waiterResources" . }}
 {{- end }}
 
 {{- define "muster.waiterResources" -}}
-{{ include "muster.resources" (dict "cpu" "100m" "memory" "32Mi") }}
+{{ include "muster.followingResources" . }}
 {{- end }}
 
-{{/* Requests equal limits, or the pod would lose Guaranteed QoS. */}}
-{{- define "muster.resources" -}}
-resources: {requests: {{ toJson . }}, limits: {{ toJson . }}}
+{{- define "muster.image" -}}
+image: {{ quote .muster.image }}
+{{- with .muster.imagePullPolicy }}
+imagePullPolicy: {{ quote . }}
+{{- end }}
 {{- end }}
 
-{{/* No user where possible: OpenShift assigns one, and refuses a pod that picks its own. */}}
-{{- define "muster.ownSecurityContext" -}}
-{{- $isRoot := eq (dig "runAsUser" 1 (.spec.securityContext | default dict) | int64) 0 -}}
-{{ include "muster.restricted" (ternary 65532 0 $isRoot) }}
+{{/* As JSON. A deadline is the default only where failing frees the pod, and no queue has its own. */}}
+{{- define "muster.waiterFlags" -}}
+{{- $isFree := and (eq (.spec.restartPolicy | default "") "Never") (not .queued) }}
+{{- $action := .muster.onTimeout | default "" }}
+{{- $timeout := .muster.timeout }}
+{{- if kindIs "invalid" $timeout }}
+  {{- $timeout = or $isFree (ne $action "") | ternary 600 0 }}
+{{- else if and (eq (int64 $timeout) 600) (not $isFree) }}
+  {{- $action = $action | default "fail" }}
 {{- end }}
-
-{{/* Takes the user to run as, or 0 to leave that open. */}}
-{{- define "muster.restricted" -}}
-securityContext:
-  runAsNonRoot: true
-  {{- with int64 . }}
-  runAsUser: {{ . }}
-  {{- end }}
-  readOnlyRootFilesystem: true
-  allowPrivilegeEscalation: false
-  capabilities: {drop: [ALL]}
-  seccompProfile: {type: RuntimeDefault}
+{{- $flags := list "--timeout" (int64 $timeout | toString) }}
+{{- with $action }}{{ $flags = concat $flags (list "--on-timeout" .) }}{{ end }}
+{{- toJson $flags }}
 {{- end }}

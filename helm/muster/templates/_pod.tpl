@@ -1,16 +1,24 @@
 {{/*
 For any chart: a pod template with Muster added, as `muster inject` would add it.
-Takes a dict of kind, name, size, template and muster (as in this chart's values).
-The template's first container is the trainer.
+Takes a dict of kind, name, size, template and muster (as in this chart's values), and `queued` if
+Kueue admits the workload. The trainers are the first container and any with an accelerator.
 */}}
 {{- define "muster.podTemplate" -}}
-{{- $muster := dict "gate" "init" "timeout" 600 "prePull" true "port" 7411 }}
+{{- $muster := dict "gate" "init" "prePull" true "port" 7411 }}
 {{- range $key, $value := .muster }}{{ $_ := set $muster $key $value }}{{ end }}
 {{- $template := deepCopy .template }}
 {{- $spec := $template.spec }}
 {{- $trainer := first $spec.containers }}
 {{- $group := dict "kind" .kind "name" .name "size" (int .size) "muster" $muster "spec" $spec "trainer" $trainer }}
+{{- $_ := set $group "ownContainers" (concat ($spec.initContainers | default list) $spec.containers) }}
+{{- $_ := set $group "queued" (or .queued (hasKey (($template.metadata | default dict).labels | default dict) "kueue.x-k8s.io/queue-name")) }}
 {{- include "muster.check" $group }}
+{{- $trainers := list $trainer }}
+{{- range rest $spec.containers }}
+  {{- $resources := .resources | default dict }}
+  {{- $names := keys ($resources.requests | default dict) ($resources.limits | default dict) }}
+  {{- if or $resources.claims (contains "/" (join "," $names)) }}{{ $trainers = append $trainers . }}{{ end }}
+{{- end }}
 
 {{- $metadata := $template.metadata | default dict }}
 {{- $_ := set $metadata "labels" (merge (dict "muster/group" .name) ($metadata.labels | default dict)) }}
@@ -26,7 +34,17 @@ The template's first container is the trainer.
 
 {{- $inits := $spec.initContainers | default list }}
 {{- if and $muster.prePull (has $muster.gate (list "init" "probe")) }}
-  {{- $inits = append $inits (include "muster.puller" $group | fromYaml) }}
+  {{- $there := dict $muster.image true }}
+  {{- range $inits }}{{ $_ := set $there (.image | default "") true }}{{ end }}
+  {{- $count := 0 }}
+  {{- range $trainers }}
+    {{- if not (or (hasKey $there .image) (eq (.imagePullPolicy | default "") "Never")) }}
+      {{- $_ := set $there .image true }}
+      {{- $count = add1 $count }}
+      {{- $each := set (set (deepCopy $group) "trainer" .) "pullerName" (eq $count 1 | ternary "muster-pull" (printf "muster-pull-%d" $count)) }}
+      {{- $inits = append $inits (include "muster.puller" $each | fromYaml) }}
+    {{- end }}
+  {{- end }}
 {{- else if eq $muster.gate "exec" }}
   {{- $inits = append $inits (include "muster.copier" $group | fromYaml) }}
 {{- end }}
@@ -36,8 +54,12 @@ The template's first container is the trainer.
 {{- end }}
 {{- $_ := set $spec "initContainers" $inits }}
 
-{{- if eq $muster.gate "exec" }}
-  {{- $client := list "python3" "/run/muster/muster-wait.py" "--timeout" (int64 $muster.timeout | toString) "--" }}
+{{- range $trainer := eq $muster.gate "exec" | ternary $trainers list }}
+  {{- if not $trainer.command }}
+    {{- fail (printf "%s.command: is missing, and the exec gate wraps it; copy the image's ENTRYPOINT into it" $trainer.name) }}
+  {{- end }}
+  {{- $python := regexFind "^(/.*/python3[0-9.]*|/.*conda.*/python)$" (first $trainer.command) | default "python3" }}
+  {{- $client := concat (list $python "/run/muster/muster-wait.py") (include "muster.waiterFlags" $group | fromJsonArray) (list "--") }}
   {{- $_ := set $trainer "command" (concat $client $trainer.command) }}
   {{- $mount := dict "name" "muster-state" "mountPath" "/run/muster" "readOnly" true }}
   {{- $_ := set $trainer "volumeMounts" (append ($trainer.volumeMounts | default list) $mount) }}
@@ -78,8 +100,8 @@ spec:
 {{- if not .muster.image }}
   {{- fail "muster.image: is not set; build and push the Muster image, and give its NAME:TAG" }}
 {{- end }}
-{{- if not (has .kind (list "Job" "StatefulSet" "LeaderWorkerSet")) }}
-  {{- fail (printf "kind: %v is not supported; use Job, StatefulSet or LeaderWorkerSet" .kind) }}
+{{- if not (has .kind (list "Job" "JobSet" "StatefulSet" "LeaderWorkerSet")) }}
+  {{- fail (printf "kind: %v is not supported; use Job, JobSet, StatefulSet or LeaderWorkerSet" .kind) }}
 {{- end }}
 {{- if not (has .muster.gate (list "init" "exec" "probe" "none")) }}
   {{- fail (printf "muster.gate: %v is not a gate; use init, exec, probe or none" .muster.gate) }}
@@ -91,7 +113,8 @@ spec:
   {{- fail (printf "the name %q cannot be part of a host name; use lower-case letters, digits and '-'" .name) }}
 {{- end }}
 {{- /* A StatefulSet's pods carry a label of its name and a hash; a LeaderWorkerSet adds -<group>. */}}
-{{- $most := get (dict "Job" (sub 62 (sub .size 1 | toString | len)) "StatefulSet" 52 "LeaderWorkerSet" 50) .kind }}
+{{- $digits := sub .size 1 | toString | len }}
+{{- $most := get (dict "Job" (sub 62 $digits) "JobSet" (sub 46 $digits) "StatefulSet" 52 "LeaderWorkerSet" 50) .kind }}
 {{- if gt (len .name) (int $most) }}
   {{- fail (printf "the name %q is too long for a %s of %d pods; shorten it to %d characters" .name .kind .size $most) }}
 {{- end }}

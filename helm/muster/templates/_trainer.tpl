@@ -9,25 +9,36 @@
 {{- $_ := set $trainer "env" (include "muster.trainerEnv" . | fromYamlArray) }}
 
 {{- $spec := deepCopy (.Values.pod.spec | default dict) }}
+{{- $hasShm := false }}
+{{- range $trainer.volumeMounts }}{{ $hasShm = or $hasShm (eq (clean .mountPath) "/dev/shm") }}{{ end }}
+{{- if and (.Values.shm | default dict).enabled (not $hasShm) (not $spec.hostIPC) }}
+  {{- $memory := dict "medium" "Memory" }}
+  {{- with .Values.shm.sizeLimit }}{{ $_ := set $memory "sizeLimit" . }}{{ end }}
+  {{- $_ := set $spec "volumes" (append ($spec.volumes | default list) (dict "name" "muster-shm" "emptyDir" $memory)) }}
+  {{- $_ := set $trainer "volumeMounts" (append ($trainer.volumeMounts | default list) (dict "name" "muster-shm" "mountPath" "/dev/shm")) }}
+{{- end }}
 {{- $_ := set $spec "containers" (prepend ($spec.containers | default list) $trainer) }}
-{{- if eq .Values.kind "Job" }}
+{{- if has .Values.kind (list "Job" "JobSet") }}
   {{- $_ := set $spec "restartPolicy" ($spec.restartPolicy | default "Never") }}
 {{- end }}
 {{- $metadata := dict "labels" (merge (include "muster.labels" . | fromYaml) (.Values.pod.labels | default dict)) }}
 {{- with .Values.pod.annotations }}{{ $_ := set $metadata "annotations" . }}{{ end }}
 {{- $template := dict "metadata" $metadata "spec" $spec }}
-{{- include "muster.podTemplate" (dict "kind" .Values.kind "name" $name "size" .Values.size "muster" .Values.muster "template" $template) }}
+{{- $queued := hasKey (.Values.workload.labels | default dict) "kueue.x-k8s.io/queue-name" }}
+{{- include "muster.podTemplate" (dict "queued" $queued "kind" .Values.kind "name" $name "size" .Values.size "muster" .Values.muster "template" $template) }}
 {{- end }}
 
 {{- define "muster.example" -}}
 {{- $script := `echo "rank $NODE_RANK of $NNODES started; the leader is $MASTER_ADDR"` }}
-{{- if ne .Values.kind "Job" }}
+{{- if not (has .Values.kind (list "Job" "JobSet")) }}
   {{- $script = printf "%s; trap 'exit 0' TERM; sleep infinity & wait" $script }}
 {{- end -}}
-image: {{ quote .Values.muster.image }}
+{{ include "muster.image" .Values }}
 command: [sh, -c, {{ quote $script }}]
-{{ include "muster.ownSecurityContext" (dict "spec" (.Values.pod.spec | default dict)) }}
-{{ include "muster.waiterResources" . }}
+{{- $spec := .Values.pod.spec | default dict }}
+{{- $seccomp := dict "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{ include "muster.ownSecurityContext" (dict "spec" $spec "trainer" (dict "securityContext" $seccomp)) }}
+{{ include "muster.resources" (dict "cpu" "100m" "memory" "32Mi") }}
 {{- end }}
 
 {{/*

@@ -5,8 +5,19 @@ metadata:
   {{- include "muster.workloadMetadata" . | nindent 2 }}
 spec:
   startupPolicy: LeaderCreated
-  {{- include "muster.workloadSpec" (list . "startupPolicy" "networkConfig" "leaderWorkerTemplate") | nindent 2 }}
+  {{- $spec := .Values.workload.spec | default dict }}
+  {{- $own := $spec.leaderWorkerTemplate | default dict }}
+  {{- range $field := list "size" "leaderTemplate" "workerTemplate" }}
+    {{- if hasKey $own $field }}
+      {{- fail (printf "workload.spec.leaderWorkerTemplate.%s: the chart sets this from size, pod and trainer; remove it" $field) }}
+    {{- end }}
+  {{- end }}
+  {{- $rest := dict "Values" (dict "workload" (dict "spec" (omit $spec "leaderWorkerTemplate"))) }}
+  {{- include "muster.workloadSpec" (list $rest "startupPolicy" "networkConfig") | nindent 2 }}
   leaderWorkerTemplate:
+    {{- with $own }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
     size: {{ int .Values.size }}
     workerTemplate:
       {{- include "muster.trainerPod" . | nindent 6 }}

@@ -1,4 +1,4 @@
-{{- /* A LeaderWorkerSet's operator makes its Service. */}}
+{{- /* A JobSet's or LeaderWorkerSet's operator makes its Service. */}}
 {{- if has .Values.kind (list "Job" "StatefulSet") }}
 {{ include "muster.service" (dict "name" (include "muster.name" .) "namespace" .Release.Namespace) }}
 {{- end }}

@@ -1,38 +1,48 @@
-"""The checks. A workload without Muster is judged as if it had its kind's default gate."""
+"""The checks, each of which yields findings."""
 
-from sidecar.manifests.checks import dns, probes, requirements, roster, service, wiring
+from sidecar.manifests.checks import (
+    dns,
+    init_containers,
+    network,
+    probes,
+    requirements,
+    room,
+    roster,
+    service,
+    settings,
+    wiring,
+    wrapping,
+)
 from sidecar.manifests.finding import Finding
-from sidecar.manifests.group import Group
-from sidecar.manifests.pod import Gate, Pod
-from sidecar.manifests.stream import Stream
+from sidecar.manifests.read.group import Group
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Gate
 
 
-def default_gate(group: Group) -> Gate:
-    return "exec" if group.named_only_when_ready else "init"
-
-
-def workload_findings(stream: Stream, group: Group, gate: Gate) -> list[Finding]:
-    """What is wrong whatever the sidecar's own settings are."""
+def of_workload(neighbours: Neighbours, group: Group, gate: Gate, is_chosen: bool) -> list[Finding]:
+    """What is wrong whatever the sidecar's own settings are. `is_chosen` is said of the gate."""
     is_gated = gate != "none"
     return [
         *group.findings,
         *(group.gated_findings if is_gated else []),
-        *service.check(stream, group, is_gated),
+        *service.check(neighbours, group, is_gated),
         *dns.check(group),
+        *wrapping.check(group, gate, is_chosen),
+        *(init_containers.check(neighbours, group) if is_gated else []),
+        *(network.check(neighbours, group, gate) if is_gated else []),
     ]
 
 
-def findings(stream: Stream, group: Group) -> list[Finding]:
-    pods = [Pod(role.template, group.trainer_name) for role in group.roles]
-    gates: list[Gate] = [pod.gate for pod in pods if pod.gate]
-    gate = max(gates, key=lambda each: each != "none", default=default_gate(group))
-    found = workload_findings(stream, group, gate)
-    for pod in pods:
-        found += probes.check(group, pod, pod.gate or gate)
+def of_muster(neighbours: Neighbours, group: Group, others: roster.Hosts) -> list[Finding]:
+    """What is wrong with the way that Muster is in the pods."""
+    found = [*group.additions, *room.check(neighbours, group)]
+    for pod in group.pods:
         if server := pod.server:
+            found += probes.check(pod, server)
             found += wiring.check(group, pod, server)
-            found += roster.check(stream, group, server)
-            found += requirements.check(stream, group, pod, server)
-        elif gates:
-            found += wiring.check_absent(pods, pod)
+            found += roster.check(others, group, server)
+            found += settings.check(group, pod, server)
+            found += requirements.check(neighbours, group, pod, server)
+        else:
+            found += wiring.check_absent(group.pods, pod)
     return found

@@ -1,37 +1,32 @@
-"""Probes that would end a container while it waits, or keep its pod nameless."""
+"""Probes that would end a container while it waits."""
 
 import math
 import re
 from collections.abc import Iterator
 
+from sidecar.manifests.choices import seconds
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
-from sidecar.manifests.group import Group
-from sidecar.manifests.pod import DEFAULT_TIMEOUT, Gate, Pod, asks_ready
+from sidecar.manifests.read.call import Call
+from sidecar.manifests.read.pod import Pod, asks_ready
 
 _SECONDS_TO_START = 10
+_SECONDS_TO_WAIT = 600
 
 
-def check(group: Group, pod: Pod, gate: Gate) -> Iterator[Finding]:
-    if pod.server and pod.server.subcommand == "serve":
-        yield from _check_sidecar(pod.server.container)
-    if gate == "exec":
-        trainer = pod.waiter.container if pod.waiter else pod.trainer
-        yield from _check_waiting_trainer(trainer, pod.timeout or math.inf)
-        if group.named_only_when_ready:
-            yield from _check_becomes_ready(trainer, pod)
-    elif gate != "none" and group.named_only_when_ready:
-        yield Finding(
-            pod.spec["initContainers"],
-            f"the {gate} gate would deadlock: it keeps the pod from being Ready, "
-            "and this kind's pods have DNS names only while Ready",
-            "use --gate exec",
-        )
+def check(pod: Pod, server: Call) -> Iterator[Finding]:
+    if server.subcommand == "serve":
+        yield from _check_sidecar(server.container)
+    if pod.gate == "exec" and (waiter := pod.waiter):
+        given = seconds(next(reversed(waiter.values("--timeout")), ""))
+        timeout = _SECONDS_TO_WAIT if given is None else given or math.inf
+        for trainer in dict.fromkeys([waiter.container, *pod.trainers]):
+            yield from _check_waiting_trainer(trainer, timeout)
 
 
 def _check_sidecar(sidecar: Field) -> Iterator[Finding]:
     startup = sidecar["startupProbe"]
-    needed = DEFAULT_TIMEOUT if asks_ready(startup) else _SECONDS_TO_START
+    needed = _SECONDS_TO_WAIT if asks_ready(startup) else _SECONDS_TO_START
     if startup and _budget(startup) < needed:
         yield Finding(
             startup,
@@ -54,15 +49,6 @@ def _check_waiting_trainer(trainer: Field, timeout: float) -> Iterator[Finding]:
             "give it a startupProbe that outlasts --timeout",
             fatal=False,
         )
-
-
-def _check_becomes_ready(trainer: Field, pod: Pod) -> Iterator[Finding]:
-    probes = [trainer["startupProbe"], trainer["readinessProbe"]]
-    if pod.server and asks_ready(pod.server.container["readinessProbe"]):
-        probes.append(pod.server.container["readinessProbe"])
-    for probe in filter(None, probes):
-        problem = "it cannot pass at the gate, and this kind's pods have DNS names only while Ready"
-        yield Finding(probe, problem, "remove it")
 
 
 def _budget(probe: Field) -> int:

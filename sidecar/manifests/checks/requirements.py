@@ -4,37 +4,38 @@ from collections.abc import Iterator
 
 from sidecar.config.requirements import parse_requirement
 from sidecar.errors import ConfigError
-from sidecar.manifests.checks.roster import valid_hosts
-from sidecar.manifests.checks.service import neighbouring_services, selects
+from sidecar.manifests.checks.dns import pod_hosts
 from sidecar.manifests.finding import Finding
-from sidecar.manifests.group import Group
-from sidecar.manifests.options import listen_port, read_option
-from sidecar.manifests.pod import Call, Pod, is_init
-from sidecar.manifests.stream import Stream
+from sidecar.manifests.read.call import Call
+from sidecar.manifests.read.group import Group
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Pod, is_init
 from sidecar.roster import same_host
 
 
-def check(stream: Stream, group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
-    yield from _check_peer_port(group, pod, server)
-    required = read_option(server, "require", group.examples)
+def check(neighbours: Neighbours, group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
+    given = server.options(group.examples)
+    required, peer_check = given.get("require"), given.get("peer-check")
+    if pod.gate == "none" or not (required or peer_check):
+        return
+    open_ports = {server.port, *_ungated_ports(group)}
+    if peer_check and group.size > 1 and not group.is_launcher:
+        kind, _, port = (peer_check.value or "").partition(":")
+        if kind == "tcp" and port.isdecimal() and port not in map(str, open_ports):
+            problem = f"port {port} of each peer is gated: it opens only after the release"
+            fix = "remove it, so that the sidecars check each other"
+            yield Finding(peer_check.where, problem, fix)
     if not required or not required.value:
         return
-    services = (each for each in neighbouring_services(stream, group) if selects(each, group))
-    gated = ["localhost", "127.0.0.1", *valid_hosts(group)]
-    gated += [service["metadata"]["name"].text() for service in services]
-    if pod.spec["hostNetwork"].flag():
-        gated = gated[2:]
+    gated = _gated_hosts(neighbours, group, pod)
     for url in required.value.split():
         try:
             wanted = parse_requirement(url)
-        except ConfigError as error:
-            problem, _, fix = str(error).partition("; ")
-            yield Finding(required.where, problem, fix or "correct it")
-            continue
+        except ConfigError:
+            continue  # the check of the settings reports it
         if (
-            pod.gate != "none"
-            and wanted.kind != "dns"
-            and wanted.port not in {listen_port(server), *_ungated_ports(group)}
+            wanted.kind != "dns"
+            and wanted.port not in open_ports
             and any(_is_form_of(wanted.host, host) for host in gated)
         ):
             yield Finding(
@@ -45,14 +46,11 @@ def check(stream: Stream, group: Group, pod: Pod, server: Call) -> Iterator[Find
             )
 
 
-def _check_peer_port(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
-    peer_check = read_option(server, "peer-check", group.examples)
-    if not peer_check or pod.gate == "none" or group.size == 1:
-        return
-    kind, _, port = (peer_check.value or "").partition(":")
-    if kind == "tcp" and port not in map(str, {listen_port(server), *_ungated_ports(group)}):
-        problem = f"port {port} of each peer is gated: it opens only after the release"
-        yield Finding(peer_check.where, problem, "remove it, so that the sidecars check each other")
+def _gated_hosts(neighbours: Neighbours, group: Group, pod: Pod) -> list[str]:
+    hosts = [] if pod.spec["hostNetwork"].flag() else ["localhost", "127.0.0.1"]
+    services = neighbours.services_selecting(group.workload.namespace, group.roles[0].labels)
+    hosts += [service["metadata"]["name"].text() for service in services]
+    return hosts if group.is_launcher else hosts + pod_hosts(group)
 
 
 def _is_form_of(required: str, host: str) -> bool:
@@ -64,9 +62,8 @@ def _is_form_of(required: str, host: str) -> bool:
 
 def _ungated_ports(group: Group) -> Iterator[int]:
     """Declared by containers that run while the pod is held."""
-    for role in group.roles:
-        pod = Pod(role.template, group.trainer_name)
+    for pod in group.pods:
         for container in pod.containers:
-            is_beside_trainer = pod.gate == "exec" and container != pod.trainer
+            is_beside_trainer = pod.gate == "exec" and container not in pod.trainers
             if is_init(container) or is_beside_trainer:
                 yield from (port["containerPort"].number(0) for port in container["ports"])

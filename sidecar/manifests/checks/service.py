@@ -1,61 +1,46 @@
-"""The headless Service that gives the pods of a Job or StatefulSet their names."""
+"""The headless Service that gives the pods their names."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from sidecar.manifests.add import SERVICE_LABEL
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, Repair, wrong_value
-from sidecar.manifests.group import GROUP_LABEL, Group, default_subdomain
-from sidecar.manifests.pod import SIDECAR
-from sidecar.manifests.stream import Stream
-from sidecar.roster import DEFAULT_PORT
-
-# A subdomain that the user named may be shared, so its Service cannot select just one group.
-_SERVICE_LABEL = "muster/service"
+from sidecar.manifests.finding import Finding, Reason, wrong_value
+from sidecar.manifests.read.group import Group, default_subdomain
+from sidecar.manifests.read.neighbours import Neighbours, selects
+from sidecar.manifests.read.pod import GROUP_LABEL
 
 
-def check(stream: Stream, group: Group, is_gated: bool) -> Iterator[Finding]:
-    if group.subdomain is None:
-        return
-    services = neighbouring_services(stream, group)
-    name = group.subdomain.text()
-    if not name:
-        fitting = (s["metadata"]["name"].text() for s in services if _fits(s, group))
-        name = next(fitting, "") or default_subdomain(group.workload)
+def check(neighbours: Neighbours, group: Group, is_gated: bool) -> Iterator[Finding]:
+    namespace = group.workload.namespace
+    name = group.operator_service if group.subdomain is None else group.subdomain.text()
+    if group.subdomain is not None and not name:
+        services = neighbours.services_selecting(namespace, group.roles[0].labels)
+        # Publishing pods that are not Ready could mislead a Service's other clients.
+        services.sort(key=lambda service: not service["spec"]["publishNotReadyAddresses"].flag())
+        fitting = (each["metadata"]["name"].text() for each in services if _is_headless(each))
         problem = "without a headless Service's name here, the pods have no DNS names"
+        name = next(fitting, "") or default_subdomain(group.workload)
         yield wrong_value(group.subdomain, problem, name)
-    elif service := next((s for s in services if s["metadata"]["name"].text() == name), None):
+    # An operator makes its Service only if none has that name.
+    elif name and (service := neighbours.named("Service", namespace, name)):
         yield from _check_service(service, group, is_gated)
-    else:
-        yield Finding(
-            group.subdomain,
-            f"no headless Service {name!r} is in the input, and without it the pods have no names",
-            "add one with clusterIP: None and publishNotReadyAddresses: true, "
-            "or pass the file that has it too",
-            Repair(_added(name, group), lambda: _add_service(stream, group, name)),
-        )
 
 
-def neighbouring_services(stream: Stream, group: Group) -> list[Field]:
-    """Services that are, or with `kubectl -n` may be, in the workload's namespace."""
-    namespace = _namespace(group.workload)
-    services = [
-        each
-        for each in stream.objects
-        if (each["apiVersion"].text(), each["kind"].text()) == ("v1", "Service")
-        and (not namespace or _namespace(each) in ("", namespace))
-    ]
-    return sorted(services, key=lambda service: _namespace(service) != namespace)
-
-
-def selects(service: Field, group: Group) -> bool:
-    selector = service["spec"]["selector"].mapping()
-    labels = {**group.controller_labels, **group.roles[0].template["metadata"]["labels"].mapping()}
-    return bool(selector) and all(labels.get(key) == value for key, value in selector.items())
-
-
-def _fits(service: Field, group: Group) -> bool:
-    return _is_headless(service) and selects(service, group)
+def missing(neighbours: Neighbours, group: Group) -> Finding | None:
+    """`inject` adds that Service, where `lint` can only ask for it."""
+    name = group.subdomain.text() if group.subdomain is not None else ""
+    if (
+        not group.subdomain
+        or not name
+        or neighbours.named("Service", group.workload.namespace, name)
+    ):
+        return None
+    return Finding(
+        group.subdomain,
+        f"no headless Service {name!r} is in the input, and without it the pods have no names",
+        "add one with clusterIP: None and publishNotReadyAddresses: true, "
+        "or pass the file that has it too",
+    )
 
 
 def _is_headless(service: Field) -> bool:
@@ -64,57 +49,29 @@ def _is_headless(service: Field) -> bool:
 
 
 def _check_service(service: Field, group: Group, is_gated: bool) -> Iterator[Finding]:
-    spec = service["spec"]
+    spec, label = service["spec"], group.workload.label
+    selects_all = all(selects(service, {GROUP_LABEL: label} | role.labels) for role in group.roles)
     if not _is_headless(service):
         yield Finding(
             spec["clusterIP"],
-            f"the Service is not headless, so it cannot name the pods of {group.label!r}",
+            f"the Service is not headless, so it cannot name the pods of {label!r}",
             "set it to None, or give the pods a Service of their own",
+            Reason.NO_NAMES,
         )
-    elif not selects(service, group) and spec["selector"].mapping().keys() == {_SERVICE_LABEL}:
-        label = group.roles[0].template["metadata"]["labels"][_SERVICE_LABEL]
-        yield wrong_value(
-            label, "the Service selects by it", spec["selector"][_SERVICE_LABEL].text()
-        )
-    elif not selects(service, group):
+    elif not selects_all and spec["selector"].mapping().keys() == {SERVICE_LABEL}:
+        for pod in group.pods:
+            own = pod.template["metadata"]["labels"][SERVICE_LABEL]
+            yield wrong_value(
+                own, "the Service selects by it", spec["selector"][SERVICE_LABEL].text()
+            )
+    elif not selects_all:
+        # Not repaired: its clients would then be sent to pods that they were never meant for.
         yield Finding(
             spec["selector"],
-            f"it does not select all pods of {group.label!r}, so they get no DNS names",
-            "select a label that their template has",
+            f"it does not select all pods of {label!r}, so they get no DNS names",
+            "rename the Service" if group.operator_service else "select a label that they all have",
+            Reason.NO_NAMES,
         )
     elif is_gated and not spec["publishNotReadyAddresses"].flag():
         problem = "pods at the gate are not Ready, so get no DNS names"
         yield wrong_value(spec["publishNotReadyAddresses"], problem, True)
-
-
-def _added(name: str, group: Group) -> str:
-    told = f"added the headless Service {name!r}, which gives the pods their DNS names"
-    if name == default_subdomain(group.workload):
-        return told
-    return f"{told}; if you keep that Service elsewhere, pass it in too, or this one replaces it"
-
-
-def _add_service(stream: Stream, group: Group, name: str) -> None:
-    metadata: dict[str, Any] = {"name": name}
-    if namespace := _namespace(group.workload):
-        metadata["namespace"] = namespace
-    is_own = name == default_subdomain(group.workload)
-    key, value = (GROUP_LABEL, group.label) if is_own else (_SERVICE_LABEL, name)
-    group.roles[0].template["metadata"]["labels"][key].set(value)
-    stream.add(
-        {
-            "apiVersion": "v1",
-            "kind": "Service",
-            "metadata": metadata | {"labels": {key: value}},
-            "spec": {
-                "clusterIP": "None",
-                "publishNotReadyAddresses": True,
-                "selector": {key: value},
-                "ports": [{"name": SIDECAR, "port": DEFAULT_PORT}],
-            },
-        }
-    )
-
-
-def _namespace(manifest: Field) -> str:
-    return manifest["metadata"]["namespace"].text()

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator
 
-from sidecar.manifests import sizing
-from sidecar.manifests.finding import Finding, wrong_value
-from sidecar.manifests.group import Group
-from sidecar.manifests.options import is_switched_on, listen_port, read_option
-from sidecar.manifests.pod import SIDECAR, Call, Pod, is_init
+from sidecar.manifests.field import Field
+from sidecar.manifests.finding import Finding, Reason, wrong_value
+from sidecar.manifests.read.call import SIDECAR, WAITER, Call, call_in
+from sidecar.manifests.read.group import OPT_OUT, Group
+from sidecar.manifests.read.pod import Pod, has_our_name, is_init, is_wrapped
+from sidecar.manifests.read.quantity import amount
 
 
 def check(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
     yield from _check_ports(pod, server)
     if server.subcommand == "serve":
         yield from _check_order(group, pod, server)
-        yield from _check_resources(server)
+        yield from _check_resources(pod, server)
     if pod.waiter and is_init(pod.waiter.container):
-        yield from _check_resources(pod.waiter)
-    if is_switched_on(server, "needs-waiter") and not pod.waiter:
+        yield from _check_resources(pod, pod.waiter)
+    if server.is_switched_on("needs-waiter") and not pod.waiter:
         problem = "the pod counts only while `muster wait` runs, and no container here runs it"
         yield Finding(server.container, problem, "add the waiter, or drop MUSTER_NEEDS_WAITER")
 
@@ -24,9 +25,23 @@ def check(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
 def check_absent(pods: list[Pod], pod: Pod) -> Iterator[Finding]:
     """`pod` has no sidecar, though another template of the group has."""
     servers = filter(None, (each.server for each in pods))
-    if not any(read_option(server, "peer-check", {}) for server in servers):
+    if not any("peer-check" in server.options({}) for server in servers):
         problem = "these pods have no sidecar, so the others would never count them"
         yield Finding(pod.spec, problem, "run `muster inject` again")
+
+
+def check_other_setups(pod: Pod) -> Iterator[Finding]:
+    """What `inject` would overwrite."""
+    for container in pod.containers:
+        name, call = container["name"].required().text(), call_in(container)
+        is_ours = is_init(container) and has_our_name(container)
+        if call and not is_ours and not is_wrapped(container):
+            problem = f"already runs `muster {call.subcommand}`"
+            yield Finding(container, problem, f"remove that, or {OPT_OUT}", Reason.CONFLICT)
+        is_taken = not is_ours or (name in (SIDECAR, WAITER) and container["command"] and not call)
+        if has_our_name(container) and is_taken:
+            problem = f"Muster needs the name {name!r}"
+            yield Finding(container["name"], problem, "rename this container", Reason.CONFLICT)
 
 
 def _check_order(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
@@ -37,36 +52,44 @@ def _check_order(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
     if waiter and is_init(waiter) and pod.containers.index(waiter) < pod.containers.index(sidecar):
         problem = "the waiter must end before the sidecar that it waits on can start"
         yield Finding(waiter, problem, "put the sidecar first in initContainers")
-    elif not is_init(sidecar) and group.workload["kind"].text() in ("Job", "JobSet"):
+    elif not is_init(sidecar) and group.workload.api[1] in ("Job", "JobSet"):
         problem = "the sidecar never exits, so as a regular container it keeps the Job from ending"
         yield Finding(sidecar, problem, "move it to initContainers, with restartPolicy: Always")
 
 
 def _check_ports(pod: Pod, server: Call) -> Iterator[Finding]:
-    own = listen_port(server)
+    own = server.port
     others = (each for each in pod.containers if each != server.container)
     for port in (port for container in others for port in container["ports"]):
         if port["containerPort"].number(0) == own and port["protocol"].text("TCP") == "TCP":
-            fix = "use another, or set MUSTER_LISTEN on the sidecar"
-            yield Finding(port, f"the sidecar listens on port {own} too", fix)
+            fix = "use another, or move the sidecar with muster/listen"
+            yield Finding(port, f"the sidecar listens on port {own} too", fix, Reason.CONFLICT)
         elif port["name"].text() == SIDECAR:
-            yield Finding(port["name"], "the sidecar's port has this name", "rename this one")
-    listen = read_option(server, "listen", {})
+            problem = "the sidecar's port has this name"
+            yield Finding(port["name"], problem, "rename this one", Reason.CONFLICT)
+    listen = server.options({}).get("listen")
     host = (listen.value or "") if listen else ""
     if listen and host.startswith(("127.", "localhost", "[::1]")):
         problem = "on loopback, neither peers nor the kubelet's probes can reach the sidecar"
         yield Finding(listen.where, problem, f"listen on :{own}")
 
 
-def _check_resources(call: Call) -> Iterator[Finding]:
-    resources = call.container["resources"]
-    for name in ("cpu", "memory"):
-        request, limit = resources["requests"][name], resources["limits"][name]
-        # A limit alone also sets the request.
-        if request and sizing.amount(request) != sizing.amount(limit):
-            yield Finding(
-                request,
-                "it differs from the limit, so the pod loses Guaranteed QoS and any CPU pinning",
-                "make them equal",
-                fatal=False,
-            )
+def _check_resources(pod: Pod, call: Call) -> Iterator[Finding]:
+    if pod.spec["resources"] or not all(map(_is_guaranteed, pod.own_containers)):
+        return
+    if not _is_guaranteed(call.container):
+        yield Finding(
+            call.container["resources"],
+            "without equal requests and limits here, the pod loses Guaranteed QoS and CPU pinning",
+            "make them equal",
+            fatal=False,
+        )
+
+
+def _is_guaranteed(container: Field) -> bool:
+    requests, limits = container["resources"]["requests"], container["resources"]["limits"]
+    # A limit alone also sets the request.
+    return all(
+        limits[name] and amount(requests[name] or limits[name]) == amount(limits[name])
+        for name in ("cpu", "memory")
+    )

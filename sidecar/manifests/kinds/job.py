@@ -1,53 +1,74 @@
-"""Indexed Job: pod i is `<job>-<i>.<subdomain>`."""
+"""Indexed Job, alone or in a CronJob: pod i is `<job>-<i>.<subdomain>`."""
 
+from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, wrong_value
-from sidecar.manifests.group import OPT_OUT, Group, Role, checked_size, name_of, subdomain_for
+from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
+from sidecar.manifests.read.group import Group, Role, checked_size, name_of, subdomain_for
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.workload import Workload
+from sidecar.roster import MAX_SIZE
+
+_PARTIAL_ADMISSION = "kueue.x-k8s.io/job-min-parallelism"
 
 
-def read(workload: Field) -> Group:
-    spec = workload["spec"]
-    name, example = name_of(workload, "JOB_NAME")
+def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+    spec = workload.spec.required()
     size = pod_count(spec)
-    subdomain = spec["template"]["spec"]["subdomain"]
-    return Group(
+    if size == 0 or (size == 1 and spec["completionMode"].text() != "Indexed"):
+        raise not_gated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
+    require_indexed(spec, default_mode="NonIndexed")
+    name, example = name_of(workload, "JOB_NAME")
+    pod = Pod(spec["template"])
+    # Where the name is generated, a Service cannot select by it.
+    labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
+    policy = pod.spec["restartPolicy"].text("Never")
+    waves = parallelism_findings(spec)
+    group = Group(
         workload,
-        roles=[Role(spec["template"], leads=True, rank="$(JOB_INDEX)")],
-        size=size,
+        [Role(pod, size, True, policy, "$(JOB_INDEX)", controller_labels=labels)],
+        size=min(size, MAX_SIZE) if waves else checked_size(size, spec["completions"]),
         size_field=spec["completions"],
-        peers=f"{name}-{{rank}}.{subdomain_for(workload, subdomain)}",
+        peers=f"{name}-{{rank}}.{subdomain_for(workload, pod.spec['subdomain'])}",
         run_id="$(JOB_UID)",
         examples={"JOB_NAME": example},
-        subdomain=subdomain,
-        controller_labels={"job-name": example, "batch.kubernetes.io/job-name": example},
-        findings=index_findings(spec, default_mode="NonIndexed"),
-        gated_findings=parallelism_findings(spec),
+        subdomain=pod.spec["subdomain"],
+        findings=completions_findings(spec),
+        gated_findings=waves + _admission_findings(workload, size),
     )
-
-
-def is_single_pod(workload: Field) -> bool:
-    spec = workload["spec"].required()
-    return spec["completionMode"].text() != "Indexed" and pod_count(spec) == 1
+    return [group]
 
 
 def pod_count(spec: Field) -> int:
-    counter = spec["completions"] or spec["parallelism"]
-    return checked_size(counter.number(1), counter)
+    return (spec["completions"] or spec["parallelism"]).number(1)
 
 
-def index_findings(spec: Field, default_mode: str) -> list[Finding]:
+def require_indexed(spec: Field, default_mode: str) -> None:
     # Not repaired: it may be a work queue whose pods are not meant to run at once.
     if spec["completionMode"].text(default_mode) != "Indexed":
         problem = "the Job is not Indexed, so its pods have no ranks or host names"
-        return [Finding(spec["completionMode"], problem, f"set it to Indexed, or {OPT_OUT}")]
+        fix = "set it to Indexed if they work together"
+        raise not_gated(spec["completionMode"], Reason.NOT_INDEXED, problem, fix)
+
+
+def completions_findings(spec: Field) -> list[Finding]:
     if spec["parallelism"] and not spec["completions"]:
         return [wrong_value(spec["completions"], "an Indexed Job needs it", pod_count(spec))]
     return []
 
 
 def parallelism_findings(spec: Field) -> list[Finding]:
+    """Not repaired: a batch of 500, 4 at a time, must not become 500 at a time."""
     at_once, size = spec["parallelism"].number(1), pod_count(spec)
     if at_once >= size:
         return []
     problem = f"only {at_once} of {size} completions run at once, so the group is never whole"
-    return [wrong_value(spec["parallelism"], problem, size)]
+    return [Finding(spec["parallelism"], problem, f"set it to {size}", Reason.NEVER_WHOLE)]
+
+
+def _admission_findings(workload: Workload, size: int) -> list[Finding]:
+    least = workload.spec.parent["metadata"]["annotations"][_PARTIAL_ADMISSION]
+    if not least or str(least.value) == str(size):
+        return []
+    problem = f"Kueue may admit fewer than {size} pods, and the group would never be whole"
+    return [Finding(least, problem, "remove it if they work together", Reason.NEVER_WHOLE)]

@@ -1,54 +1,89 @@
-"""JobSet: one group of all its pods, `<name>-<replicated job>-<job>-<pod>.<subdomain>`."""
+"""JobSet: each stage is a group of `<name>-<replicated job>-<job>-<pod>.<subdomain>`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, wrong_value
-from sidecar.manifests.group import (
-    Group,
-    Role,
-    checked_size,
-    dns_name,
-    name_of,
-    span,
-    switched_off,
-)
+from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
 from sidecar.manifests.kinds import job
+from sidecar.manifests.kinds.stages import stages
+from sidecar.manifests.read.group import Group, Role, checked_size, dns_name, name_of, span
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.workload import Workload
 
 RUN_ID = "$(JOBSET_UID)-$(JOBSET_ATTEMPT)"
+HOSTNAME = "$(JOB_NAME)-$(JOB_INDEX)"
 
 
-def read(workload: Field) -> Group:
-    spec = workload["spec"]
+def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+    spec = workload.spec
+    refuse_own_barrier(spec)
+    jobs = {dns_name(each["name"].required()): each for each in spec["replicatedJobs"].required()}
+    needs = _dependencies(spec, jobs)
+    awaited = {name for own in needs.values() for name, state in own.items() if state == "Complete"}
+    groups = []
+    for stage in stages(needs, spec["replicatedJobs"]):
+        members = [jobs[name] for name in stage if _pods(jobs[name]) and _is_member(jobs[name])]
+        sizes = list(map(_pods, members))
+        # Single pods that others wait to see finish, such as two downloads, are not peers.
+        if sum(sizes) > 1 and not (stage[0] in awaited and max(sizes) == 1):
+            group = _group(workload, members, is_all=len(members) == len(jobs))
+            is_awaited = any(own.get(stage[0]) == "Ready" for own in needs.values())
+            groups.append(replace(group, is_awaited=is_awaited))
+    if not groups:
+        problem = "no two of its pods start together" if len(jobs) > 1 else "one pod has no peers"
+        raise not_gated(spec["replicatedJobs"], Reason.NOT_A_GROUP, problem)
+    return groups
+
+
+def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
+    spec = workload.spec
     name, example = name_of(workload, "JOBSET_NAME")
-    members = _members(spec["replicatedJobs"].required())
+    coordinator = spec["coordinator"]
+    leader = coordinator["replicatedJob"].text()
+    members = sorted(members, key=lambda member: member["name"].text() != leader)
     roles: list[Role] = []
-    entries, size = [], 0
+    entries = []
     for member in members:
-        job_spec = member["template"]["spec"]
+        job_spec, own_name = member["template"]["spec"], member["name"].text()
+        job.require_indexed(job_spec, default_mode="Indexed")
         jobs, pods = member["replicas"].number(1), job.pod_count(job_spec)
-        prefix = f"{name}-{dns_name(member['name'].required())}"
-        entries.append(f"{prefix}-{span(0, jobs)}-{span(0, pods)}.{subdomain(spec, name)}")
-        size += jobs * pods
-        rank = "$(JOB_INDEX)" if not roles and jobs == 1 else ""
-        roles.append(Role(job_spec["template"], not roles, rank, "$(JOB_NAME)-$(JOB_INDEX)"))
+        first = (0, 0)
+        if own_name == leader:
+            first = (coordinator["jobIndex"].number(0), coordinator["podIndex"].number(0))
+        if first[0] >= jobs or first[1] >= pods:
+            raise coordinator.error("names a pod that the JobSet does not have; correct it")
+        domain = subdomain(spec, name)
+        entries += [f"{name}-{own_name}-{each}.{domain}" for each in _indexes(jobs, pods, *first)]
+        rank = "$(JOB_INDEX)" if not roles and jobs == 1 and first == (0, 0) else ""
+        labels = {
+            "jobset.sigs.k8s.io/jobset-name": name,
+            "jobset.sigs.k8s.io/replicatedjob-name": own_name,
+        }
+        pod = Pod(job_spec["template"])
+        roles.append(Role(pod, jobs * pods, not roles, restart_policy(pod), rank, HOSTNAME, labels))
     job_specs = [member["template"]["spec"] for member in members]
+    size = checked_size(sum(role.count for role in roles), spec["replicatedJobs"])
+    names = ", ".join(member["name"].text() for member in members)
     return Group(
         workload,
         roles,
-        size=checked_size(size, spec["replicatedJobs"]),
+        size=size,
         size_field=spec["replicatedJobs"],
         peers=",".join(entries),
         run_id=RUN_ID,
         examples={"JOBSET_NAME": example},
+        operator_service=subdomain(spec, name),
+        title="" if is_all else f"the {size} pods of {names}",
         findings=[
             *hostname_findings(spec),
-            *(f for each in job_specs for f in job.index_findings(each, default_mode="Indexed")),
+            *(finding for each in job_specs for finding in job.completions_findings(each)),
         ],
         gated_findings=[
             *not_ready_findings(spec),
-            *_order_findings(spec, members),
-            *(f for each in job_specs for f in job.parallelism_findings(each)),
+            *(finding for each in job_specs for finding in job.parallelism_findings(each)),
         ],
     )
 
@@ -56,6 +91,16 @@ def read(workload: Field) -> Group:
 def subdomain(spec: Field, default: str) -> str:
     own = spec["network"]["subdomain"]
     return dns_name(own) if own.text() else default
+
+
+def restart_policy(pod: Pod) -> str:
+    return pod.spec["restartPolicy"].text("OnFailure")
+
+
+def refuse_own_barrier(spec: Field) -> None:
+    strategy = spec["failurePolicy"]["restartStrategy"]
+    if strategy.text() == "InPlaceRestart":
+        raise not_gated(strategy, Reason.UNSUPPORTED, "its in-place agent is a barrier already")
 
 
 def hostname_findings(spec: Field) -> Iterator[Finding]:
@@ -70,33 +115,37 @@ def not_ready_findings(spec: Field) -> Iterator[Finding]:
         yield wrong_value(published, "pods at the gate are not Ready, so get no DNS names", True)
 
 
-def _members(replicated_jobs: Field) -> list[Field]:
-    """Jobs that must finish before others start, such as a download, are not part of the group."""
-    earlier = {
-        dependency["name"].text()
-        for each in replicated_jobs
-        for dependency in each["dependsOn"]
-        if dependency["status"].text() == "Complete"
+def _dependencies(spec: Field, jobs: dict[str, Field]) -> dict[str, dict[str, str]]:
+    needs = {
+        name: {each["name"].text(): each["status"].text() for each in member["dependsOn"]}
+        for name, member in jobs.items()
     }
+    if spec["startupPolicy"]["startupPolicyOrder"].text() == "InOrder":
+        for earlier, name in zip(jobs, list(jobs)[1:], strict=False):
+            needs[name][earlier] = "Ready"
+    return needs
+
+
+def _pods(member: Field) -> int:
+    return member["replicas"].number(1) * job.pod_count(member["template"]["spec"])
+
+
+def _is_member(member: Field) -> bool:
+    spec = member["template"]["spec"]
+    is_errand = _pods(member) == 1 and spec["completionMode"].text("Indexed") != "Indexed"
+    return opted(member["template"]) is not False and not is_errand
+
+
+def _indexes(jobs: int, pods: int, first_job: int, first_pod: int) -> list[str]:
+    """`<job>-<pod>` for every pod, starting with the one given."""
+    if (first_job, first_pod) == (0, 0):
+        return [f"{span(0, jobs)}-{span(0, pods)}"]
     return [
-        each
-        for each in replicated_jobs
-        if each["name"].text() not in earlier
-        and each["replicas"].number(1)
-        and not switched_off(each["template"], "inject")
+        f"{first_job}-{first_pod}",
+        *(f"{first_job}-{others}" for others in _around(first_pod, pods)),
+        *(f"{others}-{span(0, pods)}" for others in _around(first_job, jobs)),
     ]
 
 
-def _order_findings(spec: Field, members: list[Field]) -> Iterator[Finding]:
-    order = spec["startupPolicy"]["startupPolicyOrder"]
-    if len(members) > 1 and order.text() == "InOrder":
-        problem = "start-up is ordered: each Job waits for the one before, which waits for it"
-        yield wrong_value(order, problem, "AnyOrder")
-    names = [member["name"].text() for member in members]
-    for dependency in (each for member in members for each in member["dependsOn"]):
-        if (name := dependency["name"].text()) in names:
-            yield Finding(
-                dependency,
-                f"start-up is ordered: this Job waits for {name!r} to be Ready, which waits for it",
-                'remove it, or annotate the template of one of them with muster/inject: "false"',
-            )
+def _around(index: int, count: int) -> list[str]:
+    return [span(first, n) for first, n in ((0, index), (index + 1, count - index - 1)) if n]

@@ -1,13 +1,19 @@
 """LeaderWorkerSet: each replica g is a group of `<name>-<g>` and workers `<name>-<g>-<w>`."""
 
+from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import wrong_value
-from sidecar.manifests.group import Group, Role, checked_size, name_of, span
+from sidecar.manifests.finding import Finding, Reason, wrong_value
 from sidecar.manifests.kinds import statefulset
+from sidecar.manifests.read.group import Group, Role, checked_size, name_of, span
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Pod, is_init, port_of
+from sidecar.manifests.read.workload import Workload
+
+_ORDERED = "start-up is ordered: workers are created only once the leader is Ready, which waits"
 
 
-def read(workload: Field) -> Group:
-    spec = workload["spec"]
+def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+    spec = workload.spec
     templates = spec["leaderWorkerTemplate"].required()
     name, example = name_of(workload, "GROUP_NAME")
     size = checked_size(templates["size"].number(1), templates["size"])
@@ -18,18 +24,61 @@ def read(workload: Field) -> Group:
     subdomain = leader if is_unique else name
     workers = f",{leader}-{span(1, size - 1)}.{subdomain}" if size > 1 else ""
 
-    used = [templates["leaderTemplate"]] if templates["leaderTemplate"] else []
-    used.append(templates["workerTemplate"])
-    policy = spec["startupPolicy"]
-    in_order = size > 1 and policy.text() == "LeaderReady"
-    problem = "start-up is ordered: workers are created only once the leader is Ready, which waits"
-    return Group(
+    counts = {"leaderTemplate": 1, "workerTemplate": size - 1}
+    if not templates["leaderTemplate"]:
+        counts = {"workerTemplate": size}
+    labels = {"leaderworkerset.sigs.k8s.io/name": name}
+    roles = [
+        Role(Pod(templates[key]), count, not index, "Always", "$(WORKER_INDEX)", "", labels)
+        for index, (key, count) in enumerate(counts.items())
+    ]
+    in_order = size > 1 and spec["startupPolicy"].text() == "LeaderReady"
+    port = _readiness_port(roles[0].pod, roles[-1].pod) if in_order else 0
+    is_equal = port and choices.get("master-port", str(port)) == str(port)
+    is_equal = is_equal and choices.get("leader-first") != "false"
+    is_replaced = is_equal and choices.get("gate") != "none"
+    group = Group(
         workload,
-        roles=[Role(t, leads=t == used[0], rank="$(WORKER_INDEX)") for t in used],
+        roles,
         size=size,
         size_field=templates["size"],
         peers=f"{leader}.{subdomain}{workers}",
+        roster={},  # from LWS_LEADER_ADDRESS and LWS_GROUP_SIZE, which follow a resize
+        # In an update, a new leader is up while the old workers still run.
+        run_id="$(GROUP_REVISION)",
+        options={"leader-first": "true", "master-port": str(port)} if is_replaced else {},
         examples={"GROUP_NAME": example, "GROUP_INDEX": last_group},
+        operator_service=f"{name}-0" if is_unique else name,
+        title=f"each group of {size} pod{'s' * (size > 1)}",
         findings=statefulset.name_findings(workload, f"{example}-{last_group}"),
-        gated_findings=[wrong_value(policy, problem, "LeaderCreated")] if in_order else [],
+        gated_findings=[_order(spec["startupPolicy"], port * bool(is_equal))] if in_order else [],
     )
+    return [group]
+
+
+def _order(policy: Field, port: int) -> Finding:
+    if not port:
+        fix = "set it to LeaderCreated, or give the leader only a tcpSocket readiness probe"
+        return Finding(policy, _ORDERED, fix, Reason.ORDERED)
+    return Finding(
+        policy,
+        _ORDERED,
+        f"set it to LeaderCreated, and use --leader-first with --master-port {port}",
+        repair=wrong_value(policy, _ORDERED, "LeaderCreated").repair,
+        repaired=f"set to LeaderCreated; the workers are still held until port {port} listens",
+    )
+
+
+def _readiness_port(leader: Pod, worker: Pod) -> int:
+    """The port, if "the leader is Ready" means just that it listens there; else 0."""
+    probes = [
+        (container, container[kind])
+        for container in leader.own_containers
+        for kind in ("startupProbe", "readinessProbe")
+        if container[kind]
+    ]
+    ports = {port_of(container, probe["tcpSocket"]["port"]) for container, probe in probes}
+    # The gate would hold the workers' trainers, but not their init containers.
+    is_held = not any(map(is_init, worker.own_containers))
+    has_gates = bool(leader.spec["readinessGates"].value)
+    return ports.pop() if len(ports) == 1 and is_held and not has_gates else 0

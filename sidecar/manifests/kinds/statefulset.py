@@ -1,39 +1,81 @@
 """StatefulSet: the pod with ordinal n is `<name>-<n>.<serviceName>`."""
 
+from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, wrong_value
-from sidecar.manifests.group import Group, Role, checked_size, name_of, span, subdomain_for
+from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
+from sidecar.manifests.read import image
+from sidecar.manifests.read.group import Group, Role, checked_size, name_of, span, subdomain_for
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.workload import Workload
+
+OPT_IN = 'annotate it with muster/inject: "true" to gate it'
 
 # Its pods carry a label of the name, a dash and a hash of up to 10 characters.
 _MAX_NAME = 52
+_ROLLOUT = "if it is already running, delete its pods together: a rolling update would stall"
 
 
-def read(workload: Field) -> Group:
-    spec = workload["spec"]
+def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+    spec = workload.spec
+    pod = Pod(spec["template"])
+    if not spec["replicas"].number(1):
+        raise not_gated(spec["replicas"], Reason.NOT_A_GROUP, "it has no pods")
+    if not is_for_training(workload) and _is_a_service(spec, pod):
+        problem = "it looks like a database or server, whose pods must start one without another"
+        raise not_gated(workload.manifest, Reason.NOT_A_GROUP, problem, OPT_IN)
     name, _ = name_of(workload)
     size = checked_size(spec["replicas"].number(1), spec["replicas"])
     first = spec["ordinals"]["start"].number(0)
     ordinals = span(first, size) if first else "{rank}"
     policy = spec["podManagementPolicy"]
-    in_order = size > 1 and policy.text() != "Parallel"
     problem = "start-up is ordered: pod 1 is created only once pod 0 is Ready, which waits for it"
-    return Group(
+    order = [wrong_value(policy, problem, "Parallel")] if size > 1 and _in_order(spec) else []
+    if workload.exists and (order or not spec["serviceName"].text()):
+        where = policy if order else spec["serviceName"]
+        problem = "a gate needs this changed, and Kubernetes forbids that once the object exists"
+        order = [Finding(where, problem, "inject its manifest, and recreate it", Reason.ORDERED)]
+    rolls = spec["updateStrategy"]["type"].text() != "OnDelete" and size > 1
+    group = Group(
         workload,
-        roles=[Role(spec["template"], leads=True, rank="" if first else "$(POD_INDEX)")],
+        [Role(pod, size, True, "Always", "" if first else "$(POD_INDEX)")],
         size=size,
         size_field=spec["replicas"],
         peers=f"{name}-{ordinals}.{subdomain_for(workload, spec['serviceName'])}",
         subdomain=spec["serviceName"],
+        # The first pod to roll has only peers without a sidecar.
+        may_stay_short=workload.exists and pod.server is None,
         findings=name_findings(workload, name),
-        gated_findings=[wrong_value(policy, problem, "Parallel")] if in_order else [],
+        gated_findings=order,
+        advice=[_ROLLOUT] if rolls else [],
     )
+    return [group]
 
 
-def name_findings(workload: Field, name: str) -> list[Finding]:
+def is_for_training(workload: Workload) -> bool:
+    """Whether anything says so. Most StatefulSets are not."""
+    pod, metadata = Pod(workload.spec["template"]), workload.manifest["metadata"]
+    is_asked = (
+        any(map(opted, workload.owners)) or metadata["labels"]["muster/inject"].text() == "true"
+    )
+    is_tuned = any(key.startswith("muster/") for key in metadata["annotations"].mapping())
+    return is_asked or is_tuned or bool(pod.server) or any(map(image.is_trainer, pod.trainers))
+
+
+def name_findings(workload: Workload, name: str) -> list[Finding]:
     if len(name) <= _MAX_NAME:
         return []
     problem = (
         f"the StatefulSet name {name!r} has {len(name)} characters, "
         f"and above {_MAX_NAME} Kubernetes cannot create its pods"
     )
-    return [Finding(workload["metadata"]["name"], problem, "shorten the name")]
+    return [Finding(workload.manifest["metadata"]["name"], problem, "shorten the name")]
+
+
+def _is_a_service(spec: Field, pod: Pod) -> bool:
+    relies_on_order = pod.trainer["readinessProbe"] or spec["volumeClaimTemplates"]
+    return image.is_server(pod.trainer) or (_in_order(spec) and bool(relies_on_order))
+
+
+def _in_order(spec: Field) -> bool:
+    return spec["podManagementPolicy"].text() != "Parallel"

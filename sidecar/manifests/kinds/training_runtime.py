@@ -1,47 +1,110 @@
 """Kubeflow's (Cluster)TrainingRuntime: a JobSet template that each TrainJob names and sizes."""
 
+from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Repair
-from sidecar.manifests.group import OPT_OUT, Group, Role, checked_size
-from sidecar.manifests.kinds import job, jobset
-from sidecar.manifests.pod import SIDECAR
+from sidecar.manifests.finding import Finding, Reason, not_gated
+from sidecar.manifests.kinds import job, jobset, sshd
+from sidecar.manifests.read.call import SIDECAR
+from sidecar.manifests.read.group import Group, Role, checked_size
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.workload import Workload, names_a_queue
 
 _STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
 # A TrainJob may ask for more nodes than the runtime names, so resources allow for this many.
 _ASSUMED_SIZE = 256
+# Trainer adds this volume to the launcher's pod, with each TrainJob's own hosts.
+_HOSTFILE_MOUNT = {"name": "mpi-hostfile", "mountPath": "/etc/mpi", "readOnly": True}
 
 
-def read(workload: Field) -> Group:
-    workload["metadata"]["name"].required()
-    policy, spec = workload["spec"]["mlPolicy"], workload["spec"]["template"]["spec"]
-    for launcher in ("mpi", "flux"):
-        if policy[launcher]:
-            raise policy[launcher].error(f"a runtime with a launcher is not supported; {OPT_OUT}")
+def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+    workload.manifest["metadata"]["name"].required()
+    policy, spec = workload.spec["mlPolicy"], workload.spec["template"]["spec"]
+    jobset.refuse_own_barrier(spec)
+    if policy["flux"]:
+        raise not_gated(policy["flux"], Reason.UNSUPPORTED, "Flux waits for its own brokers")
+    if not policy["torch"] and not policy["mpi"]:
+        problem = "each TrainJob sets its own size, and only torch and MPI runtimes tell a sidecar"
+        raise not_gated(policy, Reason.UNKNOWN_SIZE, problem)
+    users = neighbours.users_of(workload)
+    sizes = [
+        each["numNodes"].number(1) for each in (policy, *(u["spec"]["trainer"] for u in users))
+    ]
+    size = checked_size(max(*sizes, _ASSUMED_SIZE), policy["numNodes"])
+    read_policy = _mpi if policy["mpi"] else _torch
+    return [read_policy(workload, users, size, choices)]
+
+
+def _torch(workload: Workload, users: list[Field], size: int, choices: Choices) -> Group:
+    policy, spec = workload.spec["mlPolicy"], workload.spec["template"]["spec"]
     trainer = _trainer_job(spec["replicatedJobs"].required())
-    template = trainer["template"]["spec"]["template"]
-    size = checked_size(policy["numNodes"].number(1), policy["numNodes"])
-
-    # Only the torch policy can tell a sidecar the TrainJob's size, and only from Trainer 2.3.
-    sidecar = template["spec"]["initContainers"].named(SIDECAR)
-    is_fixed = not policy["torch"] or bool(sidecar and sidecar["env"].named("MUSTER_SIZE"))
+    job.require_indexed(trainer["template"]["spec"], default_mode="Indexed")
+    pod = _pod(trainer)
     peers = f"$(JOB_NAME)-{{rank}}.{jobset.subdomain(spec, '$(JOBSET_NAME)')}"
+    role = Role(pod, 1, True, jobset.restart_policy(pod), "$(JOB_INDEX)", resources=_asked(users))
+    replaces_command = "a TrainJob that sets trainer.command drops the exec gate"
     return Group(
         workload,
-        roles=[Role(template, leads=True, rank="$(JOB_INDEX)")],
-        size=size if is_fixed else max(size, _ASSUMED_SIZE),
+        [role],
+        size=size,
         size_field=policy["numNodes"],
-        peers=peers if is_fixed else "",
+        peers=peers,
+        roster={"MUSTER_PEERS": peers},  # sized by PET_NNODES
         run_id=jobset.RUN_ID,
         examples={"JOB_NAME": "trainjob-node-0", "JOBSET_NAME": "trainjob"},
-        trainer_name="node",
+        title="each TrainJob's pods",
         overridable=True,
-        findings=[
-            *jobset.hostname_findings(spec),
-            *job.index_findings(trainer["template"]["spec"], default_mode="Indexed"),
-        ],
+        is_queued=any(map(names_a_queue, users)),
+        findings=list(jobset.hostname_findings(spec)),
         gated_findings=list(jobset.not_ready_findings(spec)),
-        additions=[] if is_fixed else _env_injection(policy["torch"], trainer["name"].text()),
+        additions=_env_injection(policy["torch"], trainer["name"].text()),
+        advice=[replaces_command] if choices.get("gate") == "exec" else [],
     )
+
+
+def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) -> Group:
+    spec = workload.spec["template"]["spec"]
+    jobs = spec["replicatedJobs"].required()
+    launcher, node = jobs.named("launcher"), jobs.named("node")
+    if not launcher or not node:
+        raise not_gated(jobs, Reason.NOT_A_GROUP, "it has no launcher with nodes to wait for")
+    pod = _pod(launcher)
+    in_order = spec["startupPolicy"]["startupPolicyOrder"].text() == "InOrder"
+    if node["dependsOn"].named("launcher") or (in_order and launcher.path < node.path):
+        raise not_gated(
+            node, Reason.ORDERED, "the nodes are created only after the launcher starts"
+        )
+    check = sshd.check_for(pod, _pod(node), choices)
+    resources = _asked(users) if launcher == _trainer_job(jobs) else None
+    policy = jobset.restart_policy(pod)
+    return Group(
+        workload,
+        [Role(pod, 1, True, policy, "", jobset.HOSTNAME, resources=resources)],
+        size=size,
+        size_field=workload.spec["mlPolicy"]["numNodes"],
+        peers="",
+        roster={"MUSTER_PEERS_FILE": "/etc/mpi/hostfile"},
+        options={"peer-check": check.peer_check},
+        sidecar_mounts=[_HOSTFILE_MOUNT],
+        title=check.title,
+        is_launcher=True,
+        overridable=True,
+        may_stay_short=check.is_guess,
+        is_queued=any(map(names_a_queue, users)),
+        findings=list(jobset.hostname_findings(spec)),
+        gated_findings=list(jobset.not_ready_findings(spec)),
+        advice=check.advice,
+    )
+
+
+def _pod(replicated_job: Field) -> Pod:
+    return Pod(replicated_job["template"]["spec"]["template"], "node")
+
+
+def _asked(users: list[Field]) -> Field | None:
+    """The resources that the TrainJobs in the input give their pods, if they agree."""
+    asked = [each["spec"]["trainer"]["resourcesPerNode"] for each in users]
+    return asked[0] if asked and all(e and e.value == asked[0].value for e in asked) else None
 
 
 def _trainer_job(replicated_jobs: Field) -> Field:
@@ -53,7 +116,7 @@ def _trainer_job(replicated_jobs: Field) -> Field:
     raise replicated_jobs.error(f"has no trainer; label its template {_STEP_LABEL}: trainer")
 
 
-def _env_injection(torch: Field, job_name: str) -> list[tuple[Field, Repair]]:
+def _env_injection(torch: Field, job_name: str) -> list[Finding]:
     targets = torch["envInjection"]["targets"]
     target = next((each for each in targets if each["jobName"].text() == job_name), None)
     if target and SIDECAR in target["containerNames"].texts():
@@ -62,5 +125,6 @@ def _env_injection(torch: Field, job_name: str) -> list[tuple[Field, Repair]]:
     def add() -> None:
         (target or targets.append({"jobName": job_name}))["containerNames"].append(SIDECAR)
 
-    told = "added the sidecar, so that it learns each TrainJob's size (needs Trainer 2.3 or later)"
-    return [(targets, Repair(told, add))]
+    problem = "the sidecar is not listed, so it cannot learn a TrainJob's size"
+    done = "added the sidecar, to learn each TrainJob's size (needs Trainer 2.3)"
+    return [Finding(targets, problem, "run `muster inject` again", repair=add, repaired=done)]

@@ -1,7 +1,7 @@
 """YAML text as a tree whose nodes know their value and where they stand in the text."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -11,7 +11,8 @@ from ruamel.yaml.reader import ReaderError
 from sidecar.manifests.yaml import scalars
 
 MAX_DEPTH = 100
-MAX_VALUES = 500_000
+# What the aliases of one input may stand for, in all.
+MAX_ALIASED = 200_000
 MERGE = "<<"
 
 
@@ -21,7 +22,7 @@ class YamlError(Exception):
         self.line = line
 
 
-@dataclass
+@dataclass(slots=True)
 class Node:
     start: int
     end: int
@@ -31,8 +32,8 @@ class Node:
     anchor: str | None = None
     alias: str | None = None
     flow: bool = False
-    items: list["Node"] = field(default_factory=list)
-    entries: list[tuple["Node", "Node"]] = field(default_factory=list)
+    items: Sequence["Node"] = ()
+    entries: Sequence[tuple["Node", "Node"]] = ()
     # Both count through aliases, which can make a small file stand for a huge one.
     weight: int = 1
     height: int = 0
@@ -47,9 +48,10 @@ def parse(text: str) -> Iterator[Node]:
     """The root of each document."""
     try:
         stream = iter(YAML(typ="safe", pure=True).parse(text))
+        builder = _Builder(stream)
         for event in stream:
             if isinstance(event, events.DocumentStartEvent):
-                yield _Builder(stream).node(next(stream), depth=0)
+                yield builder.document()
     except MarkedYAMLError as error:
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise YamlError(error.problem_mark.line + 1, problem) from None
@@ -73,6 +75,11 @@ class _Builder:
     def __init__(self, stream: Iterator[Any]) -> None:
         self._stream = stream
         self._anchors: dict[str, Node] = {}
+        self._aliased = 0
+
+    def document(self) -> Node:
+        self._anchors = {}
+        return self.node(next(self._stream), depth=0)
 
     def node(self, event: Any, depth: int, is_key: bool = False) -> Node:
         mark = event.start_mark
@@ -82,14 +89,13 @@ class _Builder:
         elif isinstance(event, events.ScalarEvent):
             is_text = is_key or event.style or str(event.tag).endswith("str")
             node.value = str(event.value) if is_text else scalars.read_plain(event.value)
+            node.weight += len(event.value) // 64  # long text is written out for each alias too
         elif depth < MAX_DEPTH:
             self._fill(node, event, depth)
         else:
             node.height = 1
-        if depth + node.height > MAX_DEPTH or node.weight > MAX_VALUES:
-            raise YamlError(
-                node.line, "it is nested too deeply, or expands too far, for Kubernetes"
-            )
+        if depth + node.height > MAX_DEPTH:
+            raise YamlError(node.line, f"it is nested too deeply, past {MAX_DEPTH} levels")
         if event.anchor and not node.alias:
             node.anchor = event.anchor
             self._anchors[event.anchor] = node
@@ -101,6 +107,10 @@ class _Builder:
         target = self._anchors[anchor]
         node.alias, node.value = anchor, target.value
         node.weight, node.height = target.weight, target.height
+        self._aliased += target.weight
+        if self._aliased > MAX_ALIASED:
+            problem = f"it expands too far: aliases may stand for {MAX_ALIASED:,} values in all"
+            raise YamlError(node.line, problem)
 
     def _fill(self, node: Node, start: Any, depth: int) -> None:
         is_mapping = isinstance(start, events.MappingStartEvent)

@@ -9,19 +9,21 @@ BATCH = "batch.kubernetes.io/"
 KUBEFLOW = "training.kubeflow.org/"
 
 
-def leaderworkerset(workload, group=0):
+def leaderworkerset(workload, group=0, revision="first"):
     name, spec = workload["metadata"]["name"], workload["spec"]
     templates, leader = spec["leaderWorkerTemplate"], f"{name}-{group}"
     is_unique = spec.get("networkConfig", {}).get("subdomainPolicy") == "UniquePerReplica"
     subdomain = leader if is_unique else name
+    namespace = workload["metadata"].get("namespace", "team")
     pods = []
     for index in range(templates["size"]):
         template = (index == 0 and templates.get("leaderTemplate")) or templates["workerTemplate"]
         labels = {"name": name, "group-index": str(group), "worker-index": str(index)}
+        labels["template-revision-hash"] = revision
         pod = _pod(template, f"{leader}-{index}" if index else leader, _prefixed(LWS, labels))
         pod["spec"] |= {"hostname": pod["metadata"]["name"], "subdomain": subdomain}
         variables = {
-            "LWS_LEADER_ADDRESS": f"{leader}.{subdomain}.{workload['metadata'].get('namespace')}",
+            "LWS_LEADER_ADDRESS": f"{leader}.{subdomain}.{namespace}",
             "LWS_GROUP_SIZE": templates["size"],
             "LWS_WORKER_INDEX": index,
         }
@@ -54,6 +56,31 @@ def pytorchjob(workload):
             pods.append(pod)
             services.append(_service(pod["metadata"]["name"], labels))
     return pods, services
+
+
+def replicas(workload, key, types):
+    """The pods of any Kubeflow v1 kind, without the variables that only their trainers get."""
+    name = workload["metadata"]["name"]
+    return [
+        _pod(
+            workload["spec"][key][kind]["template"],
+            f"{name}-{kind.lower()}-{index}",
+            _prefixed(KUBEFLOW, {"job-name": name, "replica-index": str(index)}),
+        )
+        for kind in types
+        for index in range(workload["spec"][key][kind].get("replicas", 1))
+    ]
+
+
+def volcano(workload):
+    name, pods = workload["metadata"]["name"], []
+    for task in workload["spec"]["tasks"]:
+        for index in range(task["replicas"]):
+            own = f"{name}-{task['name']}-{index}"
+            pod = _pod(task["template"], own, {"volcano.sh/job-name": name})
+            pod["spec"] |= {"hostname": own, "subdomain": name}
+            pods.append(pod)
+    return pods
 
 
 def jobset(workload, attempt=0):

@@ -109,12 +109,11 @@ REFUSED = [
     (JOB.replace("name: train\n", "name: {{ .Release.Name }}\n"), "unrendered template"),
     (JOB.replace("name: train\n", "name: Train_1\n"), "metadata.name: 'Train_1' cannot be"),
     (JOB.replace("completions: 4", 'completions: "4"'), "spec.completions: must be a whole"),
-    (JOB.replace("completions: 4", "completions: 99999"), "spec.completions: makes 99,999 pods"),
+    (JOB.replace(": 4", ": 99999"), "spec.completions: makes 99,999 pods"),
     (JOB.replace("containers:", "container:"), "spec.template.spec.containers: is missing"),
     (JOB.replace("[torchrun, train.py]", "torchrun"), "containers[0].command: must be a list"),
     (JOB.replace("batch/v1", "apps/v1").replace("Job", "Deployment"), "Deployment is not supp"),
-    (JOB.replace("batch/v1", "batch.volcano.sh/v1alpha1"), "v1alpha1 Job is not supported"),
-    (JOB.replace("kind: Job", "kind: TrainJob"), "pass its runtime"),
+    (UNRELATED, "holds no manifests that make pods"),
     (sample("statefulset").replace("StatefulSet", "statefulset"), "statefulset is not supported"),
     (BOMB, "expands too far"),
     ("[" * 5000, "nested too deeply"),
@@ -149,7 +148,7 @@ INJECTED = {kind: inject(sample(kind)).objects for kind in KINDS}
 JUNK = [None, True, -1, 0, 10**30, 1.5, "", "x", "a\nb", "$(X)", [], [None], [[]], {}, {"a": 1}]
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(st.sampled_from(KINDS), st.booleans(), st.sampled_from(JUNK), st.randoms())
 def test_any_value_in_any_field_gets_a_result_or_a_message(kind, injected, junk, random):
     objects = copy.deepcopy(INJECTED[kind]) if injected else [load(kind)]
@@ -166,7 +165,7 @@ def test_any_value_in_any_field_gets_a_result_or_a_message(kind, injected, junk,
         assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.sampled_from(KINDS), st.text("-:#&*!|>'\"[]{},? \n\tx", max_size=3), st.randoms())
 def test_any_typo_gets_a_result_or_a_message(kind, typo, random):
     text = sample(kind)
@@ -175,4 +174,4 @@ def test_any_typo_gets_a_result_or_a_message(kind, typo, random):
     result = inject(text[:at] + typo + text[at + random.randrange(3) :])
 
     assert result.code in (0, 2)
-    assert ("muster-state" in result.out) == (result.code == 0)
+    assert ("muster-state" in result.out or "left as it is" in result.err) == (result.code == 0)

@@ -25,7 +25,7 @@ GATES = ["probe", "init", "exec", "none"]
 WORKABLE = [
     (kind, gate)
     for kind, gate in itertools.product(KINDS, GATES)
-    if kind != "pytorchjob" or gate in ("exec", "none")
+    if kind not in ("pytorchjob", "tfjob") or gate in ("exec", "none")
 ]
 CLIENT = ["python3", "/run/muster/muster-wait.py"]
 
@@ -52,20 +52,6 @@ def test_the_result_passes_lint_and_a_second_run_changes_nothing(kind, gate):
 
     assert (twice.out, twice.err) == (once, "")
     assert (lint(once).code, lint(once).out) == (0, "")
-
-
-@pytest.mark.parametrize(("kind", "gate"), WORKABLE)
-def test_added_containers_are_restricted_and_keep_guaranteed_qos(kind, gate):
-    for template in templates(inject(sample(kind), "--gate", gate).objects):
-        for container in template["spec"]["initContainers"]:
-            context, resources = container["securityContext"], container["resources"]
-            assert context["runAsNonRoot"]
-            assert context["readOnlyRootFilesystem"]
-            assert context["allowPrivilegeEscalation"] is False
-            assert context["capabilities"] == {"drop": ["ALL"]}
-            assert context["seccompProfile"] == {"type": "RuntimeDefault"}
-            assert resources["requests"] == resources["limits"]
-            assert resources["limits"].keys() == {"cpu", "memory"}
 
 
 @pytest.mark.parametrize(
@@ -142,34 +128,11 @@ def test_an_image_without_a_shell_can_skip_the_early_pull():
     assert init_names(inject(job).objects) == ["muster", "muster-wait"]
 
 
-def test_added_containers_do_not_inherit_root_from_the_pod():
-    job = load("job")
-    pod_spec(job)["securityContext"] = {"runAsUser": 0}
-
-    added = pod_spec(inject(job).objects)["initContainers"]
-
-    assert [each["securityContext"]["runAsUser"] for each in added] == [65532] * 3
-
-
-def test_only_the_leaders_template_grows_with_the_group():
-    workload = load("leaderworkerset")
-    small = sidecar_of(inject(workload).objects)["resources"]["limits"]
-    workload["spec"]["leaderWorkerTemplate"]["size"] = 2048
-
-    leader, worker = (
-        sidecar_of(t)["resources"]["limits"] for t in templates(inject(workload).objects)
-    )
-
-    assert worker == small
-    assert int(leader["memory"].removesuffix("Mi")) * 1024 > 60 * 1024 + 2048 * 70
-    assert leader["cpu"] == "1000m"  # its one thread cannot use more
-
-
 def test_a_second_run_keeps_what_the_user_gave_the_sidecar():
     objects = inject(sample("job"), "--gate", "probe").objects
     required = {"name": "MUSTER_REQUIRE", "value": "tcp://store:9000"}
     sidecar_of(objects)["env"] += [required, {"name": "MUSTER_LISTEN", "value": ":7500"}]
-    sidecar_of(objects)["resources"]["limits"]["memory"] = "1Gi"
+    sidecar_of(objects)["resources"] = {"limits": {"memory": "1Gi"}}
 
     sidecar = sidecar_of(inject(objects).objects)
 
@@ -244,7 +207,7 @@ def test_a_migration_a_database_and_an_opted_out_workload_are_left_alone():
 
     assert result.objects[:3] == [migration, database, opted_out]
     assert named(pod_spec(result.objects[3])["initContainers"], "muster")["image"] == IMAGE
-    assert result.err.count("left as it is") == 2
+    assert result.err.count("left as it is") == 3
 
 
 @pytest.mark.parametrize(

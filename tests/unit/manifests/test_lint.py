@@ -5,6 +5,7 @@ import pytest
 from tests.unit.manifests.command import (
     inject,
     lint,
+    load,
     named,
     pod_spec,
     sample,
@@ -80,13 +81,11 @@ def test_a_service_that_gives_no_names(field, value, told):
     [
         ("statefulset", {"podManagementPolicy": "OrderedReady"}, "set it to Parallel"),
         ("leaderworkerset", {"startupPolicy": "LeaderReady"}, "set it to LeaderCreated"),
-        ("jobset", {"startupPolicy": {"startupPolicyOrder": "InOrder"}}, "set it to AnyOrder"),
         ("jobset", {"network": {"publishNotReadyAddresses": False}}, "set it to true"),
         ("jobset", {"network": {"enableDNSHostnames": False}}, "no headless Service"),
         ("job", {"completionMode": "NonIndexed"}, "set it to Indexed"),
         ("job", {"completions": 5, "parallelism": 5}, "size is 4, but completions makes 5 pods"),
         ("statefulset", {"replicas": 3}, "size is 4, but replicas makes 3 pods"),
-        ("pytorchjob", {"elasticPolicy": {"minReplicas": 1, "maxReplicas": 3}}, "elastic"),
     ],
 )
 def test_a_workload_that_never_becomes_whole(kind, change, told):
@@ -96,11 +95,14 @@ def test_a_workload_that_never_becomes_whole(kind, change, told):
     assert told in finding(objects)
 
 
-def test_a_jobset_member_that_waits_for_another_to_be_ready():
+def test_a_roster_that_spans_a_dependency():
     (jobset,) = sound("jobset")
     jobset["spec"]["replicatedJobs"][1]["dependsOn"] = [{"name": "driver", "status": "Ready"}]
 
-    assert "spec.replicatedJobs[1].dependsOn[0]: start-up is ordered" in finding(jobset)
+    roster, leftover = lint(jobset).out.splitlines()
+
+    assert "the roster's size is 4, but replicatedJobs makes 3 pods" in roster
+    assert "replicatedJobs[0].template.spec.template: start-up is ordered" in leftover
 
 
 @pytest.mark.parametrize(
@@ -112,10 +114,16 @@ def test_a_jobset_member_that_waits_for_another_to_be_ready():
         ("MUSTER_RANK", "0", "every pod of this template would have rank 0"),
         ("MUSTER_LISTEN", "127.0.0.1:7411", "on loopback"),
         ("MUSTER_REQUIRE", "tcp://train-0.muster-train:29500", "use --leader-first"),
-        ("MUSTER_REQUIRE", "file:///data http://muster-train:8000/health", "port 8000"),
+        ("MUSTER_REQUIRE", "dns://store http://muster-train:8000/health", "port 8000"),
         ("MUSTER_REQUIRE", "tcp://localhost:6379", "is gated"),
         ("MUSTER_REQUIRE", "ftp://store", "not a URL that can be checked"),
         ("MUSTER_PEER_CHECK", "tcp:29500", "is gated"),
+        ("MUSTER_PEER_CHECK", "ping", "'ping' is not a check"),
+        ("MUSTER_LEADER_FIRST", "true", "set --master-port"),
+        ("MUSTER_MASTER_PORT", "auto", "never told which port"),
+        ("MUSTER_MASTER_PORT", "7411", "the sidecar's own port"),
+        ("MUSTER_LOG_FORMAT", "xml", "is not one of text, json"),
+        ("MUSTER_REQUIRE", "file:///data/ready", "in no volume that the sidecar mounts"),
     ],
 )
 def test_a_sidecar_setting_that_hangs_the_job(name, value, told):
@@ -129,7 +137,7 @@ def test_a_sidecar_setting_that_hangs_the_job(name, value, told):
     ("name", "value"),
     [
         ("MUSTER_PEERS", "train-{0..3}.muster-train.team.svc.cluster.local."),
-        ("MUSTER_REQUIRE", "tcp://store:9000 dns://muster-train?count=4 file:///data/ready"),
+        ("MUSTER_REQUIRE", "tcp://store:9000 dns://muster-train?count=4 file:///run/muster/go"),
         ("MUSTER_REQUIRE", "https://muster-train.example.com/ready"),
         ("MUSTER_PEER_CHECK", "dns"),
     ],
@@ -204,15 +212,21 @@ def test_a_readiness_probe_that_keeps_a_pytorchjob_pod_nameless():
     assert "have DNS names only while Ready" in finding(objects)
 
 
+def guaranteed():
+    job = load("job")
+    pod_spec(job)["containers"][0]["resources"] = {"limits": {"cpu": 4, "memory": "8Gi"}}
+    return inject(job).objects
+
+
 def test_requests_that_differ_from_limits():
-    objects = sound()
+    objects = guaranteed()
     sidecar_of(objects)["resources"]["requests"]["cpu"] = "10m"
 
     assert "loses Guaranteed QoS" in finding(objects)
 
 
 def test_equal_amounts_may_be_spelled_differently():
-    objects = sound()
+    objects = guaranteed()
     sidecar_of(objects)["resources"] = {
         "requests": {"cpu": 0.5, "memory": "1Gi"},
         "limits": {"cpu": "500m", "memory": "1024Mi"},

@@ -5,12 +5,12 @@ import pytest
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Options, make_settings
 from tests.unit.manifests import operators
-from tests.unit.manifests.command import inject, load, named, sidecar_of, templates
+from tests.unit.manifests.command import inject, lint, load, named, sidecar_of, templates
 
 
 def settings_in(pod, tmp_path):
     environ = operators.variables(pod, named(pod["spec"]["initContainers"], "muster"))
-    names = ("peers", "size", "rank", "run_id")
+    names = ("peers", "size", "rank", "run_id", "beyond_roster", "peer_check")
     options = Options(**{name: environ.get(f"MUSTER_{name.upper()}") for name in names})
     (tmp_path / "resolv.conf").write_text("search team.svc.cluster.local svc.cluster.local\n")
     # The hostname is this machine's, as under hostNetwork it would be the node's.
@@ -74,7 +74,15 @@ def test_each_leaderworkerset_replica_is_its_own_group(check, policy, size):
 
     pods, _ = operators.leaderworkerset(inject(workload).objects[0], group=1)
 
-    assert check(pods) == ""
+    assert check(pods) == "first"
+
+
+def test_a_leaderworkerset_that_is_resized_needs_no_second_run(check):
+    injected = inject(load("leaderworkerset")).objects[0]
+    injected["spec"]["leaderWorkerTemplate"]["size"] = 5
+
+    assert check(operators.leaderworkerset(injected, revision="second")[0]) == "second"
+    assert lint(injected).code == 0
 
 
 @pytest.mark.parametrize("replicas", [1, 3])
@@ -116,14 +124,82 @@ def test_a_torch_runtime_takes_its_size_from_each_trainjob(check):
     assert check(jobset_pods(operators.trainjob(runtime, "llama", nodes=7)))
 
 
-def test_another_runtime_has_a_fixed_size_and_says_so(check):
-    runtime = load("trainingruntime") | {"kind": "TrainingRuntime"}
-    runtime["spec"]["mlPolicy"] = {"numNodes": 4, "jax": {}}
+@pytest.mark.parametrize("coordinator", [(0, 0), (1, 2)])
+def test_a_jobsets_coordinator_is_rank_0(check, coordinator):
+    workload = load("jobset")
+    workload["spec"]["replicatedJobs"][1]["replicas"] = 3
+    job, pod = coordinator
+    workload["spec"]["coordinator"] = {"replicatedJob": "workers", "jobIndex": job, "podIndex": pod}
 
-    result = inject(runtime)
+    driver, *workers = jobset_pods(inject(workload).objects[0])
 
-    assert "the roster is fixed at 4" in result.err
-    assert check(jobset_pods(operators.trainjob(result.objects[0], "llama", nodes=4)))
+    own, first = workers[3 * job : 3 * job + 3], workers[3 * job + pod]
+    others = [each for each in workers if each not in own]
+    assert check([first, *(each for each in own if each is not first), *others, driver])
+
+
+def test_a_tfjob_is_led_by_its_chief_and_leaves_its_evaluator_out(check):
+    workload = load("tfjob")
+
+    injected = inject(workload).objects[0]
+
+    replicas = injected["spec"]["tfReplicaSpecs"]
+    assert replicas["Evaluator"] == workload["spec"]["tfReplicaSpecs"]["Evaluator"]
+    assert check(operators.replicas(injected, "tfReplicaSpecs", ["Chief", "Worker", "PS"])) == ""
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "types"),
+    [
+        ("JAXJob", "jaxReplicaSpecs", ["Worker"]),
+        ("XGBoostJob", "xgbReplicaSpecs", ["Master", "Worker"]),
+        ("PaddleJob", "paddleReplicaSpecs", ["Master", "Worker"]),
+    ],
+)
+def test_the_other_kubeflow_kinds(check, kind, key, types):
+    workload = load("pytorchjob") | {"kind": kind}
+    workload["spec"] = {key: {t: workload["spec"]["pytorchReplicaSpecs"][t] for t in types}}
+
+    assert check(operators.replicas(inject(workload).objects[0], key, types)) == ""
+
+
+def test_a_pod_that_joins_an_elastic_job_later_passes(tmp_path):
+    workload = load("pytorchjob")
+    workload["spec"]["elasticPolicy"] = {"minReplicas": 1, "maxReplicas": 64}
+    injected = inject(workload).objects[0]
+    injected["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] += 1
+
+    *first, later = (settings_in(pod, tmp_path) for pod in operators.pytorchjob(injected)[0])
+
+    assert [each.size for each in first] == [4] * 4
+    assert later.solo
+
+
+def test_a_volcano_job_is_led_by_its_master(check):
+    *workers, master = operators.volcano(inject(load("volcano")).objects[0])
+
+    assert check([master, *workers]) == ""
+
+
+def test_an_mpi_launcher_waits_for_every_worker(tmp_path):
+    (launcher,) = operators.replicas(
+        inject(load("mpijob")).objects[0], "mpiReplicaSpecs", ["Launcher"]
+    )
+
+    made = settings_in(launcher, tmp_path)
+
+    assert made.outside
+    assert list(map(str, made.roster)) == [f"train-worker-{n}.train:2200" for n in range(3)]
+
+
+def test_each_run_of_a_cronjob_is_its_own_group(check):
+    spec = {"schedule": "@daily", "jobTemplate": {"spec": load("job")["spec"]}}
+
+    cron, service = inject(load("job") | {"kind": "CronJob", "spec": spec}).objects
+
+    run = {"metadata": {"name": "train-29876543"}, "spec": cron["spec"]["jobTemplate"]["spec"]}
+    assert check(operators.job(run)) == "train-29876543-uid"
+    assert service["metadata"]["name"] == "muster-train"
 
 
 def test_a_second_run_follows_a_change_of_size():

@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.manifests import sizing
 from sidecar.manifests.field import Document, Field
+from sidecar.manifests.read import quantity
 from sidecar.manifests.yaml import render, scalars, tree
 from sidecar.manifests.yaml.splice import splice
 
@@ -67,7 +67,7 @@ def test_plain_scalars_mean_what_they_do_to_kubernetes(text, value):
 @given(st.integers(0, 10**9))
 def test_quantities_agree_across_units(number):
     def amount(value):
-        return sizing.amount(Field(Document("test", 1, value)))
+        return quantity.amount(Field(Document("test", 1, value)))
 
     assert amount(f"{number * 1000}m") == amount(number) == number
     assert amount(f"{number}Gi") == amount(f"{number * 1024}Mi")

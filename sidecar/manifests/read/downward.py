@@ -17,9 +17,11 @@ FIELD_PATHS = {
     "JOBSET_ATTEMPT": "metadata.labels['jobset.sigs.k8s.io/restart-attempt']",
     "GROUP_NAME": "metadata.labels['leaderworkerset.sigs.k8s.io/name']",
     "GROUP_INDEX": "metadata.labels['leaderworkerset.sigs.k8s.io/group-index']",
+    "GROUP_REVISION": "metadata.labels['leaderworkerset.sigs.k8s.io/template-revision-hash']",
     "WORKER_INDEX": "metadata.labels['leaderworkerset.sigs.k8s.io/worker-index']",
     "REPLICA_JOB": "metadata.labels['training.kubeflow.org/job-name']",
     "REPLICA_INDEX": "metadata.labels['training.kubeflow.org/replica-index']",
+    "VOLCANO_JOB": "metadata.labels['volcano.sh/job-name']",
 }
 
 _REFERENCE = re.compile(r"\$\((\w+)\)")
@@ -40,9 +42,17 @@ def env_list(values: Mapping[str, str]) -> list[dict[str, Any]]:
 
 def expand(text: str, values: Mapping[str, str | None]) -> str | None:
     """None if `text` uses a variable whose value only the cluster knows."""
-    if any(values.get(name) is None for name in _REFERENCE.findall(text)):
+    pieces = text.split("$$")
+    if any(values.get(name) is None for piece in pieces for name in _REFERENCE.findall(piece)):
         return None
-    return _REFERENCE.sub(lambda found: values[found[1]] or "", text)
+    expanded = "$".join(_REFERENCE.sub(lambda found: values[found[1]] or "", p) for p in pieces)
+    # Variables that each repeat the last could grow without end, and Linux would refuse this one.
+    return expanded if len(expanded) < 128 * 1024 else None
+
+
+def literal(text: str) -> str:
+    """Spelled so that the kubelet expands nothing in it."""
+    return text.replace("$", "$$")
 
 
 def _from_field(name: str, variable: str) -> dict[str, Any]:

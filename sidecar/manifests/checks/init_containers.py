@@ -1,0 +1,78 @@
+"""The user's init containers run before the pod counts, so one that waits for a peer deadlocks."""
+
+import re
+from collections.abc import Iterator
+
+from sidecar.manifests.field import Field
+from sidecar.manifests.finding import Finding, Reason
+from sidecar.manifests.read.call import call_in, words_of
+from sidecar.manifests.read.group import Group
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import is_init
+
+_PEER_VARIABLES = (
+    r"LWS_LEADER_ADDRESS|MASTER_ADDR|COORDINATOR|(LEADER|HEAD|MASTER)_(HOST|ADDR|IP|SERVICE)"
+    r"|VC_\w+_HOSTS|/etc/volcano|TPU_WORKER_HOSTNAMES|jobset\.sigs\.k8s\.io/coordinator"
+    r"|wait-?(for-)?(leader|master|head|worker|peer|coordinator)"
+)
+_CONNECTS = re.compile(
+    r"\b(nc|ncat|netcat|curl|wget|telnet|ssh|socat|redis-cli|kubectl|dockerize|wait-for-it|wait4x)\b"
+    r"|/dev/tcp|create_connection|\.connect|urlopen|requests\.get"
+    r"|health.?check|health_probe|ray status"
+)
+_LOOKS_UP = re.compile(r"\b(getent|nslookup|dig|ping|gethostbyname|getaddrinfo)\b")
+_WAITS = re.compile(r"\b(until|while)\b|wait")
+_WATCHES_PODS = re.compile(
+    r"kubectl\b.*\b(wait|rollout|get)\b.*\b(pods?|endpoints|statefulsets?|sts)\b"
+)
+_WATCHES_A_FILE = re.compile(r"\b(until|while)\s+!?\s*(\[+|test)\s+(!\s+)?-[defs]\s")
+
+
+def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
+    if group.is_launcher or group.size == 1:
+        return  # its peers are not held
+    for pod in group.pods:
+        for container in filter(is_init, pod.own_containers):
+            holds_the_pod = (
+                container["restartPolicy"].text() != "Always" or container["startupProbe"]
+            )
+            if not holds_the_pod or call_in(container):
+                continue
+            text = _text(neighbours, group, pod.spec, container)
+            if _waits_for_a_peer(neighbours, group, text):
+                yield Finding(
+                    container,
+                    "it seems to wait for a peer, which the gate would hold until it ends",
+                    "remove it, and use muster/leader-first with muster/master-port",
+                    Reason.WAITS_FOR_PEER,
+                )
+
+
+def _waits_for_a_peer(neighbours: Neighbours, group: Group, text: str) -> bool:
+    if _WATCHES_PODS.search(text) or (_WATCHES_A_FILE.search(text) and len(group.roles) > 1):
+        return True
+    # Names are published while pods are held, so a loop that only looks one up ends.
+    if not _CONNECTS.search(text) and (_LOOKS_UP.search(text) or not _WAITS.search(text)):
+        return False
+    namespace = group.workload.namespace
+    services = [s for r in group.roles for s in neighbours.services_selecting(namespace, r.labels)]
+    names = {service["metadata"]["name"].text() for service in services}
+    names |= {group.operator_service, group.subdomain.text() if group.subdomain is not None else ""}
+    hosts = [rf"(?<![\w-]){re.escape(name)}(\.|:[0-9$]|[ /][0-9$])" for name in names if name]
+    pods = rf"(?<![\w-]){re.escape(group.workload.label)}-([a-z0-9-]+-)?[0-9$]"
+    return bool(re.search("|".join([_PEER_VARIABLES, pods, *hosts]), text, re.IGNORECASE))
+
+
+def _text(neighbours: Neighbours, group: Group, spec: Field, container: Field) -> str:
+    """All that the container is told, with the scripts that it mounts from the input."""
+    parts = [container["name"].text(), container["image"].text(), " ".join(words_of(container))]
+    parts.append(" ".join(container["startupProbe"]["exec"]["command"].texts()))
+    for entry in container["env"]:
+        path = entry["valueFrom"]["fieldRef"]["fieldPath"].text()
+        parts.append(f"{entry['name'].text()}={entry['value'].text()}{path}")
+    for mount in container["volumeMounts"]:
+        volume = spec["volumes"].named(mount["name"].text())
+        name = volume["configMap"]["name"].text() if volume else ""
+        if name and (scripts := neighbours.named("ConfigMap", group.workload.namespace, name)):
+            parts += map(str, scripts["data"].mapping().values())
+    return "\n".join(parts)

@@ -1,0 +1,58 @@
+"""The sidecar's options, judged by the code that will judge them in the pod."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sidecar.config.options import GROUP_OPTIONS, OPTIONS
+from sidecar.config.pod import Pod as Host
+from sidecar.config.settings import Options, make_settings
+from sidecar.errors import ConfigError
+from sidecar.manifests.finding import Finding, Reason, refused
+from sidecar.manifests.read.call import Call, words_of
+from sidecar.manifests.read.group import Group
+from sidecar.manifests.read.pod import Pod, covering_mount
+
+# The roster has a check of its own, and only a running pod can find its rank.
+_STAND_IN = {"peers": "leader.invalid,member.invalid", "rank": "0"}
+_NOT_JUDGED = ("peers", "peers-file", "size", "rank", "log-format")
+# For an option that is set to something that only the cluster knows.
+_PLAUSIBLE = {"master-port": "29500", "state-dir": "/run/muster"}
+
+
+def check(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
+    given = server.options(group.examples)
+    values: dict[str, Any] = dict(_STAND_IN)
+    for option in GROUP_OPTIONS:
+        if option.name not in given:
+            continue
+        where, value = given[option.name]
+        value = value or _PLAUSIBLE.get(option.name)
+        if value and option.choices and value not in option.choices:
+            yield Finding(where, f"{option.flag}: is not one of {', '.join(option.choices)}")
+        elif value and option.name not in _NOT_JUDGED:
+            repeats = tuple(value.split()) if option.repeats else value
+            values[option.key] = repeats if option.metavar else server.is_switched_on(option.name)
+    try:
+        settings = make_settings(Options(**values), Host(), server.environ | _trainer_ports(pod))
+    except ConfigError as error:
+        flag = str(error).partition(":")[0]
+        places = (each.where for name, each in given.items() if OPTIONS[name].flag == flag)
+        yield refused(next(places, server.container), error)
+        return
+
+    asks_itself = any("/env" in word or "muster" in word for word in words_of(pod.trainer))
+    if settings.master_port is None and pod.gate in ("init", "probe") and not asks_itself:
+        problem = f"under the {pod.gate} gate the trainer is never told which port 'auto' chose"
+        yield Finding(given["master-port"].where, problem, "give a port, or use --gate exec")
+    for wanted in settings.requirements:
+        is_file = wanted.kind.endswith("file") and server.subcommand == "serve"
+        if is_file and not covering_mount(server.container, wanted.path):
+            problem = (
+                f"{wanted.label!r} is in no volume that the sidecar mounts, so it never appears"
+            )
+            yield Finding(given["require"].where, problem, "mount it there", Reason.INVALID)
+
+
+def _trainer_ports(pod: Pod) -> dict[str, str]:
+    entries = ((each["name"].text(), each["value"].value) for each in pod.trainer["env"])
+    return {name: str(value) for name, value in entries if name.endswith("MASTER_PORT")}

@@ -1,0 +1,92 @@
+"""PyTorchJob, TFJob, JAXJob, XGBoostJob and PaddleJob, which share one operator.
+
+Each pod has a Service of its own name, which lists it only while it is Ready. A second Service
+could not name the pods sooner: that needs a `hostname` for each, and they share a template.
+"""
+
+from typing import NamedTuple
+
+from sidecar.manifests.choices import Choices
+from sidecar.manifests.field import Field
+from sidecar.manifests.finding import Reason, not_gated
+from sidecar.manifests.read.group import Group, Role, checked_size, name_of, span
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.workload import Workload
+
+
+class _Kind(NamedTuple):
+    replica_specs: str
+    container: str
+    restart_policy: str
+    types: tuple[str, ...]  # in rank order
+    bystanders: tuple[str, ...] = ()
+
+
+KINDS = {
+    "PyTorchJob": _Kind("pytorchReplicaSpecs", "pytorch", "OnFailure", ("Master", "Worker")),
+    "TFJob": _Kind(
+        "tfReplicaSpecs", "tensorflow", "Never", ("Chief", "Master", "Worker", "PS"), ("Evaluator",)
+    ),
+    "JAXJob": _Kind("jaxReplicaSpecs", "jax", "Never", ("Worker",)),
+    "XGBoostJob": _Kind("xgbReplicaSpecs", "xgboost", "Never", ("Master", "Worker")),
+    "PaddleJob": _Kind("paddleReplicaSpecs", "paddle", "OnFailure", ("Master", "Worker")),
+}
+
+
+def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+    kind, spec = KINDS[workload.api[1]], workload.spec
+    replica_specs = spec[kind.replica_specs].required()
+    name, example = name_of(workload, "REPLICA_JOB")
+    # The operator takes a replica type in any case.
+    replicas = {key.lower(): replica_specs[key] for key in replica_specs.mapping()}
+    for key, replica in replicas.items():
+        if key not in map(str.lower, kind.types + kind.bystanders):
+            raise replica.error(f"is not a replica type; use {' or '.join(kind.types)}")
+    roles: list[Role] = []
+    entries = []
+    for key in map(str.lower, kind.types):
+        if key in replicas and (count := replicas[key]["replicas"].number(1)):
+            # Behind a master, a worker's rank is its index plus one, which no label holds.
+            rank = "" if roles else "$(REPLICA_INDEX)"
+            pod = Pod(replicas[key]["template"], kind.container)
+            policy = restart_policy(replicas[key], kind.restart_policy)
+            roles.append(
+                Role(pod, count, not roles, policy, rank, "$(POD_NAME)", labels(name, key))
+            )
+            entries.append(f"{name}-{key}-{span(0, count)}")
+    size = sum(role.count for role in roles)
+    if size < 2 and not any(role.pod.server for role in roles):
+        raise not_gated(replica_specs, Reason.NOT_A_GROUP, "one pod has no peers")
+    group = Group(
+        workload,
+        roles,
+        size=checked_size(size, replica_specs),
+        size_field=replica_specs,
+        peers=",".join(entries),
+        examples={"REPLICA_JOB": example},
+        named_only_when_ready=True,
+        may_stay_short=_is_elastic(spec) or may_run_short(spec, size),
+    )
+    return [group]
+
+
+def labels(job: str, replica_type: str) -> dict[str, str]:
+    prefix = "training.kubeflow.org"
+    return {f"{prefix}/job-name": job, f"{prefix}/replica-type": replica_type}
+
+
+def restart_policy(replica: Field, default: str) -> str:
+    policy = replica["restartPolicy"].text(default)
+    return "Never" if policy == "ExitCode" else policy
+
+
+def may_run_short(spec: Field, size: int) -> bool:
+    """Whether a gang scheduler is told that fewer pods will do."""
+    return spec["runPolicy"]["schedulingPolicy"]["minAvailable"].number(size) < size
+
+
+def _is_elastic(spec: Field) -> bool:
+    least, most = spec["elasticPolicy"]["minReplicas"], spec["elasticPolicy"]["maxReplicas"]
+    has_range = bool(least and most) and least.number(0) != most.number(0)
+    return has_range or spec["enableDynamicWorker"].flag()

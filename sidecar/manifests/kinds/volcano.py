@@ -1,0 +1,165 @@
+"""Volcano Job: under its `svc` plugin, each stage is a group of `<name>-<task>-<i>.<name>`.
+
+The roster is written out although the plugin lists the hosts: after scaling up, a new pod that
+read the longer list would wait for ever for running pods that know the shorter one.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sidecar.manifests.choices import Choices, opted
+from sidecar.manifests.field import Field
+from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
+from sidecar.manifests.kinds import sshd
+from sidecar.manifests.kinds.stages import stages
+from sidecar.manifests.read.group import Group, Role, checked_size, dns_name, name_of, span
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.workload import Workload
+
+_PUBLISH = "--publish-not-ready-addresses"
+# Volcano's webhook adds `svc` to a job that has one of these.
+_IMPLY_SVC = ("mpi", "pytorch", "tensorflow", "ray")
+
+
+def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+    spec, plugins = workload.spec, workload.spec["plugins"]
+    if "ray" in plugins.mapping():
+        raise not_gated(plugins["ray"], Reason.UNSUPPORTED, "Ray's workers wait for the head")
+    tasks = {
+        dns_name(task["name"]) if task["name"].text() else f"default{index}": task
+        for index, task in enumerate(spec["tasks"].required())
+    }
+    if "mpi" in plugins.mapping():
+        return [_launcher(workload, tasks, choices)]
+    needs = {name: dict.fromkeys(t["dependsOn"]["name"].texts(), "") for name, t in tasks.items()}
+    groups = []
+    for stage in stages(needs, spec["tasks"]):
+        members = {
+            name: tasks[name]
+            for name in sorted(stage, key=lambda name: name != "master")
+            if _count(tasks[name]) and opted(tasks[name]["template"]) is not False
+        }
+        if sum(map(_count, members.values())) > 1:
+            group = _group(workload, members, is_all=len(members) == len(tasks))
+            groups.append(replace(group, is_awaited=any(stage[0] in own for own in needs.values())))
+    if not groups:
+        raise not_gated(spec["tasks"], Reason.NOT_A_GROUP, "no two of its pods start together")
+    return groups
+
+
+def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
+    spec = workload.spec
+    name, example = name_of(workload, "VOLCANO_JOB")
+    roles = [_role(name, key, task, not index) for index, (key, task) in enumerate(tasks.items())]
+    size = checked_size(sum(role.count for role in roles), spec["tasks"])
+    return Group(
+        workload,
+        roles,
+        size=size,
+        size_field=spec["tasks"],
+        peers=_hosts(name, tasks),
+        examples={"VOLCANO_JOB": example},
+        operator_service=name,
+        title="" if is_all else f"the {size} pods of {', '.join(tasks)}",
+        findings=[*_name_findings(tasks), *_plugin_findings(spec["plugins"])],
+        gated_findings=[*_gang_findings(spec, tasks, is_all), *_publish_findings(spec["plugins"])],
+    )
+
+
+def _launcher(workload: Workload, tasks: dict[str, Field], choices: Choices) -> Group:
+    """The `mpi` plugin creates the master only after the workers, so it is held alone."""
+    spec, arguments = workload.spec, workload.spec["plugins"]["mpi"]
+    name, example = name_of(workload, "VOLCANO_JOB")
+    master, worker = (_argument(arguments, key) or key for key in ("master", "worker"))
+    if master not in tasks or worker not in tasks or not _count(tasks[worker]):
+        raise not_gated(arguments, Reason.NOT_A_GROUP, "it has no master with workers to wait for")
+    role, workers = _role(name, master, tasks[master], True), {worker: tasks[worker]}
+    stated = {"ssh-port": port} if (port := _argument(arguments, "port")) else {}
+    check = sshd.check_for(role.pod, Pod(tasks[worker]["template"]), {**stated, **choices})
+    return Group(
+        workload,
+        [role],
+        size=checked_size(_count(tasks[worker]), tasks[worker]["replicas"]),
+        size_field=tasks[worker]["replicas"],
+        peers=_hosts(name, workers),
+        options={"peer-check": check.peer_check},
+        examples={"VOLCANO_JOB": example},
+        title=check.title,
+        is_launcher=True,
+        may_stay_short=check.is_guess,
+        findings=list(_name_findings(workers)),
+        gated_findings=list(_gang_findings(spec, workers, is_all=False)),
+        advice=check.advice,
+    )
+
+
+def _role(job: str, name: str, task: Field, leads: bool) -> Role:
+    pod = Pod(task["template"])
+    labels = {"volcano.sh/job-name": job, "volcano.sh/task-spec": name}
+    policy = pod.spec["restartPolicy"].text("Always")
+    return Role(pod, _count(task), leads, policy, controller_labels=labels)
+
+
+def _count(task: Field) -> int:
+    return task["replicas"].number(0)
+
+
+def _hosts(job: str, tasks: dict[str, Field]) -> str:
+    return ",".join(f"{job}-{name}-{span(0, _count(task))}.{job}" for name, task in tasks.items())
+
+
+def _argument(arguments: Field, flag: str) -> str:
+    found = re.findall(rf"(?:^| )--?{flag}[= ](\S+)", " ".join(arguments.texts()))
+    return found[-1] if found else ""
+
+
+def _name_findings(tasks: dict[str, Field]) -> Iterator[Finding]:
+    for task in tasks.values():
+        for key in ("hostname", "subdomain"):
+            if (own := task["template"]["spec"][key]).text():
+                problem = "it replaces the name that Volcano would give each pod"
+                yield Finding(own, problem, "remove it", Reason.NO_NAMES)
+
+
+def _gang_findings(spec: Field, tasks: dict[str, Field], is_all: bool) -> Iterator[Finding]:
+    size = sum(map(_count, tasks.values()))
+    least = [(task["minAvailable"], _count(task)) for task in tasks.values()]
+    if spec["minAvailable"].number(0):
+        least = [(spec["minAvailable"], size), *([] if is_all else least)]
+    for where, count in least:
+        if where.number(count) < count:
+            problem = (
+                f"Volcano may run only {where.value} of {count} pods, and never the group whole"
+            )
+            yield Finding(where, problem, f"set it to {count}", Reason.NEVER_WHOLE)
+
+
+def _has_service(plugins: Field) -> bool:
+    return any(name in plugins.mapping() for name in ("svc", *_IMPLY_SVC))
+
+
+def _publishes(plugins: Field) -> bool:
+    given = [each for each in plugins["svc"].texts() if _PUBLISH[1:] in each]
+    return bool(given) and given[-1].partition("=")[2].lower() in ("", "true", "t", "1")
+
+
+def _plugin_findings(plugins: Field) -> Iterator[Finding]:
+    if not _has_service(plugins):
+        # By default the plugin would also fence the pods in.
+        arguments = [f"{_PUBLISH}=true", "--disable-network-policy=true"]
+        yield Finding(
+            plugins["svc"],
+            "without this plugin the pods have no DNS names",
+            f"set it to [{', '.join(arguments)}]",
+            repair=lambda: plugins["svc"].set(arguments),
+            repaired="added, so that the pods have DNS names",
+        )
+
+
+def _publish_findings(plugins: Field) -> Iterator[Finding]:
+    if _has_service(plugins) and not _publishes(plugins):
+        others = [each for each in plugins["svc"].texts() if _PUBLISH[1:] not in each]
+        problem = "pods at the gate are not Ready, so get no DNS names"
+        yield wrong_value(plugins["svc"], problem, [f"{_PUBLISH}=true", *others])

@@ -1,0 +1,1 @@
+"""Changes to a pod template. Nothing here touches or makes another object."""

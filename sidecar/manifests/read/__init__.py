@@ -1,0 +1,1 @@
+"""What a manifest says: its workloads, their pods, and the objects around them."""

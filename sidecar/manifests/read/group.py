@@ -1,0 +1,132 @@
+"""What every workload kind comes down to: pods that should start together."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sidecar.manifests.field import Field
+from sidecar.manifests.finding import Finding
+from sidecar.manifests.read.pod import Gate, Pod
+from sidecar.manifests.read.workload import Workload
+from sidecar.roster import MAX_SIZE
+from sidecar.text import plain
+
+OPT_OUT = 'annotate it with muster/inject: "false"'
+
+
+@dataclass(frozen=True)
+class Role:
+    """One pod template. Text here and in Group may use the variables of `downward`."""
+
+    pod: Pod
+    count: int
+    leads: bool
+    restart_policy: str
+    rank: str = ""
+    # Where no label holds the rank, the sidecar looks this name up in the roster.
+    hostname: str = "$(POD_NAME)"
+    # What the controller puts on every pod of this template.
+    controller_labels: Mapping[str, str] = field(default_factory=dict)
+    # What takes the place of the trainer's resources when the pod is made.
+    resources: Field | None = None
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return {**self.pod.template["metadata"]["labels"].mapping(), **self.controller_labels}
+
+
+@dataclass(frozen=True)
+class Group:
+    workload: Workload
+    roles: list[Role]
+    size: int
+    size_field: Field
+    # The pods' names. Empty where a hostfile has them.
+    peers: str
+    # The sidecar's variables that tell it the roster, if not `peers` and `size` as they stand.
+    # The size is then read at run time, and `size` serves only to choose resources.
+    roster: Mapping[str, str] | None = None
+    run_id: str = ""
+    # Options that this kind needs, by name. The user's choices win.
+    options: Mapping[str, str] = field(default_factory=dict)
+    sidecar_mounts: Sequence[dict[str, Any]] = ()
+    # The longest value that each variable in `peers` can take.
+    examples: Mapping[str, str] = field(default_factory=dict)
+    # Where the user names the headless Service; None if an operator makes it.
+    subdomain: Field | None = None
+    # The Service that an operator makes, unless one of that name exists.
+    operator_service: str = ""
+    # What `inject` calls these pods, if not "N pods".
+    title: str = ""
+    # Whether only a launcher is held, until workers that have no sidecar answer.
+    is_launcher: bool = False
+    named_only_when_ready: bool = False
+    # Whether other pods are created once these are Ready.
+    is_awaited: bool = False
+    # Whether another object can replace the trainer's image and command.
+    overridable: bool = False
+    # Whether the roster may never be whole though the job is sound.
+    may_stay_short: bool = False
+    is_queued: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    # Faults that matter only once a gate keeps pods from being Ready.
+    gated_findings: list[Finding] = field(default_factory=list)
+    # What the workload needs once it has the sidecar.
+    additions: list[Finding] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [role.pod for role in self.roles]
+
+    @property
+    def default_gate(self) -> Gate:
+        return "exec" if self.named_only_when_ready else "init"
+
+    @property
+    def gate(self) -> Gate | None:
+        """The one in the manifest."""
+        gates: list[Gate] = [gate for pod in self.pods if (gate := pod.gate)]
+        return max(gates, key=lambda each: each != "none", default=None)
+
+
+def name_of(workload: Workload, variable: str = "") -> tuple[str, str]:
+    """The name as a roster spells it, and an example; they differ where it is generated."""
+    metadata = workload.manifest["metadata"]
+    if workload.name_suffix:
+        return f"$({variable})", dns_name(metadata["name"].required()) + workload.name_suffix
+    if variable and not metadata["name"] and metadata["generateName"]:
+        return f"$({variable})", dns_name(metadata["generateName"].required())[:58] + "xxxxx"
+    name = dns_name(metadata["name"].required())
+    return name, name
+
+
+def dns_name(name: Field) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name.text()):
+        raise name.error(
+            f"{plain(name.text(), 80)!r} cannot be part of a host name; "
+            "use lower-case letters, digits and '-'"
+        )
+    return name.text()
+
+
+def subdomain_for(workload: Workload, subdomain: Field) -> str:
+    return dns_name(subdomain) if subdomain.text() else default_subdomain(workload)
+
+
+def default_subdomain(workload: Workload) -> str:
+    """The prefix keeps a new Service from replacing one that is named after the workload."""
+    return f"muster-{workload.label}"[:63].rstrip("-")
+
+
+def checked_size(size: int, where: Field) -> int:
+    if not 1 <= size <= MAX_SIZE:
+        raise where.error(
+            f"makes {size:,} pods, and a group has 1 to {MAX_SIZE:,}; change it, or {OPT_OUT}"
+        )
+    return size
+
+
+def span(first: int, count: int) -> str:
+    return str(first) if count == 1 else f"{{{first}..{first + count - 1}}}"

@@ -1,0 +1,88 @@
+"""The other objects of the input, indexed so that a workload's cost does not grow with them."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+from sidecar.manifests.field import Field
+from sidecar.manifests.read.workload import Workload, unwrapped
+
+_KINDS = {
+    ("", "Service"),
+    ("", "ConfigMap"),
+    ("", "LimitRange"),
+    ("", "ResourceQuota"),
+    ("networking.k8s.io", "NetworkPolicy"),
+    ("kueue.x-k8s.io", "LocalQueue"),
+    ("kueue.x-k8s.io", "ClusterQueue"),
+    ("trainer.kubeflow.org", "TrainJob"),
+}
+_ANYWHERE = None
+
+
+class Neighbours:
+    def __init__(self, objects: Iterable[Field]) -> None:
+        self._index: dict[Hashable, list[Field]] = defaultdict(list)
+        for manifest in objects:
+            for each in unwrapped(manifest):
+                self.add(each)
+
+    def add(self, neighbour: Workload) -> None:
+        if neighbour.api not in _KINDS:
+            return
+        manifest, kind = neighbour.manifest, neighbour.api[1]
+        keys: list[Hashable] = ["all", ("name", manifest["metadata"]["name"].text())]
+        if kind == "TrainJob":
+            keys.append(("runtime", manifest["spec"]["runtimeRef"]["name"].text()))
+        elif kind in ("Service", "NetworkPolicy"):
+            spec = manifest["spec"]
+            wanted = spec["selector"] if kind == "Service" else spec["podSelector"]["matchLabels"]
+            # One label is enough to find it by, and the rarest keeps the lists short.
+            labels: list[Hashable] = [("label", k, str(v)) for k, v in wanted.mapping().items()]
+            keys.append(min(labels, key=lambda k: len(self._index[kind, None, k]), default="any"))
+        for key in keys:
+            for namespace in (_ANYWHERE, neighbour.namespace):
+                self._index[kind, namespace, key].append(manifest)
+
+    def all(self, kind: str, namespace: str) -> list[Field]:
+        return self._find(kind, namespace, "all")
+
+    def named(self, kind: str, namespace: str, name: str) -> Field | None:
+        return next(iter(self._find(kind, namespace, ("name", name))), None)
+
+    def users_of(self, runtime: Workload) -> list[Field]:
+        return self._find("TrainJob", runtime.namespace, ("runtime", runtime.label))
+
+    def services_selecting(self, namespace: str, labels: Mapping[str, Any]) -> list[Field]:
+        return [s for s in self._candidates("Service", namespace, labels) if selects(s, labels)]
+
+    def policies_selecting(self, namespace: str, labels: Mapping[str, Any]) -> list[Field]:
+        found = self._candidates("NetworkPolicy", namespace, labels)
+        found += self._find("NetworkPolicy", namespace, "any")
+        return [each for each in found if matches(each["spec"]["podSelector"], labels)]
+
+    def _candidates(self, kind: str, namespace: str, labels: Mapping[str, Any]) -> list[Field]:
+        keys = (("label", key, str(value)) for key, value in labels.items())
+        return [each for key in keys for each in self._find(kind, namespace, key)]
+
+    def _find(self, kind: str, namespace: str, key: Hashable) -> list[Field]:
+        """What is, or with `kubectl -n` may be, in that namespace; the certain ones first."""
+        own = self._index.get((kind, namespace, key), [])
+        others = self._index.get((kind, "" if namespace else _ANYWHERE, key), [])
+        return list(dict.fromkeys(own + others))
+
+
+def selects(service: Field, labels: Mapping[str, Any]) -> bool:
+    selector = service["spec"]["selector"].mapping()
+    return bool(selector) and all(labels.get(key) == value for key, value in selector.items())
+
+
+def matches(selector: Field, labels: Mapping[str, Any]) -> bool:
+    """A label selector. An empty one matches everything."""
+    for expression in selector["matchExpressions"]:
+        key, operator = expression["key"].text(), expression["operator"].text()
+        by_value = operator in ("In", "NotIn")
+        found = labels.get(key) in expression["values"].texts() if by_value else key in labels
+        if found != (operator in ("In", "Exists")):
+            return False
+    return all(labels.get(key) == value for key, value in selector["matchLabels"].mapping().items())

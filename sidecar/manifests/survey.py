@@ -1,0 +1,88 @@
+"""The input as a whole: its workloads, and for each its options and groups."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from sidecar.errors import ConfigError
+from sidecar.manifests import kinds
+from sidecar.manifests.checks.dns import pod_hosts
+from sidecar.manifests.checks.roster import by_first_label
+from sidecar.manifests.choices import REMEMBERED, Choices, annotated, opted
+from sidecar.manifests.field import Field
+from sidecar.manifests.finding import NotGated, Reason, not_gated
+from sidecar.manifests.kinds import statefulset
+from sidecar.manifests.read.group import Group
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import templates_in
+from sidecar.manifests.read.workload import Workload, unwrapped
+
+MAX_WORKLOADS = 2_000
+MAX_CONTAINERS = 64
+
+_BUILT_IN = ("", "apps", "batch")
+_STATEFULSET = ("apps", "StatefulSet")
+
+
+class Survey:
+    def __init__(self, objects: Sequence[Field], context: Sequence[Field] = ()) -> None:
+        """`context` is read like the rest, but holds no workload."""
+        self.neighbours = Neighbours([*objects, *context])
+        self.workloads = [w for each in objects for w in unwrapped(each) if kinds.makes_pods(w)]
+        self._supported = sum(each.api in kinds.READERS for each in self.workloads)
+        if self._supported > MAX_WORKLOADS:
+            raise ConfigError(
+                f"{objects[0].document.source}: holds {self._supported:,} workloads, and the limit "
+                f"is {MAX_WORKLOADS:,}; split it"
+            )
+
+    def require_a_candidate(self, source: str) -> None:
+        """An input with nothing that could ever be a group is most likely the wrong file."""
+        for each in self.workloads:
+            if each.api in kinds.READERS or each.api[0] not in _BUILT_IN or each.wrapper:
+                return
+        if self.workloads:
+            raise ConfigError(str(kinds.unsupported.explain(self.workloads[0]).finding))
+        raise ConfigError(
+            f"{source}: holds no manifests that make pods; pass a Kubernetes workload"
+        )
+
+    @property
+    def has_several(self) -> bool:
+        return self._supported > 1
+
+    def choices(self, workload: Workload, flags: Choices) -> dict[str, str]:
+        """An annotation beats a flag, which beats what an earlier run was told."""
+        if workload.api not in kinds.READERS:
+            return {}
+        if any(opted(owner) is False for owner in workload.owners):
+            raise not_gated(workload.manifest, Reason.OPTED_OUT, 'it has muster/inject: "false"')
+        earlier = annotated(templates_in(workload.spec))
+        remembered = {name: earlier[name] for name in REMEMBERED if name in earlier}
+        return {**remembered, **flags, **annotated(workload.owners)}
+
+    def groups(self, workload: Workload, choices: Choices) -> list[Group]:
+        groups = kinds.read_groups(workload, self.neighbours, choices)
+        for pod in (pod for group in groups for pod in group.pods):
+            if len(pod.own_containers) > MAX_CONTAINERS:
+                raise pod.spec.error(f"has over {MAX_CONTAINERS} containers, which is the limit")
+        # Alone, a workload is what the user meant. Beside others it may be their database.
+        if self.has_several and not groups[0].gate and not any(map(opted, workload.owners)):
+            if groups[0].size == 1 and not groups[0].is_launcher:
+                raise not_gated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
+            if workload.api == _STATEFULSET and not statefulset.is_for_training(workload):
+                problem = "nothing shows that its pods must start together"
+                raise not_gated(workload.manifest, Reason.NOT_A_GROUP, problem, statefulset.OPT_IN)
+        return groups
+
+    def hosts(self) -> dict[str, list[str]]:
+        return self._hosts
+
+    @cached_property
+    def _hosts(self) -> dict[str, list[str]]:
+        hosts: list[str] = []
+        for workload in self.workloads:
+            with suppress(NotGated, ConfigError):
+                for group in kinds.read_groups(workload, self.neighbours, {}):
+                    hosts += pod_hosts(group) if len(hosts) < 500_000 else []
+        return by_first_label(hosts)
