@@ -11,17 +11,13 @@ from typing import NoReturn
 import click
 
 from sidecar import wait_client
-from sidecar.cli import status_table
+from sidecar.cli import status_report
+from sidecar.cli.status_source import NoAnswer, Source
 from sidecar.errors import ConfigError
-from sidecar.text import plain
+from sidecar.text import duration
 
-_PATIENCE = 10.0
 _HOME_AND_CLEAR = "\x1b[H\x1b[J"
-_CLOCKS = re.compile(r'"(for|waited|arrived)_seconds": [0-9.e+-]+| (for|after) [0-9hms]+')
-
-
-class _NoAnswer(Exception):
-    """The line to show instead of the group."""
+_CLOCKS = re.compile(r'"\w+_seconds": [0-9.e+-]+|\b([0-9]+[hms])+\b')
 
 
 @click.command()
@@ -30,63 +26,79 @@ class _NoAnswer(Exception):
     metavar="U",
     envvar="MUSTER_URL",
     show_envvar=True,
-    help=f"The sidecar. Default: as MUSTER_STATE_DIR says, or {wait_client.DEFAULT_URL}.",
+    help="The sidecar, or its address under `kubectl proxy`. "
+    f"Default: as MUSTER_STATE_DIR says, or {wait_client.DEFAULT_URL}.",
 )
+@click.option("--rank", metavar="N", type=click.IntRange(0), help="List only this rank.")
 @click.option("--watch", is_flag=True, help="Keep it up to date, until interrupted.")
 @click.option("--json", "as_json", is_flag=True, help="Print /peers, on one line.")
-def status(url: str | None, watch: bool, as_json: bool) -> None:
+def status(url: str | None, rank: int | None, watch: bool, as_json: bool) -> None:
     """Show the group as this pod's sidecar sees it, problems first.
 
     Exits 0 whether or not the group is released, and 1 if no sidecar answers.
     """
     try:
-        wait_client.parse_url(url or wait_client.DEFAULT_URL)
-    except ValueError as error:
-        raise ConfigError(f"--url: {error}") from None
-    try:
         if watch:
-            _watch(url, as_json)
-        group, table = _ask(url)
-    except _NoAnswer as error:
+            _watch(url, rank, as_json)
+        group, report = _ask(url, rank)
+    except NoAnswer as error:
         click.echo(error, err=True)
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
-    _show(json.dumps(group) if as_json else "\n".join(table))
+    _show(json.dumps(group) if as_json else "\n".join(report))
 
 
-def _ask(url: str | None) -> tuple[wait_client.Json, list[str]]:
-    url = url or wait_client.stored_url(os.environ.get("MUSTER_STATE_DIR"))
+def _ask(url: str | None, rank: int | None) -> tuple[wait_client.Json, list[str]]:
     try:
-        _, group = wait_client.get(url, "/peers", _PATIENCE)
-        return group, status_table.lines(group)
-    except OSError as error:
-        why = (error.strerror or str(error)).lower().replace("muster", "Muster")
-    except (LookupError, TypeError, ValueError, OverflowError):
-        why = "what answers is not Muster"
-    hint = "is `muster serve` running? --url names another"
-    raise _NoAnswer(f"muster: no sidecar at {url}: {plain(why)} ({hint})")
+        source = Source.parse(url or wait_client.stored_url(os.environ.get("MUSTER_STATE_DIR")))
+    except ValueError as error:
+        raise ConfigError(f"--url: {error}") from None
+    group = source.fetch()
+    try:
+        report = status_report.lines(group)  # which shows that this is a sidecar's answer
+        if rank is None:
+            return group, report
+        if rank < group["size"]:
+            return group | {"peers": [group["peers"][rank]]}, status_report.lines(group, rank)
+        last = f"{group['size'] - 1:d}"
+    except (LookupError, TypeError, ValueError, OverflowError, AttributeError):
+        raise source.stranger() from None
+    raise ConfigError(f"--rank: this group has no rank {rank}; give one from 0 to {last}")
 
 
-def _watch(url: str | None, as_json: bool) -> NoReturn:
+def _watch(url: str | None, rank: int | None, as_json: bool) -> NoReturn:
     """A terminal is redrawn. Anything else gets a report whenever there is news."""
     redraw = _is_terminal() and not as_json
-    shown = ""
+    told, answered_at, pause = "", 0.0, 1.0
+    report: list[str] = []
     while True:
         try:
-            group, table = _ask(url)
-        except _NoAnswer as error:
-            group, table = {}, [str(error)]
-        gist = _CLOCKS.sub("", json.dumps(group or table))
+            group, report = _ask(url, rank)
+            fault, answered_at, pause = "", time.monotonic(), _pause(group)
+        except NoAnswer as error:
+            group, fault = {}, str(error)
+        gist = fault or _CLOCKS.sub("", json.dumps(group))
         if redraw:
+            notices = [fault] if fault else []
+            if fault and report:
+                notices.append(
+                    f"! below is what it said {duration(time.monotonic() - answered_at)} ago"
+                )
             click.echo(_HOME_AND_CLEAR, nl=False)
-            _show("\n".join(_fit(table)))
-        elif gist != shown and not group:
-            click.echo(table[0], err=True)
-        elif gist != shown:
-            _show(json.dumps(group) if as_json else "\n".join([*table, ""]))
-        shown = gist
-        time.sleep(1 + len(group.get("peers", ())) / 1000)
+            _show("\n".join(_fit([*map(status_report.notice, notices), *report])))
+        elif gist != told and fault:
+            click.echo(fault, err=True)
+        elif gist != told:
+            _show(json.dumps(group) if as_json else "\n".join([*report, ""]))
+        told = gist
+        time.sleep(pause)
+
+
+def _pause(group: wait_client.Json) -> float:
+    """A long list costs the leader more, whichever ranks are shown."""
+    size = group.get("size")
+    return 1 + (min(max(size, 0), 20_000) / 1000 if isinstance(size, int) else 0)
 
 
 def _fit(lines: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A `/peers` body as lines for a terminal. Their number does not grow with the group."""
+"""The ranks of a `/peers` body, in columns."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -10,47 +10,58 @@ from sidecar.wait_client import Json
 
 _EVERY_RANK_UP_TO = 32
 _ROWS_PER_STATE = 5
+_LONGEST_NAME = 253  # so no real name is cut: two may differ anywhere
 _HEADINGS = ("RANK", "STATE", "FOR", "HOST", "ADDRESS", "NODE", "DETAIL")
-_COLOURS = {"ready": "green", "blocked": "yellow", "leaving": "blue", "unknown": "bright_black"}
-_LAST = {"leaving": 1, "unknown": 2, "ready": 3}
+_COLOURS = {
+    "ready": "green",
+    "finished": "cyan",
+    "blocked": "yellow",
+    "stopping": "blue",
+    "leaving": "blue",
+    "unknown": "bright_black",
+}
+_LAST = {"leaving": 1, "unknown": 2, "finished": 3, "ready": 4}
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     cells: tuple[str, ...]  # the last one may overrun the columns
-    colour: str | None = None
+    colour: str | None = None  # of the second
 
 
-def lines(group: Json) -> list[str]:
-    """With colours, which `click.echo` drops where they do not belong."""
-    summary = _text(group["summary"], 400)
-    found = [click.style(summary, bold=True)]
-    for problem in group["problems"]:
-        what, hint = _text(problem["what"], 300), _text(problem["hint"], 300)
-        if what not in summary or hint not in summary:  # the summary had no room for it
-            found.append(f"  {what} for {duration(problem['for_seconds'])} ({hint})")
-    state = "released after" if group["released"] else "waiting for"
-    found.append(f"this pod is rank {group['rank']:d}, {state} {duration(group['waited_seconds'])}")
-    return [*found, "", *_align([_Row(_HEADINGS), *_rows(group["peers"])])]
+def every_rank(peers: list[Json]) -> list[str]:
+    return align([Row(_HEADINGS), *_rows(peers)])
 
 
-def _rows(peers: list[Json]) -> list[_Row]:
+def one_rank(peer: Json) -> list[str]:
+    state = state_of(peer)
+    return align([Row(_HEADINGS), Row(_cells(peer, state), _COLOURS.get(state, "red"))])
+
+
+def state_of(peer: Json) -> str:
+    """A rank's phase counts only while it answers. One that finished also says it is leaving."""
+    phase, answers = peer.get("phase"), peer["reason"] in (None, "blocked", "leaving")
+    own = answers and phase in ("finished", "stopping", "given_up")
+    return shown(phase if own else peer["reason"] or "ready", 24)
+
+
+def _rows(peers: list[Json]) -> list[Row]:
     by_state: dict[str, list[Json]] = defaultdict(list)
     for peer in peers:
-        by_state[_text(peer["reason"] or "ready", 24)].append(peer)
+        by_state[state_of(peer)].append(peer)
     rows = []
     # The rarest trouble first: it is the easiest to overlook.
     for state in sorted(by_state, key=lambda state: (_LAST.get(state, 0), len(by_state[state]))):
         alike, colour = by_state[state], _COLOURS.get(state, "red")
         if len(peers) <= _EVERY_RANK_UP_TO or len(alike) <= _ROWS_PER_STATE + 1:
-            shown = len(alike)
+            listed = len(alike)
         else:
-            shown = 0 if state in ("ready", "unknown") else _ROWS_PER_STATE
-        if shown < len(alike):
+            listed = 0 if state in ("ready", "finished", "unknown") else _ROWS_PER_STATE
+        if listed < len(alike):
             alike = _varied(alike)
-        rows += [_Row(_cells(peer, state), colour) for peer in alike[:shown]]
-        if rest := [peer["rank"] for peer in alike[shown:]]:
-            count = f"{len(rest)} {'more' if shown else 'ranks'}"
-            rows.append(_Row(("...", state, f"{count}: {ranges(rest, most=8)}"), colour))
+        rows += [Row(_cells(peer, state), colour) for peer in alike[:listed]]
+        if rest := [peer["rank"] for peer in alike[listed:]]:
+            count = f"{len(rest)} {'more' if listed else 'ranks'}"
+            rows.append(Row(("...", state, f"{count}: {ranges(rest, most=8)}"), colour))
     return rows
 
 
@@ -67,14 +78,14 @@ def _cells(peer: Json, state: str) -> tuple[str, ...]:
         f"{peer['rank']:d}",
         state,
         "-" if peer["for_seconds"] is None else duration(peer["for_seconds"]),
-        _text(peer["host"], 80),
-        _text(peer["address"] or "-", 45),
-        _text(peer["node"] or "-", 63),
-        _text(peer["detail"] or on_time, 200),
+        shown(peer["host"], _LONGEST_NAME),
+        shown(peer["address"] or "-", 45),
+        shown(peer["node"] or "-", _LONGEST_NAME),
+        shown(peer["detail"] or on_time, 200),
     )
 
 
-def _align(rows: list[_Row]) -> list[str]:
+def align(rows: list[Row]) -> list[str]:
     widths = [0] * len(_HEADINGS)
     for row in rows:
         for column, cell in enumerate(row.cells[:-1]):
@@ -92,6 +103,6 @@ def _seconds(seconds: float) -> str:
     return f"{seconds:.1f}s" if seconds < 120 else duration(seconds)
 
 
-def _text(value: object, limit: int) -> str:
+def shown(value: object, limit: int) -> str:
     """`--url` may name anything, so nothing from it reaches the terminal as it came."""
     return plain(str(value), limit)

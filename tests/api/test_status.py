@@ -1,4 +1,4 @@
-"""`muster status`, run against real sidecars."""
+"""`muster status`, run against real sidecars, and a stand-in for their rarer answers."""
 
 import fcntl
 import json
@@ -10,14 +10,25 @@ import socket
 import struct
 import subprocess
 import termios
-import threading
 from contextlib import contextmanager
 
 import pytest
 
-from sidecar.cli import status_table
-from tests.api.scenes import large, status, stuck
+from sidecar.cli import status_source
+from tests.api.scenes import status, stuck
+from tests.api.stand_in import NOT_FOUND, StandIn, group, mark, restarted
 from tests.rig.job import MUSTER, eventually
+
+
+@pytest.fixture
+def status_of(make_job):
+    """Runs the command on a stand-in below a path, as under `kubectl proxy`."""
+
+    def status_of(body, *args, code=200):
+        with StandIn(body, code) as sidecar:
+            return status(make_job(1), "--url", sidecar.url, *args)
+
+    return status_of
 
 
 def test_the_table_puts_problems_first(make_job):
@@ -44,11 +55,10 @@ def test_the_table_puts_problems_first(make_job):
     assert "\x1b" not in result.stdout
 
 
-def test_2000_ranks_fit_on_a_screen(make_job):
-    job = make_job(2000)
-    pod = large(job, missing=[7, *range(1200, 1212)])
+def test_2000_ranks_fit_on_a_screen(status_of):
+    body = mark(group(2000), [7, *range(1200, 1212)], "no_dns_record")
 
-    lines = status(job, "--url", pod.url).stdout.splitlines()
+    lines = status_of(body).stdout.splitlines()
 
     assert len(lines) < 15
     assert lines[4].split()[:2] == ["7", "no_dns_record"]
@@ -56,16 +66,63 @@ def test_2000_ranks_fit_on_a_screen(make_job):
     assert lines[-1].endswith("1987 ranks: 0-6,8-1199,1212-1999")
 
 
-def test_a_rare_detail_is_not_hidden_behind_a_common_one(make_job):
-    group = make_job(1).start(0).up().get("/peers").json
-    blocked = group["peers"][0] | {"reason": "blocked", "detail": "has no waiter"}
-    group["peers"] = [blocked | {"rank": rank} for rank in range(100)]
-    group["peers"][77]["detail"] = "waits on file:///data"
+def test_a_rare_detail_is_not_hidden_behind_a_common_one(status_of):
+    body = mark(group(100), range(100), "blocked", "has no waiter")
 
-    rows = status_table.lines(group)
+    rows = status_of(mark(body, [77], "blocked", "waits on file:///data")).stdout.splitlines()
 
     assert any(row.startswith("77 ") and row.endswith("waits on file:///data") for row in rows)
     assert rows[-1].endswith("95 more: 4-76,78-99")
+
+
+def test_any_rank_can_be_asked_for_and_its_node_is_named_in_full(status_of):
+    body = group(2000, node=lambda rank: f"{'n' * 60}.{'m' * 60}.{rank}")
+
+    *_, headings, row = status_of(body, "--rank", "1999").stdout.splitlines()
+    as_json = json.loads(status_of(body, "--rank", "0", "--json").stdout)
+    beyond = status_of(body, "--rank", "2000")
+
+    assert headings.startswith("RANK")
+    assert row.split()[:2] == ["1999", "ready"]
+    assert body["peers"][1999]["node"] in row.split()
+    assert as_json == body | {"peers": body["peers"][:1]}
+    assert (beyond.returncode, beyond.stdout) == (2, "")
+    assert beyond.stderr == "muster: --rank: this group has no rank 2000; give one from 0 to 1999\n"
+
+
+def test_attempts_failures_and_warnings_are_one_timeline(status_of):
+    head, timeline, _ = status_of(restarted(8)).stdout.split("\n\n")
+
+    assert head.endswith("released after 14s; attempt 3, with a budget of 5 restarts")
+    assert timeline.splitlines() == [
+        "earlier  attempt 0  rank 2 on node gpu-1 failed first (exit 1) after 3h12m",
+        "15m ago  attempt 1  rank 7 on node gpu-3 failed first (exit 1) after 3h12m",
+        "5m ago   warning    rank 5 has 64 MiB of /dev/shm (mount more)",
+        "40s ago  attempt 2  rank 2 on node gpu-1 failed first (exit 1) after 3h12m",
+        "now      attempt 3  released",
+    ]
+
+
+def test_a_missing_leader_and_an_old_view_come_right_after_the_summary(status_of):
+    body = group(8, leaderless=True, stale=True, age_seconds=50.2, more_problems=2)
+
+    assert status_of(body).stdout.splitlines()[1:4] == [
+        "! the leader (rank 0) is missing, so this pod knows only its neighbours",
+        "! this view is 50s old: the leader has not been heard since",
+        "  and 2 more problems",
+    ]
+
+
+def test_finished_ranks_are_listed_as_such_after_any_trouble(status_of):
+    body = mark(group(3), [0], "leaving", phase="finished")
+
+    rows = status_of(mark(body, [2], "leaving", phase="gone")).stdout.splitlines()[-3:]
+
+    assert [row.split()[:2] for row in rows] == [
+        ["2", "leaving"],
+        ["0", "finished"],
+        ["1", "ready"],
+    ]
 
 
 def test_it_finds_the_sidecar_as_the_waiter_does_and_heeds_no_proxy(make_job):
@@ -81,8 +138,8 @@ def test_it_finds_the_sidecar_as_the_waiter_does_and_heeds_no_proxy(make_job):
     ]
 
     for result in results:
-        group = json.loads(result.stdout)
-        assert (group["rank"], len(group["peers"])) == (1, 2)
+        body = json.loads(result.stdout)
+        assert (body["rank"], len(body["peers"])) == (1, 2)
 
 
 def test_no_sidecar_is_one_line_and_exit_1(make_job):
@@ -98,54 +155,63 @@ def test_no_sidecar_is_one_line_and_exit_1(make_job):
     )
 
 
-def test_a_bad_url_is_exit_2(make_job):
-    result = status(make_job(1), "--url", "https://127.0.0.1/x")
+@pytest.mark.parametrize("url", ["https://127.0.0.1/x", "http://127.0.0.1/a b", "127.0.0.1/?x"])
+def test_a_bad_url_is_exit_2(make_job, url):
+    result = status(make_job(1), "--url", url)
 
     assert result.returncode == 2
-    assert result.stderr.startswith("muster: --url: 'https://127.0.0.1/x' is not a sidecar's")
+    assert result.stderr.startswith(f"muster: --url: '{url}' is not a sidecar's")
 
 
 @pytest.mark.parametrize(
-    "body",
+    ("code", "body", "said"),
     [
-        "<html>",
-        "{}",
-        '{"summary": "", "problems": [3]}',
-        '{"summary": "", "problems": [], "released": 1, "rank": "\\u001b"}',
-        '{"summary": "", "problems": [], "released": 1, "rank": 0, "waited_seconds": 1e999}',
+        (200, b"<html>", "what answers is not Muster ("),
+        (200, {}, "what answers is not Muster ("),
+        (200, group(2, problems=[3]), "what answers is not Muster ("),
+        (200, group(2, peers=[3]), "what answers is not Muster ("),
+        (200, group(2, rank="\x1b"), "what answers is not Muster ("),
+        (200, group(2, waited_seconds=float("inf")), "what answers is not Muster ("),
+        (502, b"Bad gateway", "what answers is not Muster, with HTTP 502"),
+        (429, {"detail": "too many"}, "is busy (HTTP 429); try again"),
+        (404, NOT_FOUND, 'Kubernetes answers HTTP 404: pods "job-0" not found'),
     ],
 )
-def test_another_program_on_the_port_is_named_as_such(make_job, body):
-    def answer():
-        with server.accept()[0] as caller:
-            caller.recv(4096)
-            caller.sendall(f"HTTP/1.0 200 OK\r\n\r\n{body}".encode())
+def test_any_other_answer_is_one_plain_line(status_of, code, body, said):
+    result = status_of(body, code=code)
+
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert said in result.stderr
+
+
+def test_a_sidecar_that_accepts_and_says_nothing_is_called_silent(monkeypatch):
+    monkeypatch.setattr(status_source, "_PATIENCE", 0.2)
 
     with socket.create_server(("127.0.0.1", 0)) as server:
-        threading.Thread(target=answer, daemon=True).start()
-        result = status(make_job(1), "--url", f"127.0.0.1:{server.getsockname()[1]}")
+        source = status_source.Source.parse(f"127.0.0.1:{server.getsockname()[1]}")
 
-    assert result.returncode == 1
-    assert "what answers is not Muster" in result.stderr
+        with pytest.raises(status_source.NoAnswer, match="is silent"):
+            source.fetch()
 
 
 def test_watch_outlasts_the_sidecar_and_prints_only_news(make_job):
-    job = make_job(2)
-    command = [*MUSTER, "status", "--watch", "--json", "--url", f"{job.address(0)}:{job.port}"]
-    watch = job.run(["env", "--default-signal=INT", *command])  # a background shell ignores it
-    eventually(lambda: "no sidecar at" in watch.log)
+    def at(seconds):
+        return restarted(8) | {"waited_seconds": seconds, "summary": f"waits for {seconds}s"}
 
-    pods = job.start_all()
-    eventually(lambda: '"whole": true' in watch.log, 60)
-    with pytest.raises(subprocess.TimeoutExpired):
-        watch.exit_code(timeout=4)
-    pods[0].kill()
-    eventually(lambda: watch.log.splitlines()[-1].startswith("muster: no sidecar"))
+    with StandIn(at(1)) as sidecar:
+        command = [*MUSTER, "status", "--watch", "--json", "--url", sidecar.url]
+        # A background shell ignores the signal.
+        watch = make_job(1).run(["env", "--default-signal=INT", *command])
+        for body in (at(1), at(2), at(3) | {"attempt": 4}):
+            sidecar.body, asked = body, sidecar.asked
+            eventually(lambda asked=asked: sidecar.asked > asked)
+        eventually(lambda: '"attempt": 4' in watch.log)
+    eventually(lambda: "no sidecar at" in watch.log)
     watch.signal(signal.SIGINT)
 
     assert watch.exit_code() == 130
     reports = [json.loads(line) for line in watch.log.splitlines() if line.startswith("{")]
-    assert sum(report["whole"] for report in reports) <= 2
+    assert [report["waited_seconds"] for report in reports] == [1, 3]
 
 
 @contextmanager
@@ -172,23 +238,31 @@ def on_a_terminal(job, *args, rows=40, env=None):
 
 @pytest.mark.parametrize(("env", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
 def test_a_terminal_gets_colours_unless_it_declines(make_job, env, coloured):
-    job = make_job(2)
-    pod = job.start(0).up()
-    pod.sees(1, "no_dns_record")
-
-    with on_a_terminal(job, "--url", pod.url, env=env) as read:
+    with (
+        StandIn(mark(group(2), [1], "no_dns_record")) as sidecar,
+        on_a_terminal(make_job(1), "--url", sidecar.url, env=env) as read,
+    ):
         eventually(lambda: "job-0.svc" in read())
 
         assert ("\x1b[31mno_dns_record" in read()) == ("\x1b" in read()) == coloured
 
 
-def test_watch_redraws_a_terminal_and_keeps_the_summary_on_it(make_job):
-    job = make_job(16)
-    pod = job.start(0).up()
+def test_watch_redraws_a_terminal_and_keeps_the_summary_and_any_notice_on_it(make_job):
+    def screens():
+        return [screen.splitlines() for screen in read().split("\x1b[H\x1b[J")[1:]]
 
-    with on_a_terminal(job, "--watch", "--url", pod.url, rows=10) as read:
-        screens = eventually(lambda: read().split("\x1b[H\x1b[J")[1:-1][1:])
+    with (
+        StandIn(group(16)) as sidecar,
+        on_a_terminal(make_job(1), "--watch", "--url", sidecar.url, rows=10) as read,
+    ):
+        eventually(screens)
+        sidecar.status = 429
+        first, *_, last = eventually(
+            lambda: "busy" in read() and (seen := screens())[-1][-1:] == ["..."] and seen
+        )
 
-    lines = screens[0].splitlines()
-    assert "1/16 present" in lines[0]
-    assert (len(lines), lines[-1]) == (9, "...")
+    assert "16/16 present" in first[0]
+    assert (len(first), first[-1]) == (9, "...")
+    assert "is busy (HTTP 429)" in last[0]
+    assert "below is what it said" in last[1]
+    assert "16/16 present" in last[2]
