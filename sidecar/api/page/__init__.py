@@ -2,18 +2,32 @@
 
 import base64
 import hashlib
+import re
 from importlib.resources import files
+
+_IMPORT = re.compile(r'^import .*"\./(\w+\.js)";\n', re.MULTILINE)
 
 
 def _read(name: str) -> str:
     return files(__name__).joinpath(name).read_text(encoding="utf-8")
 
 
+def _bundle(name: str, seen: set[str]) -> str:
+    """A module, after those that it imports. They share one scope, so no two may reuse a name."""
+    if name in seen:
+        return ""
+    seen.add(name)
+    source = _read(name)
+    return "".join(_bundle(each, seen) for each in _IMPORT.findall(source)) + _IMPORT.sub(
+        "", source
+    )
+
+
 def _digest(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-_STYLE, _SCRIPT = _read("page.css"), _read("page.js")
+_STYLE, _SCRIPT = _read("page.css"), _bundle("main.js", set())
 
 HTML = (
     _read("page.html")

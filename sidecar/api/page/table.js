@@ -1,0 +1,39 @@
+// Ranks as rows: those that are not ready, and those that a search found.
+import { $, html, say, show } from "./dom.js";
+import { TILES_UP_TO } from "./grid.js";
+import { isTrouble } from "./group.js";
+import { duration, words } from "./wording.js";
+
+const ROWS_PER_STATE = 10;
+const HEADINGS = ["Rank", "State", "For", "Host", "Address", "Node", "Detail"];
+
+function peerRow({ rank, state, for_seconds, host, address, node, detail }) {
+  const rest = [for_seconds === null ? null : duration(for_seconds), host, address, node, detail];
+  return html("tr", {},
+    html("td", {}, `${rank}`), html("td", { "data-state": state }, words(state)),
+    ...rest.map((text) => (text ? html("td", {}, text) : html("td", { class: "none" }, "–"))));
+}
+
+export function drawRows(id, peers) {
+  const table = $(id).parentElement;
+  table.hidden = !peers.length;
+  show(table.createTHead(), [html("tr", {}, ...HEADINGS.map((heading) => html("th", {}, heading)))]);
+  show($(id), peers.map(peerRow));
+}
+
+// One of each detail first, then the rest.
+function sample(peers) {
+  const first = new Map([...peers].reverse().map((peer) => [peer.detail, peer]));
+  const repeats = (peer) => first.get(peer.detail) !== peer;
+  return [...peers].sort((a, b) => repeats(a) - repeats(b)).slice(0, ROWS_PER_STATE);
+}
+
+// The rarest trouble first: it is the easiest to overlook.
+export function drawAbsent({ size, states }) {
+  const troubles = states.filter(([state]) => isTrouble(state)).reverse();
+  const listed = troubles.flatMap(([, peers]) => (size > TILES_UP_TO ? sample(peers) : peers));
+  const total = troubles.reduce((sum, [, peers]) => sum + peers.length, 0);
+  $("absent").hidden = !listed.length;
+  say("unlisted", listed.length < total ? `${listed.length} of ${total}; the grid has them all` : "");
+  drawRows("rows", listed);
+}
