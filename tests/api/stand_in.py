@@ -1,4 +1,4 @@
-"""Serves the real page, and any answer to `/peers`: states that real pods are slow to reach."""
+"""Serves the real page, and any `/peers` or `/metrics`: states that real pods are slow to reach."""
 
 import json
 import threading
@@ -11,7 +11,7 @@ NOT_FOUND = {"kind": "Status", "message": 'pods "job-0" not found'}
 
 
 class StandIn:
-    """It answers below PROXY_PATH only. Change `status` and `body`, or clear `speaks`, any time."""
+    """The page is below PROXY_PATH. Change `status` and `body`, or clear `speaks`, any time."""
 
     def __init__(self, body, status=200):
         self.body, self.status, self.speaks = body, status, threading.Event()
@@ -20,7 +20,8 @@ class StandIn:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.stand_in = self
         self._server.handle_error = lambda *_: None  # a caller that gave up
-        self.url = f"http://127.0.0.1:{self._server.server_port}{PROXY_PATH}/"
+        self.address = f"127.0.0.1:{self._server.server_port}"
+        self.url = f"http://{self.address}{PROXY_PATH}/"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
@@ -37,7 +38,7 @@ class _Handler(BaseHTTPRequestHandler):
         stand_in = self.server.stand_in
         if self.path == f"{PROXY_PATH}/":
             self.reply(200, HTML, HEADERS | {"content-type": "text/html"})
-        elif self.path == f"{PROXY_PATH}/peers":
+        elif self.path in (f"{PROXY_PATH}/peers", "/metrics"):
             stand_in.speaks.wait(60)
             self.reply(stand_in.status, stand_in.body, {})
             stand_in.asked += 1

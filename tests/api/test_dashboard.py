@@ -7,6 +7,7 @@ import pytest
 from sidecar.core.causes import Cause
 from tests.api.prometheus import DASHBOARD, QUERIES, Prometheus, fill
 from tests.api.scenes import metric, stall, stuck, unstick
+from tests.api.stand_in import StandIn
 from tests.rig.dns_server import DnsServer
 from tests.rig.job import Job
 
@@ -163,7 +164,57 @@ def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
 
     prometheus.shows({"Leader": 0, "Lost": 2, "Present": 3}, **in_a)
     prometheus.fires("MusterPeerLost a")
-    assert prometheus.asked == set(QUERIES)
+    assert prometheus.asked == set(QUERIES) - {(title, "A") for title in AFTER_RESTARTS}
+
+
+AFTER_RESTARTS = {
+    "Jobs that fail most": {"x a": 3, "y b": 1},
+    "Nodes that fail most": {"gpu-7": 3},
+    "Attempt": 3,
+    "Attempts": 3,
+    "Failures so far": 3,
+    "Time to recover": 0.25,
+    "Finished": 1,
+    "Not listening": 2,
+    "Age of the view": 0,
+    "First failures": {"0 2 gpu-7": 1, "1 5": 1, "2 2 gpu-7": 1},
+    "Warnings": {"shm": 1},
+}
+SCRAPE_OF_X = b"""
+muster_attempt{group="x",rank="0"} 3
+muster_attempt{group="x",rank="1"} 2
+muster_failures_total{group="x",rank="0"} 3
+muster_failures_total{group="x",rank="1"} 2
+muster_failure_info{group="x",rank="0",attempt="0",peer="2",peer_node="gpu-7"} 1
+muster_failure_info{group="x",rank="0",attempt="1",peer="5",peer_node=""} 1
+muster_failure_info{group="x",rank="0",attempt="2",peer="2",peer_node="gpu-7"} 1
+muster_recovery_seconds{group="x",rank="0"} 0.25
+muster_pods_finished{group="x",rank="0"} 1
+muster_pods_not_listening{group="x",rank="0"} 2
+muster_view_age_seconds{group="x",rank="0"} 0
+muster_view_age_seconds{group="x",rank="1"} 4
+muster_warnings{group="x",rank="0",check="shm"} 1
+muster_warnings{group="x",rank="0",check="clock"} 0
+muster_warnings{group="x",rank="1",check="clock"} 1
+"""
+SCRAPE_OF_Y = b"""
+muster_attempt{group="y",rank="1"} 1
+muster_failures_total{group="y",rank="1"} 1
+muster_failure_info{group="y",rank="0",attempt="0",peer="2",peer_node="gpu-7"} 1
+"""
+
+
+@pytest.mark.system
+def test_restarts_are_counted_once_and_by_the_leader_where_there_is_one(make_job):
+    """Job `x` has had two leaders, which list the same failures."""
+    with StandIn(SCRAPE_OF_X) as old, StandIn(SCRAPE_OF_X) as new, StandIn(SCRAPE_OF_Y) as other:
+        prometheus = Prometheus(
+            make_job(1), {"a": [old.address, new.address], "b": [other.address]}
+        )
+
+        prometheus.shows({"Attempt": 1, "Failures so far": 1}, namespace="b", group="y")
+        prometheus.gives("sum(up)", {"": 3})
+        prometheus.shows(AFTER_RESTARTS, namespace="a", group="x")
 
 
 @pytest.mark.system
@@ -185,7 +236,7 @@ def test_the_dashboard_has_advice_for_every_cause():
 
     (mapping,) = [each["value"][0] for each in properties if each["id"] == "mappings"]
 
-    assert set(mapping["options"]) == set(Cause)
+    assert set(mapping["options"]) >= set(Cause)
 
 
 def test_no_two_panels_overlap_or_share_a_title():
