@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from sidecar.manifests import sizing
+from sidecar.manifests.patch.resources import need
 from tests.bench.host import arrival
 from tests.bench.instruments import Meter, Row, arrivals, connect, fresh_job, send, span
 from tests.bench.one_process import bare_app
@@ -180,22 +180,22 @@ def throttled(process, millicores):
 
 def late_leader(size):
     """The leader's worst case: it meets every member at once, under the limit `inject` gives it."""
-    limits = sizing.sidecar(size)
+    millicores, mib = int(need("cpu", size) * 1000), int(need("memory", size) / 2**20)
     with fresh_job(size) as job:
         hosts = gather(job, 1, size // 20)
         time.sleep(size / 25)  # two rounds of retries, in which the members find their neighbours
         began = time.monotonic()
         leader = job.start(0, "--state-dir", job.state_dir(0))
         meter = Meter(leader)
-        with throttled(leader, int(limits["cpu"].removesuffix("m"))):
+        with throttled(leader, millicores):
             assert leader.opens(600), leader.summary
             took, cpu = time.monotonic() - began, meter.cpu()
             eventually(lambda: all("all released" in host.log for host in hosts), 300)
         peak = meter.mib("VmHWM")
         yield Row(
-            f"{size:,} pods, the leader last and held to {limits['cpu']}: its launch to release",
+            f"{size:,} pods, the leader last and held to {millicores}m: its launch to release",
             f"{span(took)}, {cpu:.1f} CPU-s, peak {peak:.0f} MiB",
             "",
-            limits["memory"],
-            peak < int(limits["memory"].removesuffix("Mi")),
+            f"{mib} MiB",
+            peak < mib,
         )
