@@ -16,7 +16,7 @@ REQUEST_PATIENCE = 5.0
 _WRITE_PATIENCE = 30.0
 _MOST_PIPELINED = 16
 
-_END_OF_HEAD = re.compile(rb"[^\r\n]\r?\n\r?\n")
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
 _TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\n"
     b"content-length: 0\r\nconnection: close\r\n\r\n"
@@ -109,7 +109,7 @@ class Connection(asyncio.Protocol):
         received, handed = self._received, self._handed
         if self._busy or self._clogged or len(received) == handed:
             return
-        if not (end := _END_OF_HEAD.search(received, max(0, handed - 4))):
+        if not (end := _END_OF_HEAD.search(received, max(0, handed - 2))):
             self._handed = len(received)
             self._hand_over(received[handed:])  # so that what is not HTTP is refused at once
             return

@@ -9,13 +9,15 @@ import uvicorn
 from fastapi import HTTPException, Request
 from starlette.types import Receive, Scope, Send
 
-from sidecar.api.app import app, report
+from sidecar.api.app import app, ready, report
 from sidecar.api.callers import Callers
 from sidecar.api.connection import Connection
 from sidecar.runtime.sidecar import Sidecar
 
 _KEEP_ALIVE = 65
 _ACCEPT_AT_ONCE = 256
+# These are held by the thousand and asked without pause, so they skip the middleware and router.
+_POLLS = {"/v1/report": report, "/ready": ready}
 
 
 class Server:
@@ -92,8 +94,8 @@ async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
     answers.add(task)
     connection.answer_begins(scope["path"])
     try:
-        if scope["path"] == "/v1/report" and scope["method"] == "GET":
-            await _report(scope, receive, send)
+        if scope["path"] in _POLLS and scope["method"] == "GET":
+            await _poll(scope, receive, send)
         else:
             await app(scope, receive, send)
     finally:
@@ -101,10 +103,9 @@ async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
         connection.answer_ends()
 
 
-async def _report(scope: Scope, receive: Receive, send: Send) -> None:
-    """A leader holds thousands of these, so they skip the middleware and the router."""
+async def _poll(scope: Scope, receive: Receive, send: Send) -> None:
     try:
-        response = await report(Request(scope))
+        response = await _POLLS[scope["path"]](Request(scope))
     except HTTPException:  # a bad parameter: let the app word the refusal
         await app(scope, receive, send)
     else:
