@@ -10,7 +10,8 @@ COPY pyproject.toml README.md LICENSE ./
 COPY sidecar sidecar
 RUN python3 -m pip --python /opt/muster install --no-deps . \
     && python3 -m pip --python /opt/muster check \
-    && install -m 755 sidecar/wait_client.py /opt/muster/muster-wait.py
+    && python3 -m sidecar.wait_client.bundle > /opt/muster/muster-wait.py \
+    && chmod 755 /opt/muster/muster-wait.py
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="Muster" \

@@ -10,6 +10,15 @@ def plain(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def shorten(text: str, limit: int) -> str:
+    """As `plain`, but cut in the middle, since a path or a command ends in what matters."""
+    text = plain(text, 1 << 16)
+    if len(text) <= limit:
+        return text
+    head = (limit - 3) // 2
+    return f"{text[:head]}...{text[head + 3 - limit :]}"
+
+
 def ranges(ranks: Iterable[int], most: int = 4) -> str:
     """`1,3-399`; past `most` runs, the rest is counted."""
     runs: list[list[int]] = []

@@ -8,8 +8,8 @@ from pydantic_core import to_json
 from sidecar import __version__
 from sidecar.api import bodies
 from sidecar.api.query import Query
+from sidecar.core.exchange import Question
 from sidecar.runtime import launch
-from sidecar.runtime.publisher import Question
 from sidecar.runtime.sidecar import Sidecar
 
 _JSON = "application/json"
@@ -36,13 +36,13 @@ async def ready(request: Request) -> Response:
     sidecar, query = _sidecar(request), Query(request)
     barrier, live, wait = sidecar.barrier, query.flag("live"), query.wait()
     deadline = sidecar.now() + wait
-    if wait:
-        sidecar.check_waiter()
-    while not (is_ready := barrier.whole if live else barrier.opened):
+    if wait and not barrier.released:
+        sidecar.check_lock()
+    while not (is_ready := barrier.whole if live else barrier.released):
         left = deadline - sidecar.now()
-        if left < 0.002 or barrier.leaving or sidecar.waiters.full:
+        if left < 0.002 or barrier.leaving or sidecar.held_requests.full:
             break
-        if not await sidecar.waiters.hold(request.scope["state"]["connection"], left):
+        if not await sidecar.held_requests.hold(request.scope["state"]["connection"], left):
             break
     body = to_json(bodies.ready(sidecar, is_ready))
     return Response(body, 200 if is_ready else 503, media_type=_JSON)
@@ -58,13 +58,14 @@ async def report(request: Request) -> Response:
         query.text("launch"),
         min(query.wait(), _LONGEST_WATCH),
     )
-    body = await _sidecar(request).report(question, request.scope["state"]["connection"])
-    return Response(body, media_type=_JSON)
+    sidecar = _sidecar(request)
+    answer = await sidecar.answer(question, request.scope["state"]["connection"])
+    return Response(sidecar.encoder.answer(answer), media_type=_JSON)
 
 
 async def roll(request: Request) -> Response:
     """Between sidecars: every rank, as this pod has seen it."""
-    return Response(_sidecar(request).publisher.roll(), media_type=_JSON)
+    return Response(_sidecar(request).encoder.roll(), media_type=_JSON)
 
 
 async def peers(request: Request) -> Response:
@@ -85,7 +86,9 @@ async def env(request: Request) -> Response:
     if values:
         return Response(launch.shell_lines(values), media_type="text/plain")
     return Response(
-        launch.shell_refusal(sidecar.view.summary(sidecar.now())), 503, media_type="text/plain"
+        launch.shell_refusal(sidecar.view.snapshot(sidecar.now()).summary),
+        503,
+        media_type="text/plain",
     )
 
 

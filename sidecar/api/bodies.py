@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from sidecar.core.barrier import Phase
 from sidecar.core.causes import Reason
-from sidecar.core.messages import Roll
+from sidecar.core.diagnosis import story, wording
+from sidecar.core.messages import Finding
+from sidecar.core.view import Snapshot
 from sidecar.probes import network
 from sidecar.runtime.sidecar import Sidecar
 
@@ -18,6 +21,8 @@ class Ready:
     incarnation: str  # with `state_dir_mark`, lets a waiter check that this is its own sidecar
     state_dir_mark: str
     waiter: bool  # whether a `muster wait` is being held
+    needs_connection: bool  # only a waiter on the pod's socket will do
+    leader_gone: bool  # the launch environment would point at a leader that is not there
 
 
 @dataclass(slots=True)
@@ -31,6 +36,7 @@ class Peer:
     node: str | None
     for_seconds: float | None  # how long it has not been ready
     arrived_seconds: float | None  # after the first pod
+    phase: Phase | None
 
 
 @dataclass(slots=True)
@@ -45,6 +51,16 @@ class Problem:
     what: str
     hint: str
     for_seconds: float
+
+
+@dataclass(slots=True)
+class FirstFailure:
+    attempt: int
+    rank: int
+    node: str | None
+    exit_code: int | None
+    what: str
+    ago_seconds: float
 
 
 @dataclass(slots=True)
@@ -66,6 +82,15 @@ class Peers:
     last_arrival: LastArrival | None
     local_addresses: list[LocalAddress]
     peers: list[Peer]
+    phase: Phase
+    age_seconds: float
+    stale: bool
+    leaderless: bool
+    more_problems: int
+    warnings: list[Problem]
+    attempt: int
+    restarts: int | None
+    failures: list[FirstFailure]
 
 
 @dataclass(slots=True)
@@ -74,42 +99,67 @@ class Refusal:
 
 
 def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
-    barrier, view = sidecar.barrier, sidecar.view
+    pod, seen = sidecar.barrier, sidecar.view.snapshot(sidecar.now())
     return Ready(
         is_ready,
-        view.progress.present,
-        barrier.size,
-        view.summary(sidecar.now()),
-        barrier.rank,
-        barrier.latch.incarnation,
+        seen.progress.present,
+        pod.size,
+        seen.summary,
+        pod.rank,
+        pod.latch.incarnation,
         sidecar.state_dir.mark if sidecar.state_dir else "",
-        barrier.has_waiter and not barrier.opened,
+        waiter=not pod.released
+        and not pod.latch.went_on
+        and (sidecar.waiters.any_held or (pod.command.locked and not pod.command.waiter)),
+        needs_connection=sidecar.settings.needs_command,
+        leader_gone=pod.released and pod.leader_is_gone,
     )
 
 
 async def peers(sidecar: Sidecar, problems_only: bool) -> Peers:
-    roll, rolls_now = await sidecar.peer_list.take(sidecar.now())
-    barrier, view, now = sidecar.barrier, sidecar.view, sidecar.now()
-    progress, last = view.progress, view.progress.last_arrival
+    seen, pod, now = await sidecar.peer_list.take(), sidecar.barrier, sidecar.now()
+    progress, last, wall = seen.progress, seen.progress.last_arrival, pod.role.epoch + now
     return Peers(
-        rank=barrier.rank,
-        size=barrier.size,
-        released=barrier.opened,
-        whole=barrier.whole,
+        rank=pod.rank,
+        size=pod.size,
+        released=pod.released,
+        whole=seen.whole,
         present=progress.present,
-        summary=view.summary(now),
-        waited_seconds=round(barrier.waited(now), 3),
-        problems=[
-            Problem(f.what, f.hint, _span(f.since, view.clock(now))) for f in progress.findings
-        ],
+        summary=seen.summary,
+        waited_seconds=round(pod.waited(now), 3),
+        problems=[_problem(finding, seen) for finding in progress.findings],
         last_arrival=LastArrival(last.rank, last.lag, last.node or None) if last else None,
         local_addresses=[LocalAddress(*entry) for entry in network.interfaces()],
-        peers=_rows(sidecar, roll, rolls_now, problems_only),
+        peers=_rows(sidecar, seen, problems_only),
+        phase=pod.phase,
+        age_seconds=round(seen.age, 3),
+        stale=seen.stale,
+        leaderless=seen.leaderless,
+        more_problems=progress.more,
+        warnings=[_problem(warning, seen) for warning in progress.warnings],
+        attempt=pod.history.attempt,
+        restarts=pod.role.restarts,
+        failures=[
+            FirstFailure(
+                f.attempt,
+                f.rank,
+                f.node or None,
+                f.exit_code,
+                story.failure(f),
+                _span(f.when, wall),
+            )
+            for f in pod.history.failures
+        ],
     )
 
 
-def _rows(sidecar: Sidecar, roll: Roll, now: float, problems_only: bool) -> list[Peer]:
-    first = min((s.arrived for s in roll.standings if s.arrived is not None), default=0.0)
+def _problem(finding: Finding, seen: Snapshot) -> Problem:
+    hint = wording.current_hint(finding, seen.clock)
+    return Problem(finding.what, hint, _span(finding.since, seen.clock))
+
+
+def _rows(sidecar: Sidecar, seen: Snapshot, problems_only: bool) -> list[Peer]:
+    first = min((s.arrived for s in seen.standings if s.arrived is not None), default=0.0)
     return [
         Peer(
             rank=rank,
@@ -119,10 +169,11 @@ def _rows(sidecar: Sidecar, roll: Roll, now: float, problems_only: bool) -> list
             reason=standing.cause.reason if standing.cause else None,
             detail=standing.detail or None,
             node=standing.node or None,
-            for_seconds=_span(standing.since, now) if standing.cause else None,
+            for_seconds=_span(standing.since, seen.clock) if standing.cause else None,
             arrived_seconds=None if standing.arrived is None else _span(first, standing.arrived),
+            phase=standing.phase,
         )
-        for rank, standing in enumerate(roll.standings)
+        for rank, standing in enumerate(seen.standings)
         if standing.cause or not problems_only
     ]
 

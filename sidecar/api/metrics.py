@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 from sidecar import __version__
 from sidecar.config.settings import Settings
 from sidecar.core.causes import Cause, Reason
+from sidecar.core.member import Member
 from sidecar.roster import DEFAULT_PORT
 from sidecar.runtime.sidecar import Sidecar
 from sidecar.text import plain
@@ -35,22 +36,33 @@ def render(sidecar: Sidecar) -> bytes:
 class _Collector(Collector):
     def __init__(self, sidecar: Sidecar) -> None:
         self._sidecar, self._now = sidecar, sidecar.now()
-        self._progress = sidecar.view.progress
+        self._seen = sidecar.view.snapshot(self._now)
+        self._progress = self._seen.progress
         self._own = {"group": _group(sidecar.settings), "rank": str(sidecar.settings.rank)}
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_the_group()
+        yield from self._of_attempts()
         yield from self._of_this_pod()
-        yield from self._timings("dns_query", "DNS queries", self._sidecar.lookups)
+        yield from self._timings("dns_query", "DNS queries", self._sidecar.machine.lookups)
         yield from self._timings("connect", "attempts to reach a peer", self._sidecar.connects)
 
     def _of_the_group(self) -> Iterator[Metric]:
         barrier, progress, gauge = self._sidecar.barrier, self._progress, self._gauge
-        yield gauge("whole", "1 while every rank is ready.", barrier.whole)
+        yield gauge("whole", "1 while every rank is ready.", self._seen.whole)
         yield gauge("pods_expected", "The size of the group.", barrier.size)
         yield gauge("pods_present", "Ranks that are ready.", progress.present)
         yield gauge("pods_absent", "Ranks that are not ready, by reason.", self._absent())
         yield gauge("pods_lost", "Ranks gone since release without a goodbye.", progress.lost)
+        yield gauge("pods_finished", "Ranks whose command exited with 0.", progress.finished)
+        yield gauge("pods_gone", "Ranks shut down unfinished, and not replaced.", progress.gone)
+        yield gauge(
+            "pods_not_listening", "Ranks that lack an --expect-port.", progress.not_listening
+        )
+        yield gauge("view_age_seconds", "Since the leader said all this.", round(self._seen.age, 3))
+        checks = Counter(warning.check for warning in progress.warnings[:4])
+        warned = [({"check": check}, count) for check, count in checks.items()]
+        yield gauge("warnings", "What preflight has found, by check.", warned)
         yield gauge("problem_seconds", "How long each cause has lasted.", self._problems())
         yield gauge(
             "peer_absent_seconds", "How long a rank has not been ready; capped.", self._at_fault()
@@ -61,11 +73,30 @@ class _Collector(Collector):
             self._last_arrival(),
         )
 
+    def _of_attempts(self) -> Iterator[Metric]:
+        pod = self._sidecar.barrier
+        history, leads = pod.history, pod.rank == 0
+        yield self._gauge("attempt", "How often the group has restarted.", history.attempt)
+        yield self._counter("failures", "Rounds that ended in a failure.", history.failure_count)
+        # Without --restarts the attempt stays 0, so failures are told apart by their number.
+        first = history.failure_count - len(history.failures)
+        culprits = [
+            ({"attempt": str(number), "peer": str(failure.rank), "peer_node": failure.node}, 1)
+            for number, failure in enumerate(history.failures if leads else (), first)
+        ]
+        yield self._gauge("failure_info", "Who failed first, the last ten times.", culprits)
+        recovery: Series = (
+            [({}, round(history.recovery, 3))] if leads and history.recovery is not None else []
+        )
+        yield self._gauge(
+            "recovery_seconds", "From the last failure to the next release.", recovery
+        )
+
     def _of_this_pod(self) -> Iterator[Metric]:
         sidecar, gauge = self._sidecar, self._gauge
         barrier = sidecar.barrier
         yield gauge("build_info", "The version of Muster.", [({"version": __version__}, 1)])
-        yield gauge("released", "1 once this pod is released.", barrier.opened)
+        yield gauge("released", "1 once this pod is released.", barrier.released)
         yield gauge(
             "waited_seconds",
             "From the sidecar's start until now, or until its release.",
@@ -74,7 +105,7 @@ class _Collector(Collector):
         yield gauge(
             "leaderless",
             "1 while this pod lacks the leader, and knows only its neighbours.",
-            sidecar.view.leaderless,
+            self._seen.leaderless,
         )
         met = {label: label not in barrier.unmet for label in barrier.role.requirements}
         yield gauge(
@@ -86,7 +117,7 @@ class _Collector(Collector):
             "peer_losses", "Times that a watched peer vanished after release.", barrier.losses
         )
         yield self._counter(
-            "stalls", "Times that the sidecar ran over a second late.", sidecar.stalls.count
+            "stalls", "Times that the sidecar ran over a second late.", sidecar.machine.stalls.count
         )
 
     def _absent(self) -> Series:
@@ -97,7 +128,7 @@ class _Collector(Collector):
         return [({"reason": reason}, count) for reason, count in counts.items()]
 
     def _problems(self) -> Series:
-        now = self._sidecar.view.clock(self._now)
+        now = self._seen.clock
         newest_first = sorted(self._progress.findings, key=lambda finding: -finding.since)
         oldest = {finding.cause: finding.since for finding in newest_first}
         return [({"cause": cause.value}, _span(since, now)) for cause, since in oldest.items()]
@@ -107,13 +138,13 @@ class _Collector(Collector):
         that refuses is named among a thousand that are not scheduled.
         """
         barrier, view = self._sidecar.barrier, self._sidecar.view
-        if not (barrier.decides or view.leaderless):
+        if isinstance(barrier, Member) and not self._seen.leaderless:
             return []
         standings = view.roll().standings
         turns: Counter[Reason] = Counter()
         queue = []
         for rank, standing in enumerate(standings):
-            if standing.cause and standing.cause is not Cause.UNKNOWN:
+            if standing.cause and standing.cause not in (Cause.UNKNOWN, Cause.FINISHED):
                 reason = standing.cause.reason
                 turns[reason] += 1
                 queue.append((turns[reason], rank, reason.value))

@@ -1,6 +1,7 @@
 """The `muster` command. Each subcommand is imported only when it is the one being run."""
 
 import os
+import signal
 import sys
 import time
 
@@ -8,9 +9,15 @@ import time
 def main() -> None:
     if sys.argv[1:2] == ["wait"]:
         # The wait client parses its own arguments, and starts sooner without click.
-        from sidecar import wait_client
+        from sidecar.wait_client.main import main as wait
 
-        sys.exit(wait_client.main(sys.argv[2:]))
+        sys.exit(wait(sys.argv[2:]))
+    if sys.argv[1:2] in (["serve"], ["run"]):
+        # At once: a container's first process ignores any signal that it has no handler for.
+        is_run = sys.argv[1] == "run"
+        for number in (signal.SIGTERM, signal.SIGINT):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, lambda received, _: os._exit(is_run * (128 + received)))
 
     from sidecar.cli.commands import muster
     from sidecar.errors import ConfigError

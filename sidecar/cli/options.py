@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from sidecar.config.options import GROUP_OPTIONS, Option
+from sidecar.config.options import GROUP_OPTIONS, OPTIONS, Option
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Options, Settings, make_settings
 
@@ -29,6 +29,13 @@ class _Variable(click.Option):
         value = super().resolve_envvar_value(ctx)
         is_link = str(self.envvar).endswith("_PORT") and _SERVICE_LINK.match(value or "")
         return None if is_link else value
+
+    def value_from_envvar(self, ctx: click.Context) -> Any:
+        row = OPTIONS.get(self.opts[0].removeprefix("--"))
+        value = self.resolve_envvar_value(ctx)
+        if row and value and row.separator == "\n":
+            return value.splitlines()
+        return super().value_from_envvar(ctx)
 
 
 def option(name: str, **attributes: Any) -> Callable[[Command], Command]:

@@ -1,13 +1,13 @@
-import resource
 from dataclasses import replace
 from typing import Any
 
 import click
 
-from sidecar import wait_client
 from sidecar.cli.options import group_options, option, settings_from
 from sidecar.errors import ConfigError
 from sidecar.process import startup
+from sidecar.wait_client.main import DEFAULT_TIMEOUT, parse_timeout
+from sidecar.wait_client.supervisor import Job
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -15,7 +15,7 @@ from sidecar.process import startup
 @option(
     "--timeout",
     metavar="S",
-    default=wait_client.DEFAULT_TIMEOUT,
+    default=DEFAULT_TIMEOUT,
     help="Seconds to wait for release. Default: 600; 0 waits for ever.",
 )
 @option(
@@ -34,7 +34,7 @@ def run(
     Exits 124 if the deadline passes first.
     """
     try:
-        seconds = wait_client.parse_timeout(timeout)
+        seconds = parse_timeout(timeout)
     except ValueError as error:
         raise ConfigError(f"--timeout: {error}") from None
     settings = replace(settings_from(given), needs_waiter=False)  # we are the waiter
@@ -43,9 +43,14 @@ def run(
             "--leader-first: the leader must stay until its trainer listens; "
             "give the trainer's command after --, or use `muster serve`"
         )
-    file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    sock, callers = startup.prepare(settings, log_format)
-    with startup.loading(exit_code=128):
-        from sidecar.process import run as supervisor
-    job = supervisor.Job(command, seconds, on_timeout, file_limits)
-    startup.finish(supervisor.run(job, settings, sock, callers))
+    if settings.needs_command and not command:
+        raise ConfigError("--restarts, --check and --agree need a command; give it after --")
+    if not command:  # whatever follows us is the trainer
+        settings = replace(settings, may_finish=True)
+    front, waiter = startup.start_supervisor(
+        Job(list(command), seconds, on_timeout, supervise=True)
+    )
+    prepared = startup.prepare(settings, log_format)
+    with startup.loading():
+        from sidecar.process import run as process
+    startup.finish(process.run(settings, prepared, front, waiter))

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from sidecar.cli.options import group_options, settings_from
+from sidecar.errors import ConfigError
 from sidecar.process import startup
 
 
@@ -11,7 +12,12 @@ from sidecar.process import startup
 def serve(log_format: str, **given: Any) -> None:
     """Be this pod's sidecar, until SIGTERM."""
     settings = settings_from(given)
-    sock, callers = startup.prepare(settings, log_format)
-    with startup.loading(exit_code=0):
+    if settings.needs_command and not settings.state_dir:
+        raise ConfigError(
+            "--restarts, --check and --agree: the waiter reaches its sidecar through the pod's "
+            "shared volume; set --state-dir, or use `muster run`"
+        )
+    prepared = startup.prepare(settings, log_format)
+    with startup.loading():
         from sidecar.process import serve as process
-    startup.finish(process.serve(settings, sock, callers))
+    startup.finish(process.serve(settings, prepared))

@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from sidecar import wait_client
+from sidecar.wait_client.main import main
 
 
 # `muster wait` goes straight to the client; this entry puts it in `muster --help`.
@@ -10,4 +10,4 @@ from sidecar import wait_client
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def wait(arguments: tuple[str, ...]) -> None:
     """Wait for this pod's sidecar to open, then exit 0 or run a command."""
-    sys.exit(wait_client.main(list(arguments)))
+    sys.exit(main(list(arguments)))

@@ -20,6 +20,12 @@ def check_conflicts(settings: "Settings", environ: Mapping[str, str]) -> None:
             f"--master-port: {settings.master_port} is also the sidecar's own port, so the trainer "
             "could not listen on it; change it, or --listen"
         )
+    if settings.fatal_exit_codes and settings.restarts is None:
+        raise ConfigError(
+            "--fatal-exit-codes: nothing is restarted without --restarts; set that too"
+        )
+    if not settings.check_timeout:
+        raise ConfigError("--check-timeout: no command ends in 0 seconds; give it more")
     if not settings.solo:
         _check_spellings(settings)
         _check_peer_check(settings)
@@ -43,6 +49,10 @@ def _check_spellings(settings: "Settings") -> None:
 def _check_peer_check(settings: "Settings") -> None:
     if settings.peer_check == "sidecar":
         return
+    if settings.restarts is not None or settings.agree:
+        raise ConfigError(
+            "--restarts and --agree: only sidecars can stop or compare ranks; drop --peer-check"
+        )
     if settings.leader_first:
         raise ConfigError(
             "--leader-first: only the leader's sidecar can tell that its port listens; drop "

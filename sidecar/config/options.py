@@ -16,6 +16,7 @@ class Option:
     injected: Literal["", "sidecar", "waiter", "inject"] = ""
     needs_exec_gate: bool = False
     repeats: bool = False
+    separator: str = " "  # between the repeats, in a variable or an annotation
     choices: tuple[str, ...] = ()
     default: str | None = None
 
@@ -135,6 +136,65 @@ _TABLE = (
         "",
         "Release the leader first, and the rest once its master port listens. Needs --master-port.",
         injected="sidecar",
+    ),
+    Option(
+        "restarts",
+        "N",
+        "When a rank fails, stop every rank and start them all again, at most N times. 0 only "
+        "stops them. Default: no rank is stopped.",
+        injected="sidecar",
+        needs_exec_gate=True,
+    ),
+    Option(
+        "fatal-exit-codes",
+        "LIST",
+        "With --restarts: exit codes that end the job without a restart, such as 2,64-78.",
+        injected="sidecar",
+    ),
+    Option(
+        "stop-grace",
+        "SECONDS",
+        "With --restarts: from SIGTERM to SIGKILL. Default: 10.",
+        injected="sidecar",
+    ),
+    Option(
+        "preflight",
+        "MODE",
+        "What the built-in checks do: warn, hold the group (strict), or nothing. Default: warn.",
+        injected="sidecar",
+        choices=("warn", "strict", "off"),
+    ),
+    Option(
+        "check",
+        "CMD",
+        "A shell command that must succeed in the trainer's container before the pod counts. "
+        "Repeats.",
+        injected="sidecar",
+        needs_exec_gate=True,
+        repeats=True,
+        separator="\n",
+    ),
+    Option(
+        "agree",
+        "CMD",
+        "A shell command whose output must be the same on every rank. Repeats.",
+        injected="sidecar",
+        needs_exec_gate=True,
+        repeats=True,
+        separator="\n",
+    ),
+    Option(
+        "check-timeout",
+        "SECONDS",
+        "How long one --check or --agree may run. Default: 60.",
+        injected="sidecar",
+    ),
+    Option(
+        "expect-port",
+        "N",
+        "A port on which every rank should listen after the release. Repeats.",
+        injected="sidecar",
+        repeats=True,
     ),
     Option(
         "state-dir",

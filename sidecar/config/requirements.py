@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 
 from sidecar.errors import ConfigError
 from sidecar.roster import is_address, parse_endpoint
-from sidecar.text import plain
+from sidecar.text import shorten
 
 MAX_REQUIREMENTS = 16
 _MAX_LENGTH = 8192
@@ -160,7 +160,7 @@ def _hide_credentials(url: str) -> str:
     place, mark, query = rest.partition("#")[0].partition("?")
     # What stands in a port's place and is no number may be a password that lost its host.
     place = re.sub(r"^([^/\[:]*):(?![0-9]{1,5}(/|$)|/).*", rf"\1:{_HIDDEN}", place, flags=re.S)
-    return plain(
+    return shorten(
         scheme + user + place + mark + "&".join(map(_hide_value, query.split("&"))), _LABEL_LENGTH
     )
 

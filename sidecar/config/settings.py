@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from sidecar.config import command
 from sidecar.config.conflicts import check_conflicts
 from sidecar.config.pod import Pod
 from sidecar.config.requirements import Requirement, parse_requirements
@@ -47,6 +48,14 @@ class Options:
     leader_first: bool = False
     state_dir: str | None = None
     needs_waiter: bool = False
+    restarts: str | None = None
+    fatal_exit_codes: str | None = None
+    stop_grace: str | None = None
+    preflight: str | None = None
+    check: tuple[str, ...] = ()
+    agree: tuple[str, ...] = ()
+    check_timeout: str | None = None
+    expect_port: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,20 @@ class Settings:
     leader_first: bool = False
     state_dir: Path | None = None
     needs_waiter: bool = False
+    may_finish: bool = False  # this pod is shut down when its work is done, as a Job's is
+    restarts: int | None = None
+    fatal_exit_codes: frozenset[int] = frozenset()
+    stop_grace: float = command.STOP_GRACE
+    preflight: str = "warn"
+    checks: tuple[str, ...] = ()
+    agree: tuple[str, ...] = ()
+    check_timeout: float = command.CHECK_TIMEOUT
+    expected_ports: tuple[int, ...] = ()
+
+    @property
+    def needs_command(self) -> bool:
+        """Whether the pod counts only with a waiter in the trainer's own container."""
+        return self.restarts is not None or bool(self.checks or self.agree)
 
     @property
     def size(self) -> int:
@@ -107,6 +130,17 @@ def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Set
         leader_first=options.leader_first,
         state_dir=Path(options.state_dir) if options.state_dir else None,
         needs_waiter=options.needs_waiter,
+        may_finish="JOB_COMPLETION_INDEX" in environ,
+        restarts=command.parse_restarts(options.restarts),
+        fatal_exit_codes=command.parse_exit_codes(options.fatal_exit_codes or ""),
+        stop_grace=command.parse_seconds(options.stop_grace, "--stop-grace", command.STOP_GRACE),
+        preflight=command.parse_mode(options.preflight),
+        checks=command.parse_commands(options.check, "--check"),
+        agree=command.parse_commands(options.agree, "--agree"),
+        check_timeout=command.parse_seconds(
+            options.check_timeout, "--check-timeout", command.CHECK_TIMEOUT
+        ),
+        expected_ports=command.parse_ports(options.expect_port),
     )
     check_conflicts(settings, environ)
     return settings

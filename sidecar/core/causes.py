@@ -27,17 +27,26 @@ class Cause(StrEnum):
     OTHER_RUN = "other_run"
     OTHER_SIZE = "other_size"
     OTHER_ROSTER = "other_roster"
+    MTU = "mtu"
     LEAVING = "leaving"
     UNKNOWN = "unknown"
     # What a pod that is up says of itself.
     REQUIREMENT = "requirement"
     WAITER = "waiter"
     SETTINGS = "settings"
+    FINISHED = "finished"
+    COMMAND = "command"
+    STOPPING = "stopping"
+    CHECK = "check"
+    PREFLIGHT = "preflight"
+    NOT_LISTENING = "not_listening"
     # What only the whole picture shows.
     LINK = "link"
     NOBODY_RESOLVES = "nobody_resolves"
     CUT_OFF = "cut_off"
     LEADER_FIRST = "leader_first"
+    HELD_TWICE = "held_twice"
+    DISAGREE = "disagree"
 
     @classmethod
     def _missing_(cls, value: object) -> "Cause":
@@ -59,5 +68,7 @@ _REASONS = {
     Cause.OTHER_ROSTER: Reason.WRONG_IDENTITY,
     Cause.OTHER_SIZE: Reason.SIZE_MISMATCH,
     Cause.LEAVING: Reason.LEAVING,
+    Cause.FINISHED: Reason.LEAVING,
+    Cause.MTU: Reason.UNREACHABLE,
     Cause.UNKNOWN: Reason.UNKNOWN,
 }

@@ -17,7 +17,7 @@ def identify(roster: Roster, rank: int, run: str, namespace: str) -> Identity:
     # `job-0.svc` is a different pod in each namespace. Longer names may span namespaces on purpose.
     relative = all(host.count(".") <= 1 and not is_address(host) for host, _ in roster)
     # So may `service.namespace`, which this pod's own name then shows.
-    relative = relative and roster[rank].host.partition(".")[2] != namespace
+    relative = relative and roster[rank % len(roster)].host.partition(".")[2] != namespace
     return Identity(
         group=digest(names[0]),
         roster=digest(",".join(names)),

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause
 from sidecar.text import plain
 
@@ -20,6 +21,11 @@ Token = Annotated[str, Field(pattern=r"^[0-9a-f]{0,32}$")]
 Address = Annotated[str, Field(pattern=r"^[0-9a-f:.]{0,45}$")]
 Count = Annotated[int, Field(ge=0, le=1 << 20)]
 Seconds = Annotated[float, Field(ge=-1e9, le=1e9)]
+Timestamp = Annotated[float, Field(ge=0, le=1e11)]  # a wall clock
+Port = Annotated[int, Field(ge=0, le=65535)]
+ExitCode = Annotated[int, Field(ge=0, le=255)]
+Ranks = Annotated[tuple[Count, ...], Field(max_length=32)]
+RankBits = Annotated[str, Field(pattern=r"^[0-9a-f]+$", max_length=4096)]  # bit r is rank r
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +53,17 @@ class Link:
 
     rank: Count
     cause: Cause
+    detail: Text = ""
+    lost: bool = False  # it had answered before
+
+
+@dataclass(frozen=True, slots=True)
+class Flaw:
+    """What a built-in check found on one pod."""
+
+    check: Text
+    what: Text
+    hint: Text
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +72,12 @@ class Finding:
     what: Text
     hint: Text
     since: Seconds
+    unready_since: Seconds | None = None  # if those ranks had another trouble before
+    at_least: bool = False  # it may be older than the sidecar that saw it
+    settles: bool | None = None  # whether it usually passes in a moment; None: by its cause
+    later_hint: Text = ""  # replaces `hint` from `later`, when DNS caches have expired
+    later: Seconds = 0.0
+    check: Text = ""  # of a warning
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +97,78 @@ class Progress:
     findings: Annotated[tuple[Finding, ...], Field(max_length=8)]
     lost: Count = 0
     last_arrival: Arrival | None = None
+    more: Count = 0  # findings that were left out
+    warnings: Annotated[tuple[Finding, ...], Field(max_length=8)] = ()
+    finished: Count = 0
+    gone: Count = 0  # said goodbye without having finished
+    not_listening: Count = 0
+    gathered: bool = False  # whole, but for --expect-port
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Something seen that ends a round."""
+
+    round: Count
+    rank: Count
+    node: Text
+    how: Text
+    at: Seconds
+    exit_code: ExitCode | None = None
+    fatal: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The earliest evidence of a round."""
+
+    attempt: Count
+    rank: Count
+    node: Text
+    how: Text
+    exit_code: ExitCode | None
+    when: Timestamp
+    ran: Seconds
+    ties: Ranks = ()  # failed at almost the same time
+    silent: Ranks = ()  # had stopped answering before
+
+
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    """A pod that was released among others that were running."""
+
+    rank: Count
+    node: Text
+    when: Timestamp
+    after_finishing: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Goodbyes:
+    """The ranks of this round that have said one."""
+
+    finished: RankBits = "0"
+    ended: RankBits = "0"  # may have finished: nobody saw the exit code
+    cut_short: RankBits = "0"
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """What the group remembers. `history.py` has its rules."""
+
+    round: Count = 0
+    attempt: Count = 0
+    began: Timestamp = 0.0
+    judge: Token = ""  # who named this round's culprit, the last of `failures`; empty: no failure
+    revisions: Count = 0
+    fatal: ExitCode | None = None
+    given_up: Text = ""  # why
+    failures: Annotated[tuple[Failure, ...], Field(max_length=10)] = ()
+    failure_count: Count = 0
+    recovery: Seconds | None = None  # from the last failure to the release after it
+    goodbyes: Goodbyes = Goodbyes()
+    last_arrival: Arrival | None = None
+    replacement: Replacement | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +178,28 @@ class Report:
     node: Text = ""
     opened: bool = False
     leaving: bool = False
+    phase: Phase | None = None  # None from the first release, which lacks this field and the next
+    round: Count = 0  # the last that it was released in
+    cut_short: bool = False  # it is leaving, and has certainly not finished
+    busy: bool = False  # under --restarts, processes of its command may be alive
+    spare_port: Port = 0
+    history: History | None = None  # from a member, only what the leader may lack
+    blockers: Annotated[tuple[Blocker, ...], Field(max_length=64)] = ()
     # From a member to the leader:
-    blockers: Annotated[tuple[Blocker, ...], Field(max_length=32)] = ()
     links: Annotated[tuple[Link, ...], Field(max_length=32)] = ()
     leader: Token = ""  # the incarnation that it has verified
     leader_address: Address = ""
+    second_leader: bool = False  # another pod calls it as rank 0
+    arrived: Seconds | None = None
+    ready_for: Count = 0  # a round
+    evidence: Annotated[tuple[Evidence, ...], Field(max_length=4)] = ()
+    flaws: Annotated[tuple[Flaw, ...], Field(max_length=16)] = ()
+    closed_links: Ranks = ()  # peers whose spare port it cannot reach
+    digests: Annotated[tuple[tuple[Text, Token], ...], Field(max_length=16)] = ()  # by --agree
+    not_listening: Annotated[tuple[Blocker, ...], Field(max_length=16)] = ()
     # From the leader:
     leader_first: bool = False
+    restarts: Count | None = None
     progress: Progress | None = None
 
 
@@ -112,9 +222,12 @@ class Answer:
     age: Seconds = 0.0
     admitted: Token = ""  # the incarnation admitted at the asker's rank
     # Hints: the asker's neighbours that the leader has found, and those that have only called.
-    nearby: Annotated[tuple[Count, ...], Field(max_length=32)] = ()
-    expected: Annotated[tuple[Count, ...], Field(max_length=32)] = ()
+    nearby: Ranks = ()
+    expected: Ranks = ()
     launch: Launch | None = None  # left out if the asker has it
+    counted: Token = ""  # the incarnation that the leader now counts at the asker's rank
+    clock: Timestamp = 0.0
+    held: Seconds = 0.0  # how long the question waited for this answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +240,7 @@ class Standing:
     node: Text = ""
     since: Seconds = 0.0
     arrived: Seconds | None = None
+    phase: Phase | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,3 +249,4 @@ class Roll:
 
     incarnation: Token
     standings: tuple[Standing, ...]
+    progress: Progress | None = None  # of the same moment

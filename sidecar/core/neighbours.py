@@ -18,3 +18,8 @@ def watched_by(rank: int, size: int) -> list[int]:
         return [0, *neighbours(rank, size)]
     # With nobody else to check that its name leads to it, a lone leader does so itself.
     return list(range(1, size)) or [0]
+
+
+def tests_ports(rank: int, other: int) -> bool:
+    """Whether `rank` dials the spare port of a peer that it watches. The leader's are sampled."""
+    return rank != other and (0 not in (rank, other) or max(rank, other) <= _EVERYONE_UP_TO)

@@ -1,31 +1,49 @@
 """What this pod's own network stack knows. Nothing here sends a packet."""
 
+import errno
 import ipaddress
 import random
 import socket
+import sys
 from pathlib import Path
 
 # Not lazily: under a CPU limit, loading it near the release starts this pod 0.1 s after the rest.
 import psutil
 
 _LISTENING = "0A"
+_SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
 # Below the ports that Linux gives to outgoing connections and Kubernetes to node ports.
 _SPARE_PORTS = range(20_000, 29_400)
 
 
-def listens(port: int) -> bool:
-    """Whether something in this pod listens on `port`, by the socket table."""
-    tables = [path for name in ("tcp", "tcp6") if (path := Path("/proc/net", name)).exists()]
-    for table in tables:
+def listeners() -> dict[int, bool]:
+    """Each port that this pod listens on, by the socket table, and whether beyond loopback."""
+    found: dict[int, bool] = {}
+    for table in filter(Path.exists, _SOCKET_TABLES):
         with table.open() as rows:
             next(rows, None)
             for row in rows:
                 _, local, _, state = row.split(maxsplit=4)[:4]
                 if state != _LISTENING:
                     break  # listeners come first, and thousands of connections may follow
-                if int(local.rpartition(":")[2], 16) == port:
-                    return True
-    return not tables and not _can_bind("", port)
+                address, _, port = local.partition(":")
+                found[int(port, 16)] = found.get(int(port, 16), False) or not _is_loopback(address)
+    return found
+
+
+def listens(port: int) -> bool:
+    return port in listeners() if _SOCKET_TABLES[0].exists() else not _can_bind("", port)
+
+
+def is_taken(port: int) -> bool:
+    """Whether a server that reuses addresses, as torch's does, would fail to bind `port`."""
+    with socket.socket() as sock:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            sock.bind(("", port))
+        except OSError as error:
+            return error.errno == errno.EADDRINUSE
+    return False
 
 
 def spare_port() -> int:
@@ -63,6 +81,15 @@ def interface_of(address: str) -> str:
     if address and address not in names and ipaddress.ip_address(address).is_loopback:
         address = "127.0.0.1"  # all of 127/8 is on that interface
     return names.get(address, "")
+
+
+def _is_loopback(words: str) -> bool:
+    """The table has an address as 32-bit words in hex, each in the machine's byte order."""
+    packed = (
+        int(words[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(words), 8)
+    )
+    address = ipaddress.ip_address(b"".join(packed))
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _family(address: str) -> socket.AddressFamily:

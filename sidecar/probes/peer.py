@@ -6,21 +6,17 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from sidecar.core.barrier import Observation
 from sidecar.core.causes import Cause
 from sidecar.core.identity import mismatch
 from sidecar.core.messages import PROTOCOL, Answer, Identity, Roll
+from sidecar.core.presence import CLOSED, SILENT, TIMED_OUT, Observation
 from sidecar.probes.http_client import explain, httpx
 from sidecar.probes.peer_reply import BodyTooLarge
 from sidecar.probes.peer_transport import PeerTransport
 from sidecar.roster import Endpoint
 
-SILENT = "accepts, then stays silent"
-CLOSED = "closes the connection"
-TIMED_OUT = "timed out"
-
 CONNECT_PATIENCE = 2.0
-_BASE_BYTES, _BYTES_PER_ADDRESS, _BYTES_PER_STANDING = 32_768, 46, 1024
+_BASE_BYTES, _BYTES_PER_ADDRESS, _BYTES_PER_STANDING = 65_536, 46, 1024
 
 _ANSWER = TypeAdapter(Answer)
 _NO_BODY = httpx.ByteStream(b"")
@@ -36,9 +32,10 @@ class PeerProbe:
         self._headers = [(b"host", str(peer).encode())]  # a mesh routes plain HTTP by it
         self._origin: tuple[str, httpx.URL] | None = None
 
-    async def ask(self, address: str, query: str, patience: float) -> Observation:
+    async def ask(self, address: str, query: str, patience: float, padding: int = 0) -> Observation:
+        target = f"/v1/report?{query}"
         try:
-            status, body = await self._get(address, f"/v1/report?{query}", self._limit, patience)
+            status, body = await self._get(address, target, self._limit, patience, padding)
         except httpx.ReadTimeout:
             return Observation(Cause.NOT_MUSTER, address, SILENT)
         except BodyTooLarge as error:
@@ -65,14 +62,15 @@ class PeerProbe:
         await self._transport.aclose()
 
     async def _get(
-        self, address: str, target: str, limit: int, patience: float
+        self, address: str, target: str, limit: int, patience: float, padding: int = 0
     ) -> tuple[int, bytes]:
         if not self._origin or self._origin[0] != address:  # parsing costs more than asking
             self._origin = address, httpx.URL(f"http://{Endpoint(address, self._peer.port)}")
         timeout = {"connect": CONNECT_PATIENCE, "read": patience}
         options = {"target": target.encode(), "limit": limit, "timeout": timeout}
+        headers = [*self._headers, (b"padding", b"x" * padding)] if padding else self._headers
         request = httpx.Request(
-            "GET", self._origin[1], headers=self._headers, stream=_NO_BODY, extensions=options
+            "GET", self._origin[1], headers=headers, stream=_NO_BODY, extensions=options
         )
         response = await self._transport.handle_async_request(request)
         assert isinstance(response.stream, httpx.ByteStream)

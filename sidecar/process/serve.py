@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 from sidecar import __version__
 from sidecar.api.server import Server
 from sidecar.config.settings import Settings
+from sidecar.process.startup import Prepared
 from sidecar.runtime.sidecar import Sidecar
 
 log = logging.getLogger("muster")
@@ -40,13 +41,14 @@ def announce(settings: Settings) -> None:
         log.info("%s", settings.derived)
 
 
-async def serve(settings: Settings, sock: socket.socket, callers: int) -> int:
+async def serve(settings: Settings, prepared: Prepared) -> int:
     loop = asyncio.get_running_loop()
     stop: asyncio.Future[None] = loop.create_future()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.cancel)
     announce(settings)
-    async with running(Sidecar(settings), sock, callers) as sidecar:
+    sidecar = Sidecar(settings, prepared.state_dir)
+    async with running(sidecar, prepared.sock, prepared.callers):
         await asyncio.wait([stop, sidecar.failed], return_when=asyncio.FIRST_COMPLETED)
         if sidecar.failed.done():
             sidecar.failed.result()

@@ -2,32 +2,63 @@
 
 import contextlib
 import gc
+import logging
+import math
 import os
-import signal
 import socket
 import sys
+import time
 from collections.abc import Coroutine, Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from sidecar.config.settings import Settings
 from sidecar.process import listener
 from sidecar.runtime import logs
+from sidecar.runtime.state_dir import StateDir
+
+if TYPE_CHECKING:
+    from sidecar.wait_client.front import Front
+    from sidecar.wait_client.supervisor import Job
+
+_LONGEST_LOAD = 30.0
 
 
-def prepare(settings: Settings, log_format: str) -> tuple[socket.socket, int]:
-    """The listening socket, and how many callers it may have."""
+class Prepared(NamedTuple):
+    sock: socket.socket
+    callers: int  # how many may be connected
+    state_dir: StateDir | None
+
+
+def prepare(settings: Settings, log_format: str) -> Prepared:
     callers = listener.make_room(settings)
-    sock = listener.listen(settings)
     logs.configure(log_format, settings.rank)
-    return sock, callers
+    # The directory first: a waiter that reaches our port must already find our socket.
+    state_dir = StateDir(settings.state_dir) if settings.state_dir else None
+    return Prepared(listener.listen(settings), callers, state_dir)
+
+
+def start_supervisor(job: "Job") -> tuple["Front", socket.socket]:
+    """Now, while this process is small, has no thread, and has the limits that it was given."""
+    from sidecar.wait_client.disk import Directory
+    from sidecar.wait_client.front import Front
+    from sidecar.wait_client.link import Link
+    from sidecar.wait_client.output import Summaries
+    from sidecar.wait_client.supervisor import Supervisor
+
+    ours, theirs = socket.socketpair()
+    front = Front()
+    if not front.supervisor:
+        ours.close()
+        deadline = time.monotonic() + (job.timeout or math.inf) + _LONGEST_LOAD
+        link = Link(Directory(None), theirs)
+        sys.exit(Supervisor(job, link, Summaries(quiet=True), deadline, front).run())
+    theirs.close()
+    return front, ours
 
 
 @contextlib.contextmanager
-def loading(exit_code: int) -> Iterator[None]:
+def loading() -> Iterator[None]:
     """For the slow imports. They make no garbage, so looking for it is time wasted."""
-    for number in (signal.SIGTERM, signal.SIGINT):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda received, _: os._exit(exit_code and exit_code + received))
     gc.disable()
     yield
     gc.freeze()
@@ -38,7 +69,10 @@ def finish(main: Coroutine[Any, Any, int]) -> NoReturn:
     """Run `main`, and exit without waiting for a thread that is stuck on a dead file system."""
     import uvloop
 
-    code = uvloop.new_event_loop().run_until_complete(main)
-    with contextlib.suppress(OSError):
-        sys.stderr.flush()
+    try:
+        code = uvloop.new_event_loop().run_until_complete(main)
+    except Exception:
+        logging.getLogger("muster").exception("internal error")
+        code = 1
+    logs.flush()
     os._exit(code)

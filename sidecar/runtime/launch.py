@@ -3,8 +3,9 @@
 import shlex
 from functools import lru_cache
 
-from sidecar.core.barrier import Barrier
+from sidecar.core.member import Member
 from sidecar.core.messages import Launch
+from sidecar.core.participant import Participant
 from sidecar.probes import network
 from sidecar.wait_client import TWINS
 
@@ -12,13 +13,16 @@ from sidecar.wait_client import TWINS
 _LONGEST_VALUE = 128 * 1024 - 64
 
 
-def environment(barrier: Barrier) -> dict[str, str] | None:
-    """None until the gate is open."""
-    launch = barrier.latch.launch
-    if launch is None:
+def environment(pod: Participant) -> dict[str, str] | None:
+    """None while the gate is shut."""
+    launch = pod.latch.launch
+    if launch is None or not pod.released:
         return None
-    verified = barrier.rank and barrier.peers[0].cause is None
-    return _environment(launch, barrier.rank, barrier.peers[0].address if verified else "")
+    leader = pod.leader if isinstance(pod, Member) else None
+    # Another leader's address must not be paired with this one's port.
+    is_verified = leader and pod.latch.leader in ("", leader.incarnation)
+    values = _environment(launch, pod.rank, pod.peers[0].address if is_verified else "")
+    return values | {"MUSTER_ATTEMPT": str(pod.history.attempt)} if pod.supervised else values
 
 
 @lru_cache(maxsize=1)
@@ -26,8 +30,10 @@ def _environment(launch: Launch, rank: int, leader: str) -> dict[str, str]:
     addresses = launch.addresses.split(",")
     addresses[0] = leader or addresses[0]
     peer = addresses[0 if rank else -1]
-    local = network.own_address(addresses[rank], peer)
-    addresses[rank] = addresses[rank] or local
+    is_listed = rank < len(addresses)  # an MPI launcher is not
+    local = network.own_address(addresses[rank] if is_listed else "", peer)
+    if is_listed:
+        addresses[rank] = addresses[rank] or local
     values = {
         "MASTER_ADDR": addresses[0],
         "MASTER_PORT": str(launch.master_port),

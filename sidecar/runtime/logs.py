@@ -1,10 +1,16 @@
 """Log lines, as text or JSON, on stderr. Each record is one line, whatever a peer put in it."""
 
+import contextlib
 import json
 import logging
+import os
+import queue
+import threading
 import time
 
 from sidecar.text import plain
+
+_MOST_UNWRITTEN, _FLUSH_PATIENCE = 256, 0.3
 
 
 class _Lines(logging.Formatter):
@@ -26,8 +32,38 @@ class _Lines(logging.Formatter):
         return f"{stamp} muster: {label}{message}\n{trace}".rstrip()
 
 
+class _Writer(logging.Handler):
+    """Writes on a thread, and drops lines if it must, so that a full pipe stops nothing else."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: queue.Queue[str] = queue.Queue(_MOST_UNWRITTEN)
+        threading.Thread(target=self._write, daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(queue.Full):
+            self._lines.put_nowait(self.format(record) + "\n")
+
+    def flush(self) -> None:
+        deadline = time.monotonic() + _FLUSH_PATIENCE
+        while self._lines.unfinished_tasks and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+    def _write(self) -> None:
+        while True:
+            line = self._lines.get().encode(errors="backslashreplace")
+            with contextlib.suppress(OSError):
+                os.write(2, line)
+            self._lines.task_done()
+
+
 def configure(log_format: str, rank: int) -> None:
-    handler = logging.StreamHandler()
+    handler = _Writer()
     handler.setFormatter(_Lines(log_format == "json", rank))
     logging.basicConfig(level=logging.ERROR, handlers=[handler])
     logging.getLogger("muster").setLevel(logging.INFO)
+
+
+def flush() -> None:
+    for handler in logging.getLogger().handlers:
+        handler.flush()

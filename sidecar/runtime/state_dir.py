@@ -2,128 +2,153 @@
 
 state.json      the latch, and where the sidecar listens
 muster-wait.py  the wait client, for the training container
+muster.sock     where waiters connect, which works through a read-only mount
+sidecar.lock    locked by the sidecar, so that two pods cannot share the directory
 leaving         made by a preStop hook
 the directory   locked, shared, by each `muster wait`
 """
 
 import contextlib
 import fcntl
-import json
 import logging
 import os
-import secrets
-from dataclasses import asdict
+import socket
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from sidecar.config.pod import Pod
-from sidecar.core.barrier import Latch
-from sidecar.core.messages import Identity
+from sidecar.errors import ConfigError
+from sidecar.wait_client.bundle import one_file
+from sidecar.wait_client.disk import SOCKET_NAME, SlowDisk
 
 log = logging.getLogger("muster")
 
-FORMAT = 1
-_CLIENT = Path(__file__).parent.parent / "wait_client.py"
 _MOST_BYTES = 4 << 20
-
-
-def new_latch() -> Latch:
-    return Latch(secrets.token_hex(8))
+_PATIENCE_AT_START = 3.0
 
 
 class StateDir:
-    def __init__(self, path: Path, identity: Identity, pod: Pod, url: str) -> None:
-        self._path, self._url, self._size = path, url, identity.size
-        # All of this must match, so that an old file on a shared disk opens nothing.
-        self._owner = asdict(identity) | {"pod": pod.uid, "boot": pod.boot_id}
+    """Every access is cut short after a moment, so a disk that hangs stops nothing else."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._disk = path, SlowDisk()
         self._warned: set[str] = set()
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            (path / "leaving").unlink(missing_ok=True)
-        except OSError as error:
-            self._warn("prepare", error, "")
         self.mark = ""  # tells this directory from any other on the node, however it is mounted
-        with contextlib.suppress(OSError):
-            status = path.stat()
+        self.socket: socket.socket | None = None
+        self._lock: int | None = None
+        self._old_goodbye: int | None = None
+        is_ours = self._disk.call(self._prepare, None, _PATIENCE_AT_START)
+        if is_ours is None:
+            self.warn("prepare", "it does not answer", "")
+        elif not is_ours:
+            raise ConfigError(
+                f"--state-dir: another sidecar is using {path}, so one pod's waiter would count "
+                "for both; give each pod a directory of its own, such as an emptyDir"
+            )
+
+    def read(self, name: str) -> bytes | None:
+        """None if there is no such file. Raises OSError."""
+
+        def attempt() -> bytes | OSError:
+            try:
+                with open(self.path / name, "rb") as file:
+                    return file.read(_MOST_BYTES)
+            except OSError as error:
+                return error
+
+        silence: bytes | OSError = TimeoutError("it does not answer")
+        result = self._disk.call(attempt, silence, _PATIENCE_AT_START)
+        if isinstance(result, FileNotFoundError | NotADirectoryError):
+            return None
+        if isinstance(result, OSError):
+            raise result
+        return result
+
+    def write(self, name: str, content: bytes, otherwise: str) -> bool:
+        """False if the disk did not answer, so that it is worth trying again."""
+        answered = self._disk.call(lambda: self._write(name, content, 0o644, otherwise), False)
+        if not answered:
+            self.warn(f"write {name} in", "it does not answer", otherwise)
+        return answered
+
+    def has_waiter(self) -> bool | None:
+        """None if there is no telling."""
+        return self._disk.call(self._is_locked, None)
+
+    def says_leaving(self) -> bool:
+        return self._disk.call(self._goodbye, None) not in (None, self._old_goodbye)
+
+    def warn(self, action: str, error: Exception | str, consequence: str) -> None:
+        if action not in self._warned:
+            self._warned.add(action)
+            why = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+            log.warning("cannot %s %s (%s); %s", action, self.path, why, consequence or "going on")
+
+    def _prepare(self) -> bool:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            status = self.path.stat()
             self.mark = f"{status.st_dev}:{status.st_ino}"
-        self._old_goodbye = self._goodbye()
-        self._write("muster-wait.py", _CLIENT.read_bytes(), 0o755, "the exec gate will not start")
-
-    def load(self) -> Latch | None:
-        try:
-            with open(self._path / "state.json", "rb") as file:
-                stored = json.loads(file.read(_MOST_BYTES))
-            if stored["format"] != FORMAT:
-                raise ValueError(
-                    f"format {stored['format']!r:.20}, and this release reads {FORMAT}"
-                )
-            if stored["owner"] != self._owner:
-                log.info("%s holds the state of another pod or run; starting afresh", self._path)
-                return None
-            return self._checked(TypeAdapter(Latch).validate_python(stored["latch"]))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
-            self._warn("read state.json in", error, "starting as a new pod")
-            return None
-
-    def store(self, latch: Latch) -> None:
-        launch = asdict(latch.launch) if latch.launch else None
-        state = {
-            "format": FORMAT,
-            "owner": self._owner,
-            "url": self._url,
-            "latch": vars(latch) | {"launch": launch},
-        }
-        loss = "a restarted sidecar will wait until the group is whole again"
-        self._write("state.json", json.dumps(state).encode(), 0o644, loss)
-
-    def has_waiter(self) -> bool:
-        try:
-            descriptor = os.open(self._path, os.O_RDONLY | os.O_DIRECTORY)
-        except OSError as error:
-            self._warn("open", error, "no waiter can be seen")
+            self._lock = os.open(self.path / "sidecar.lock", os.O_RDWR | os.O_CREAT, 0o666)
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
             return False
+        except OSError as error:
+            self.warn("prepare", error, "")
+        with contextlib.suppress(OSError):
+            (self.path / "leaving").unlink()
+        self._old_goodbye = self._goodbye()
+        self._write("muster-wait.py", one_file().encode(), 0o755, "the exec gate will not start")
+        try:
+            self.socket = self._listen()
+        except OSError as error:
+            self.warn("make a socket in", error, "no command can be supervised or checked")
+        return True
+
+    def _listen(self) -> socket.socket:
+        (self.path / SOCKET_NAME).unlink(missing_ok=True)
+        directory, sock = os.open(self.path, os.O_RDONLY), socket.socket(socket.AF_UNIX)
+        try:
+            sock.bind(f"/proc/self/fd/{directory}/{SOCKET_NAME}")  # a socket's path must be short
+            (self.path / SOCKET_NAME).chmod(0o666)  # the trainer may run as any user
+            sock.listen()
+        except OSError:
+            sock.close()
+            raise
+        finally:
+            os.close(directory)
+        return sock
+
+    def _is_locked(self) -> bool | None:
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError as error:
+            self.warn("open", error, "no waiter can be seen")
+            return None
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
         except OSError as error:
-            self._warn("lock", error, "no waiter can be seen; use an emptyDir")
+            self.warn("lock", error, "no waiter can be seen; use an emptyDir")
+            return None
         finally:
             os.close(descriptor)
         return False
 
-    def says_leaving(self) -> bool:
-        return self._goodbye() not in (None, self._old_goodbye)
-
     def _goodbye(self) -> int | None:
         try:
-            return (self._path / "leaving").stat().st_mtime_ns
+            return (self.path / "leaving").stat().st_mtime_ns
         except OSError:
             return None
 
-    def _checked(self, latch: Latch) -> Latch:
-        listed = latch.launch.addresses.count(",") + 1 if latch.launch else self._size
-        if not latch.incarnation or listed != self._size or len(latch.admitted) not in (0, listed):
-            raise ValueError("it does not fit this group")
-        return latch
-
-    def _write(self, name: str, content: bytes, mode: int, otherwise: str) -> None:
+    def _write(self, name: str, content: bytes, mode: int, otherwise: str) -> bool:
         # No fsync: the latch is bound to this boot, so it need not survive the machine.
-        draft = self._path / f".{name}.new"
+        draft = self.path / f".{name}.new"
         try:
             draft.write_bytes(content)
             draft.chmod(mode)
-            draft.replace(self._path / name)
+            draft.replace(self.path / name)
         except OSError as error:
-            self._warn(f"write {name} in", error, otherwise)
+            self.warn(f"write {name} in", error, otherwise)
             with contextlib.suppress(OSError):
                 draft.unlink()
-
-    def _warn(self, action: str, error: Exception, consequence: str) -> None:
-        if action not in self._warned:
-            self._warned.add(action)
-            why = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-            log.warning("cannot %s %s (%s); %s", action, self._path, why, consequence or "going on")
+        return True

@@ -2,17 +2,13 @@
 
 import asyncio
 import errno
-import time
 
-from sidecar.core.barrier import Observation
 from sidecar.core.causes import Cause
-from sidecar.probes import tcp
+from sidecar.core.presence import STRIKES, Observation
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.http_client import explain
 from sidecar.roster import Endpoint
-from sidecar.watch.peer import Host
-
-_STRIKES = 3
+from sidecar.watch.outside import Host
 
 
 async def watch_bare_peer(
@@ -22,12 +18,12 @@ async def watch_bare_peer(
     enough to ask often about one absent peer at a time: the one that holds the `spotlight`.
     """
     barrier, intervals = host.barrier, host.intervals
-    while not barrier.opened and barrier.peers[rank].cause:
+    while not barrier.released and barrier.peers[rank].cause:
         host.observe(rank, await _look(host, peer, connect))
         if barrier.peers[rank].cause and await _acquire(
             spotlight, intervals.retry_bare(barrier.unclear)
         ):
-            while not barrier.opened and barrier.peers[rank].cause:
+            while not barrier.released and barrier.peers[rank].cause:
                 host.observe(rank, seen := await _look(host, peer, connect))
                 await asyncio.sleep(intervals.retry_bare(1) if seen.cause else 0)
             spotlight.release()
@@ -36,10 +32,10 @@ async def watch_bare_peer(
         await asyncio.sleep(
             5 * intervals.retry_bare(barrier.unclear) if strikes else intervals.audit_bare()
         )
-        if barrier.opened:
+        if barrier.released:
             seen = await _look(host, peer, connect)
             strikes = strikes + 1 if seen.cause else 0
-            if barrier.peers[rank].cause or not 0 < strikes < _STRIKES:
+            if barrier.peers[rank].cause or not 0 < strikes < STRIKES:
                 host.observe(rank, seen)
 
 
@@ -53,25 +49,25 @@ async def _acquire(lock: asyncio.Lock, patience: float) -> bool:
 
 async def _look(host: Host, peer: Endpoint, connect: bool) -> Observation:
     try:
-        addresses = await host.resolver.lookup(peer.host, both_families=connect)
+        addresses = await host.outside.look_up(peer.host, connect)
     except DnsFailure as error:
         return Observation(Cause.DNS_FAILURE, detail=str(error))
     if not connect and addresses:
         return Observation(None, min(addresses))
     failures = []
     for address in addresses[:4]:
-        began = time.monotonic()
-        seen = await _connect(address, peer.port)
-        host.connects.record(time.monotonic() - began, seen.cause is None)
+        began = host.outside.now()
+        seen = await _connect(host, address, peer.port)
+        host.connects.record(host.outside.now() - began, seen.cause is None)
         if seen.cause is None:
             return seen
         failures.append(seen)
     return min(failures, key=lambda seen: seen.address, default=Observation(Cause.MISSING))
 
 
-async def _connect(address: str, port: int) -> Observation:
+async def _connect(host: Host, address: str, port: int) -> Observation:
     try:
-        await tcp.connect(address, port)
+        await host.outside.dial(address, port)
     except OSError as error:
         refused = error.errno == errno.ECONNREFUSED
         return Observation(Cause.REFUSED if refused else Cause.UNREACHABLE, address, explain(error))

@@ -1,8 +1,19 @@
 """Every interval of the watching loop, and how each stretches with the size of the group."""
 
 import random
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
+
+CALL_LINGERS = 2.0  # a peer is looked for eagerly this long after its poll should have ended
+HINT_LASTS = 10.0
+PACKET_PATIENCE = 0.5  # for a peer that has just answered a small question
+CHECK_PATIENCE = 1.0
+PEERS_POLL = 0.02
+MASTER_POLL = 0.05
+GOODBYE_POLL = 0.005
+ROLL_PATIENCE = 2.0
+REQUIREMENT_AUDIT = 15.0
+OWN_RESTART = 1.0  # after a preStop hook, the wait for a sign of whether the whole pod is going
 
 
 @dataclass(frozen=True)
@@ -12,6 +23,9 @@ class Intervals:
     rank: int
     size: int
     scale: float = 1.0  # below 1, retries come faster: a soak run lives a day in a minute
+    flapping: float = 1.0  # a peer that is lost this soon after it was found
+    over_budget: float = 0.1
+    not_held: float = 1.0  # after a poll that the peer had no room to hold
 
     def retry(self, peer: int, failures: int, absent: int) -> float:
         """Between looks that nothing prompted. Latecomers knock, so these can be slow."""
@@ -44,9 +58,9 @@ class Intervals:
         # The leader's first answer says which neighbours are worth looking at sooner.
         return 0.0 if peer == 0 else self._jitter(max(0.3, self.size / 100))
 
-    def heartbeat(self, opened: bool) -> float:
+    def heartbeat(self, released: bool) -> float:
         """How long a poll is held. The leader handles under 100 of these a second."""
-        return self._jitter(max(5.0, self.size / 40) * (2 if opened else 1))
+        return self._jitter(max(5.0, self.size / 40) * (2 if released else 1))
 
     def patience(self) -> float:
         """For an answer, beyond the time it was to be held. A starting peer may take a while."""
@@ -55,6 +69,25 @@ class Intervals:
     def audit(self, watched: int) -> float:
         """Between lookups of a peer that is already being followed."""
         return self._jitter(max(10.0, self.size / 5, watched * 4.0 if self.rank else 0))
+
+    def between_strikes(self) -> float:
+        """Strikes in quick succession would all come from the same bad moment."""
+        return 0.3 * self.scale
+
+    def port_retry(self, failures: int) -> float:
+        return self._jitter(0.2 if failures < 2 else 5.0)
+
+    def socket_table(self, all_listen: bool) -> float:
+        return 2.0 if all_listen else 0.25
+
+    def state_dir(self, released: bool) -> float:
+        return 0.5 if released else 0.1
+
+    def inform_waiter(self, is_idle: bool) -> float:
+        return 0.2 + self.size / 1000 if is_idle else 2.0
+
+    def own_name(self, last: float) -> float:
+        return min(last * 1.5, 30 + self.size / 50)
 
     def audit_bare(self) -> float:
         return self._jitter(max(30.0, self.size * 4.0))
@@ -76,7 +109,7 @@ class Intervals:
         return random.uniform(0, self.size / 1000)
 
     def linger(self) -> float:
-        """How long a leader that must exit waits for those it admitted to open."""
+        """How long a pod that must exit waits for its goodbye to be heard."""
         return min(5.0 + self.size / 400, 20.0)
 
     @property
@@ -90,14 +123,14 @@ class Intervals:
 class Budget:
     """Allows `burst` at once, and `rate` a second in the long run."""
 
-    __slots__ = ("_burst", "_checked", "_left", "_rate")
+    __slots__ = ("_burst", "_checked", "_left", "_now", "_rate")
 
-    def __init__(self, rate: float, burst: float) -> None:
-        self._rate, self._burst = rate, burst
-        self._left, self._checked = burst, time.monotonic()
+    def __init__(self, rate: float, burst: float, now: Callable[[], float]) -> None:
+        self._rate, self._burst, self._now = rate, burst, now
+        self._left, self._checked = burst, now()
 
     def take(self) -> bool:
-        now = time.monotonic()
+        now = self._now()
         self._left = min(self._burst, self._left + (now - self._checked) * self._rate)
         self._checked = now
         if self._left < 1:

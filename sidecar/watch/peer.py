@@ -1,78 +1,49 @@
 """The one loop: find a peer by its name, then follow its report for as long as it answers.
 
-While it is followed, its name is looked up again slowly. Three bad answers in a row make it
-absent; one or two change nothing.
+`core/presence.py` says what each look means, and `schedule.py` when the next one is due.
 """
 
 import asyncio
-import time
 from dataclasses import replace
-from typing import Protocol
 
-from sidecar.core.barrier import Barrier, Observation
 from sidecar.core.causes import Cause
+from sidecar.core.presence import Observation, Presence, is_timeout, skew
 from sidecar.probes.dns.client import DnsFailure
-from sidecar.probes.dns.resolver import Resolver
-from sidecar.probes.peer import CLOSED, SILENT, TIMED_OUT, PeerProbe
-from sidecar.roster import Endpoint
-from sidecar.watch.intervals import Budget, Intervals
+from sidecar.watch.intervals import CALL_LINGERS, HINT_LASTS, Budget
+from sidecar.watch.outside import Host
+from sidecar.watch.path.packets import FullPackets
+from sidecar.watch.path.ports import try_spare_port, wants_port_tried
 from sidecar.watch.schedule import Schedule
-from sidecar.watch.stalls import StallDetector
-from sidecar.watch.timings import Timings
-
-_STRIKES = 3
-_MOST_ADDRESSES = 4
-_HINT_LASTS = 10.0
-
-
-class Host(Protocol):
-    """What a watcher needs of its sidecar."""
-
-    barrier: Barrier
-    resolver: Resolver
-    intervals: Intervals
-    stalls: StallDetector
-    connects: Timings
-    hurry: Budget  # for all looks that others prompt
-
-    def now(self) -> float: ...
-
-    def observe(self, rank: int, seen: Observation) -> None: ...
 
 
 class Watcher:
-    def __init__(self, host: Host, rank: int, peer: Endpoint) -> None:
-        self._host, self._rank, self._name = host, rank, peer.host
-        self._probe = PeerProbe(host.barrier.role.identity, rank, peer)
-        self._polls = Budget(rate=20, burst=20)
-        self._schedule = Schedule(host.intervals, host.hurry, rank)
+    def __init__(self, host: Host, rank: int, name: str) -> None:
+        self._host, self._rank, self._name = host, rank, name
+        self._outside, self._now = host.outside, host.outside.now
+        self._asker = host.outside.asker(rank)
+        self._presence = Presence()
+        self._polls = Budget(20, 20, self._now)
+        self._schedule = Schedule(host.intervals, host.hurry, rank, self._now)
+        self._packets = FullPackets()
         self._dns_failures = 0
-        self._verified: Observation | None = None  # the latest answer it gave as itself
-        self._following = False
-        self._strikes = 0
-        self._doubt: Observation | None = None  # what DNS says instead, after enough strikes
-        self._caller = ""  # the incarnation that last knocked
-        self._calling_until = 0.0
 
     def knock(self, incarnation: str, held_for: float) -> None:
-        """Someone claims to be this rank. That is a reason to look sooner, and no more."""
-        if held_for:
-            self._calling_until = time.monotonic() + held_for + 1
-        if self._following and incarnation == self._incarnation and not self._strikes:
-            return
-        self._schedule.be_eager(held_for + 2, afresh=incarnation != self._caller)
-        self._caller = incarnation
+        look_sooner, is_news = self._presence.knock(incarnation, held_for, self._now())
+        if look_sooner:
+            self._schedule.be_eager(held_for + CALL_LINGERS, afresh=is_news)
+            self._tell_again()
 
-    def call_ended(self, answered: bool) -> None:
-        """A caller that was answered is expected back in a moment."""
-        self._calling_until = time.monotonic() + 1 if answered else 0.0
-        if not answered and not self._following:
-            self._schedule.wind_down()
+    def call_ended(self, incarnation: str, answered: bool) -> None:
+        self._presence.call_ended(incarnation, answered, self._now())
+        if not answered:
+            self._tell_again()
+            if not self._presence.following:
+                self._schedule.wind_down()
 
     def hint(self) -> None:
         """The leader has found this rank, or heard from it."""
-        if not self._following:
-            self._schedule.be_eager(_HINT_LASTS, afresh=True)
+        if not self._presence.following:
+            self._schedule.be_eager(HINT_LASTS, afresh=True)
 
     async def run(self) -> None:
         try:
@@ -81,151 +52,140 @@ class Watcher:
                 found = await self._find()
                 while found:
                     found = await self._follow(found)
-                await self._probe.hang_up()
+                await self._asker.hang_up()
                 await self._schedule.nap(self._retry_delay())
         finally:
-            await self._probe.hang_up()
-
-    @property
-    def _incarnation(self) -> str:
-        answer = self._verified.answer if self._verified else None
-        return answer.report.incarnation if answer else ""
+            await self._asker.hang_up()
 
     async def _find(self) -> Observation | None:
-        began = time.monotonic()
+        began = self._now()
         # Most peers answer in the first family, so the second is asked for only now and then.
-        looked_up = await self._look_up(both_families=self._schedule.failures % 3 == 2)
-        if isinstance(looked_up, list):
-            seen = await self._try(looked_up)
-            if seen.answer:
-                self._strikes, self._doubt = 0, None
-        else:
-            # DNS has lost a pod that we knew. It may still be there, holding our admission.
-            seen = await self._return() or looked_up
+        addresses, seen = await self._look(both_families=self._schedule.failures % 3 == 2)
+        assert seen is not None
         if seen.answer:
+            self._presence.vouched_for()
             return seen
-        if not self._our_own_fault(seen, began):
-            self._tell(seen)
+        # DNS may have lost a pod that we knew. It may still be there, holding our admission.
+        if not addresses and (same := await self._return()):
+            return same
+        self._tell_absent(seen, began)
         return None
 
-    async def _look_up(self, both_families: bool) -> list[str] | Observation:
+    async def _look(self, both_families: bool) -> tuple[list[str], Observation | None]:
+        """The name's addresses, and the best that any but the followed one has to show."""
         try:
-            addresses = await self._host.resolver.lookup(self._name, both_families)
+            addresses = await self._outside.look_up(self._name, both_families)
         except DnsFailure as error:
             self._dns_failures += 1
-            return Observation(Cause.DNS_FAILURE, detail=str(error))
+            return [], Observation(Cause.DNS_FAILURE, detail=str(error))
         self._dns_failures = 0
-        return addresses or Observation(Cause.MISSING)
+        if not addresses:
+            return [], Observation(Cause.MISSING)
+        looks = []
+        for address in self._presence.candidates(addresses):
+            looks.append(seen := await self._meet(address))
+            if Presence.is_enough(seen):
+                break
+        return addresses, Presence.best(looks) if looks else None
 
-    async def _try(self, addresses: list[str]) -> Observation:
-        """The first address that answers as the peer; failing that, what the first one did."""
-        failures = []
-        for address in addresses[:_MOST_ADDRESSES]:
-            began = time.monotonic()
+    async def _meet(self, address: str) -> Observation:
+        began = self._now()
+        if self._host.barrier.role.preflight:
+            seen = await self._packets.ask(self._ask, address)
+        else:
             seen = await self._ask(address)
-            self._host.connects.record(time.monotonic() - began, seen.answer is not None)
-            if seen.answer:
-                return seen
-            failures.append(seen)
-        return min(failures, key=lambda failure: failure.address)
+        self._host.connects.record(self._now() - began, seen.answer is not None)
+        return seen
 
     async def _return(self) -> Observation | None:
         """The same pod again, at the address where it was verified."""
-        if self._verified:
-            seen = await self._ask(self._verified.address)
-            if seen.answer and seen.answer.report.incarnation == self._incarnation:
-                return seen
-        return None
+        if not self._presence.address:
+            return None
+        seen = await self._ask(self._presence.address)
+        return seen if self._presence.is_same_pod(seen) else None
 
-    async def _ask(self, address: str, since: str = "", wait: float = 0) -> Observation:
-        barrier = self._host.barrier
+    async def _ask(
+        self, address: str, padding: int = 0, patience: float = 0, since: str = "", wait: float = 0
+    ) -> Observation:
+        barrier, outside = self._host.barrier, self._outside
         query = f"rank={barrier.rank}&incarnation={barrier.latch.incarnation}"
         if since:
             query += f"&since={since}&wait={wait:.2f}"
         if self._rank == 0 and barrier.latch.launch:
             query += f"&launch={barrier.latch.launch.digest}"
-        return await self._probe.ask(address, query, wait + self._host.intervals.patience())
+        patience, asked = patience or wait + self._host.intervals.patience(), outside.wall_clock()
+        seen = await self._asker.ask(address, query, patience, padding)
+        ahead = seen.answer and skew(seen.answer, asked, outside.wall_clock())
+        return replace(seen, skew=ahead) if ahead else seen
 
     async def _follow(self, first: Observation) -> Observation | None:
         """Until the peer is lost. Returns its answer if it is found again straight away."""
-        began = time.monotonic()
-        self._verified, self._following = first, True
-        if self._caller == self._incarnation or not self._caller:
+        host, presence, began = self._host, self._presence, self._now()
+        presence.follow(first, began)
+        if not presence.expects_another:
             self._schedule.calm_down()
-        self._tell(first)
-        polling = asyncio.create_task(self._poll(first))
-        auditing = asyncio.create_task(self._audit(first.address))
+        host.observe(self._rank, presence.current(began))
+        polling, auditing = (
+            asyncio.create_task(self._poll(first)),
+            asyncio.create_task(self._audit()),
+        )
+        tasks: list[asyncio.Task[object]] = [polling, auditing]
+        if wants_port_tried(host.barrier, self._rank):
+            tasks.append(asyncio.create_task(try_spare_port(host, self._rank, self._ask)))
         try:
-            await asyncio.wait([polling, auditing], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(tasks[:2], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            self._following = False
-            polling.cancel()
-            auditing.cancel()
+            presence.following = False
+            for task in tasks:
+                task.cancel()
         if not polling.done():
             return auditing.result()
         polling.result()
-        if time.monotonic() - began < 1:
+        if self._now() - began < host.intervals.flapping:
             return None  # it keeps dropping us, so back off
         self._schedule.failures = 0
-        await asyncio.sleep(self._host.intervals.stampede() if self._rank == 0 else 0)
+        await asyncio.sleep(host.intervals.stampede() if self._rank == 0 else 0)
         return await self._return() or await self._find()
 
     async def _poll(self, seen: Observation) -> None:
-        host = self._host
+        host, intervals = self._host, self._host.intervals
         while answer := seen.answer:
             if answer.launch:
-                await asyncio.sleep(host.intervals.aftermath())
+                await asyncio.sleep(intervals.aftermath())
             if not self._polls.take():
-                await asyncio.sleep(0.1)
-            began = time.monotonic()
-            wait = host.intervals.heartbeat(host.barrier.opened)
-            seen = await self._ask(seen.address, answer.edition, wait)
-            if seen.answer and seen.answer.report.incarnation != answer.report.incarnation:
-                seen = Observation(Cause.UNREACHABLE, seen.address, CLOSED)  # DNS must vouch anew
+                await asyncio.sleep(intervals.over_budget)
+            began, wait = self._now(), intervals.heartbeat(host.barrier.released)
+            seen = await self._ask(seen.address, since=answer.edition, wait=wait)
+            now = self._now()
+            seen = self._presence.polled(seen, now)
             if seen.answer:
-                self._verified = seen
-                self._tell(seen)
-                if seen.answer.edition == answer.edition and time.monotonic() - began < wait / 2:
-                    await asyncio.sleep(1)  # it has no room to hold us
-        if self._caller in ("", self._incarnation):
-            self._calling_until = 0.0  # it was this pod that called, and it has gone
-        if seen.detail in (CLOSED, SILENT):  # it was Muster a moment ago
-            seen = replace(seen, cause=Cause.UNREACHABLE)
-        if not self._our_own_fault(seen, began):
-            self._tell(seen)
+                host.observe(self._rank, self._presence.current(now))
+                if seen.answer.edition == answer.edition and now - began < wait / 2:
+                    await asyncio.sleep(intervals.not_held)
+        self._presence.following = False
+        self._tell_absent(seen, began)
 
-    async def _audit(self, address: str) -> Observation:
-        """Runs until the name leads to another address, where the peer answers."""
+    async def _audit(self) -> Observation:
+        """Runs until the name leads to a better address, and returns the answer from there."""
+        presence = self._presence
         while True:
             await self._schedule.nap(self._audit_delay())
-            looked_up = await self._look_up(both_families=bool(self._strikes) or ":" in address)
-            if isinstance(looked_up, list) and address in looked_up:
-                self._strikes, self._schedule.failures, doubt = 0, 0, None
-            else:
-                seen = await self._try(looked_up) if isinstance(looked_up, list) else looked_up
-                if seen.answer:
-                    self._strikes, self._doubt = 0, None
-                    return seen
-                self._strikes += 1
-                doubt = seen if self._strikes >= _STRIKES else None
-            if doubt != self._doubt and self._verified:
-                self._doubt = doubt
-                self._tell(self._verified, news=False)
+            both_families = bool(presence.strikes) or ":" in presence.address
+            addresses, other = await self._look(both_families)
+            if presence.audited(addresses, other) and other:
+                return other
+            if not presence.strikes and not presence.is_leaving:
+                self._schedule.failures = 0
+            self._tell_again()
 
-    def _tell(self, seen: Observation, news: bool = True) -> None:
-        if seen.answer and not news:  # its age was true when it came
-            peer = self._host.barrier.peers[self._rank]
-            seen = replace(seen, answer=replace(seen.answer, age=self._host.now() - peer.started))
-        if seen.answer and self._doubt:
-            seen = replace(self._doubt, answer=seen.answer)
-        if seen.cause and time.monotonic() < self._calling_until:
-            seen = replace(seen, calling=True)
-        self._host.observe(self._rank, seen)
+    def _tell_again(self) -> None:
+        if self._presence.following:
+            self._host.observe(self._rank, self._presence.current(self._now()))
 
-    def _our_own_fault(self, seen: Observation, began: float) -> bool:
-        """A timeout proves nothing if we were stalled ourselves meanwhile."""
-        timed_out = seen.detail in (SILENT, TIMED_OUT) or seen.cause is Cause.DNS_FAILURE
-        return timed_out and self._host.stalls.stalled_within(time.monotonic() - began)
+    def _tell_absent(self, seen: Observation, began: float) -> None:
+        now = self._now()
+        if not (is_timeout(seen) and self._outside.stalled_within(now - began)):
+            self._host.observe(self._rank, self._presence.absent(seen, now))
 
     def _retry_delay(self) -> float:
         # Hurrying helps when a record is about to appear. When DNS is failing, it does harm.
@@ -233,9 +193,7 @@ class Watcher:
         return self._schedule.after_failure(self._host.barrier.unclear, may_hurry)
 
     def _audit_delay(self) -> float:
-        host = self._host
-        leaving = host.barrier.peers[self._rank].cause is Cause.LEAVING
-        if self._strikes or leaving or self._schedule.eager:
-            # Strikes in quick succession would all come from the same bad moment.
-            return max(self._retry_delay(), 0.3 * host.intervals.scale)
-        return host.intervals.audit(len(host.barrier.peers))
+        intervals = self._host.intervals
+        if self._presence.strikes or self._presence.is_leaving or self._schedule.eager:
+            return max(self._retry_delay(), intervals.between_strikes())
+        return intervals.audit(len(self._host.barrier.peers))

@@ -1,7 +1,7 @@
 """When to look at a peer next: soon while there is a sign that it is up, else ever more slowly."""
 
 import asyncio
-import time
+from collections.abc import Callable
 
 from sidecar.watch.intervals import Budget, Intervals
 
@@ -9,10 +9,12 @@ _FRESH_START_EVERY = 0.5
 
 
 class Schedule:
-    def __init__(self, intervals: Intervals, hurry: Budget, rank: int) -> None:
+    def __init__(
+        self, intervals: Intervals, hurry: Budget, rank: int, now: Callable[[], float]
+    ) -> None:
         """`hurry` is shared by all peers, and caps the looks that others can prompt."""
         self._intervals, self._hurry, self._rank = intervals, hurry, rank
-        self.failures = 0
+        self._now, self.failures = now, 0
         self._alarm: asyncio.Future[None] | None = None
         self._woken = False
         self._eager_until, self._fresh_start = 0.0, float("-inf")
@@ -20,18 +22,18 @@ class Schedule:
 
     @property
     def eager(self) -> bool:
-        return time.monotonic() < self._eager_until
+        return self._now() < self._eager_until
 
     def be_eager(self, seconds: float, afresh: bool) -> None:
         """`afresh`: there is news, so look now and start again from the shortest delay."""
-        now, afresh = time.monotonic(), afresh or not self.eager
+        now, afresh = self._now(), afresh or not self.eager
         self._eager_until = max(self._eager_until, now + seconds)
         if afresh and now - self._fresh_start >= _FRESH_START_EVERY and self._hurry.take():
             self._fresh_start, self._eager_tries, self._woken = now, 0, True
             self._ring()
 
     def wind_down(self) -> None:
-        self._eager_until = min(self._eager_until, time.monotonic() + 2)
+        self._eager_until = min(self._eager_until, self._now() + 2)
 
     def calm_down(self) -> None:
         self._eager_until, self._woken = 0.0, False
@@ -42,7 +44,7 @@ class Schedule:
             self._eager_tries += 1
             return self._intervals.eager(self._eager_tries - 1)
         slow = self._intervals.retry(self._rank, self.failures - 1, absent)
-        fading = self._intervals.fading(time.monotonic() - self._fresh_start)
+        fading = self._intervals.fading(self._now() - self._fresh_start)
         return fading if fading < slow and self._hurry.take() else slow
 
     async def nap(self, seconds: float) -> None:

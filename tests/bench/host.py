@@ -25,7 +25,7 @@ from tests.rig.job import Job
 async def member(settings, arrives, released):
     await asyncio.sleep(arrives - time.monotonic())
     async with running(Sidecar(settings), listener.listen(settings), 4096) as sidecar:
-        await sidecar.opened.wait()
+        await sidecar.released.wait()
         reader, writer = await asyncio.open_connection(*settings.listen)
         writer.write(b"GET /env HTTP/1.0\r\n\r\n")
         assert b"MUSTER_PEER_ADDRESSES" in await reader.read()

@@ -16,14 +16,14 @@ def test_without_a_command_it_exits_0_once_released(make_job):
     assert all("released" in pod.log for pod in pods)
 
 
-def test_members_that_finish_first_are_seen_to_have_left(make_job):
+def test_members_that_finish_first_are_seen_to_have_finished(make_job):
     job = make_job(4)
     leader = job.start(0)
 
     members = [job.start(rank, "--", "true", command="run") for rank in (1, 2, 3)]
 
     assert [member.exit_code(60) for member in members] == [0, 0, 0]
-    assert leader.says("1/4 present; released; ranks 1-3 are leaving or gone", 5)
+    assert leader.says("1/4 present; released; ranks 1-3 have finished", 5)
     assert leader.peer(2)["reason"] == "leaving"
 
 

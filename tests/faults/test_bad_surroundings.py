@@ -8,10 +8,12 @@ import psutil
 import pytest
 
 from sidecar.config.pod import Pod
-from sidecar.core.barrier import Latch
+from sidecar.core.barrier import Phase
 from sidecar.core.identity import identify
+from sidecar.core.latch import Latch
 from sidecar.core.messages import Launch
 from sidecar.roster import parse_peers
+from sidecar.runtime.latch_file import LatchFile
 from sidecar.runtime.state_dir import StateDir
 from tests.rig.crowd import Crowd
 from tests.rig.job import MUSTER
@@ -24,10 +26,13 @@ def test_a_latch_of_format_1_still_opens(tmp_path):
     )
     identity = identify(parse_peers("job-{0..1}.svc", None, 7411), 0, "run-1", "ml")
 
-    latch = StateDir(tmp_path, identity, Pod(uid="uid-1", boot_id="boot-1"), "").load()
+    directory = StateDir(tmp_path)
 
-    assert latch == Latch("aa", Launch("cc", "10.0.0.1,10.0.0.2", 29500), ("", "bb"), True)
-    assert StateDir(tmp_path, identity, Pod(uid="uid-1", boot_id="boot-2"), "").load() is None
+    latch = LatchFile(directory, identity, Pod(uid="uid-1", boot_id="boot-1"), "").load()
+
+    launch = Launch("cc", "10.0.0.1,10.0.0.2", 29500)
+    assert latch == Latch("aa", launch, ("", "bb"), True, Phase.RELEASED)
+    assert LatchFile(directory, identity, Pod(uid="uid-1", boot_id="boot-2"), "").load() is None
 
 
 @pytest.mark.parametrize(

@@ -1,47 +1,27 @@
-"""A wait with one pod missing, sped up."""
+"""A wait with one pod missing, on the virtual clock."""
 
-import asyncio
 import gc
-import logging
 
-import psutil
 import pytest
 
-from sidecar.watch.intervals import Intervals
-from tests.rig.crowd import Crowd
-from tests.rig.job import eventually
-
-RETRIES_A_DAY = 86_400 // 2
+from tests.rig.sim.group import Group
 
 
-async def census():
+def objects():
     gc.collect()
-    return len(gc.get_objects()), len(asyncio.all_tasks()), psutil.Process().num_fds()
+    return len(gc.get_objects())
 
 
-@pytest.mark.timeout(900)
 @pytest.mark.parametrize("published", [False, True], ids=["no record", "refused"])
-@pytest.mark.parametrize("days", [1 / 24, pytest.param(1, marks=pytest.mark.faults)])
-def test_objects_tasks_descriptors_and_log_stay_flat(make_job, dns, caplog, days, published):
-    caplog.set_level(logging.INFO, "muster")
-    job = make_job(3)
-    if published:
-        job.publish(2)
+@pytest.mark.parametrize("hours", [1, pytest.param(24, marks=pytest.mark.faults)])
+def test_memory_and_traffic_stay_flat(hours, published):
+    with Group(3) as group:
+        group.add(0), group.add(1), group.add(2, publish=published, sidecar=False)
+        group.run(600)
+        before, lookups = objects(), group.network.lookups
 
-    def retry(times):
-        lookups = crowd.sidecars[0].lookups
-        goal = sum(lookups.counts) + times * (2 if published else 1)
-        eventually(lambda: dns.queries.clear() or sum(lookups.counts) >= goal, 800)
-        return [
-            min(figures) for figures in zip(*(crowd.call(census()) for _ in range(5)), strict=True)
-        ]
+        group.run(hours * 3600)
 
-    with Crowd(job) as crowd:
-        crowd.start([0, 1], intervals=lambda rank: Intervals(rank, 3, scale=0.0005))
-        objects, tasks, descriptors = retry(300)
-        after = retry(int(RETRIES_A_DAY * days))
-
-    assert after[0] <= objects + 1000
-    assert after[1] <= tasks + 4
-    assert after[2] <= descriptors + 4
-    assert len(caplog.records) < 30
+        assert objects() <= before + 200
+        assert (group.network.lookups - lookups) / (hours * 3600) < 1
+        assert group.pods[1].summary.startswith("2/3 present; rank 2")

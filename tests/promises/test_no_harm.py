@@ -20,14 +20,15 @@ def test_the_master_port_sees_no_connection(make_job):
     assert trainer.connections == 0
 
 
-def test_nobody_asks_for_the_address_of_a_name_that_does_not_exist(make_job, dns):
+def test_nobody_asks_for_the_address_of_a_cluster_name_that_does_not_exist(make_job, dns):
     job = make_job(4)
     pods = [job.start(0), job.start(1)]
 
     pods[1].says("ranks 2-3 have no DNS record after 3s")
 
     assert any(name == job.name(2) for name, _, _ in dns.queries)
-    assert {name for name, kind, _ in dns.queries if kind in (A, AAAA)} <= set(dns.records)
+    asked = {name for name, kind, _ in dns.queries if kind in (A, AAAA)}
+    assert {name for name in asked if name.endswith(".cluster.local")} <= set(dns.records)
 
 
 def test_without_a_state_directory_nothing_is_written(make_job, tmp_path):

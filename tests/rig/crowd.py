@@ -43,18 +43,18 @@ class Crowd:
         self._thread.join()
         self._loop.close()
 
-    def start(self, ranks, intervals=None):
+    def start(self, ranks):
         for rank in ranks:
             self._job.publish(rank)
-            self.call(self._start(rank, intervals))
+            self.call(self._start(rank))
 
     def call(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)
 
-    async def _start(self, rank, intervals):
+    async def _start(self, rank):
         listen = Endpoint(self._job.address(rank), self._job.port)
         settings = Settings(self._roster, rank, listen, self._pod)
-        sidecar = self.sidecars[rank] = Sidecar(settings, intervals=intervals and intervals(rank))
+        sidecar = self.sidecars[rank] = Sidecar(settings)
         self._stacks.append(stack := contextlib.AsyncExitStack())
         await stack.enter_async_context(running(sidecar, listener.listen(settings), 4096))
 

@@ -19,9 +19,7 @@ class Resolver:
         self._hosts = pod.hosts
         self._config = pod.dns
         self._client = DnsClient(pod.dns, record)
-        # Other names are forwarded to a server that may treat scouts differently.
-        self._cluster_scout = Scout(self._client, pod.dns, matters=True)
-        self._other_scout = Scout(self._client, pod.dns, matters=not pod.dns.cluster_domain)
+        self._scout = Scout(self._client, pod.dns)
         self._kinds = [A, AAAA]  # the one that last gave an address comes first
         # Peers differ in their first label only, so the suffix that completed one of them (its
         # home) is where to look for the others. A miss then costs one query, not the whole list.
@@ -45,7 +43,7 @@ class Resolver:
         domain = host.partition(".")[2]
         home = self._found.get(host, self._homes.get(domain))
         if home is not None and self._misses.get(host, 0) < _FULL_WALK_EVERY:
-            if not await self._scout(host + home).worth_asking(host + home, PATIENCE):
+            if not await self._worth_asking(host + home, PATIENCE):
                 self._misses[host] = self._misses.get(host, 0) + 1
                 return []
             # An earlier suffix would win in glibc; a name already found has been through that.
@@ -64,14 +62,18 @@ class Resolver:
         # reach, does not turn "no such pod" into "DNS is broken".
         likely = [home] if home is not None else [s for s in suffixes if self._in_cluster(host + s)]
         pending = set(likely or suffixes)
+        is_cut_short = False  # glibc then leaves the search list, but still tries the bare name
         for suffix in suffixes:
+            if is_cut_short and suffix != ".":
+                continue
             name, first = host + suffix, suffix == suffixes[0]
             # glibc goes on after SERVFAIL, and after any failure of a first try without a suffix.
             optional = first and suffix == "."
             brief = not pending or (optional and suffix not in pending)
+            patience = _BRIEF if brief or is_cut_short else PATIENCE
             try:
-                if await self._scout(name).worth_asking(name, _BRIEF if brief else PATIENCE) and (
-                    addresses := await self._addresses(name, both_families)
+                if await self._worth_asking(name, patience) and (
+                    addresses := await self._addresses(name, both_families, patience)
                 ):
                     # A later suffix may be a wildcard, standing in for a pod that is yet to come.
                     if failure is None and (first or self._in_cluster(name)):
@@ -81,8 +83,7 @@ class Resolver:
                 fatal = not (error.servfail or optional)
                 if suffix in pending or (pending and fatal):
                     failure = error
-                if fatal:
-                    break
+                is_cut_short = is_cut_short or fatal
             pending.discard(suffix)
         if failure:
             raise failure
@@ -97,8 +98,12 @@ class Resolver:
         domain = self._config.cluster_domain
         return bool(domain) and name.endswith(f".{domain}.")
 
-    def _scout(self, name: str) -> Scout:
-        return self._cluster_scout if self._in_cluster(name) else self._other_scout
+    def _is_scouted(self, name: str) -> bool:
+        """Only the cluster's own server is known to answer scouts truly."""
+        return self._in_cluster(name) or name.endswith(".svc.cluster.local.")
+
+    async def _worth_asking(self, name: str, patience: float) -> bool:
+        return not self._is_scouted(name) or await self._scout.worth_asking(name, patience)
 
     def _suffixes(self, host: str) -> list[str]:
         """What to append to `host`, in order, to make the full names that glibc would try."""
@@ -108,11 +113,13 @@ class Resolver:
         ordered = [".", *searched] if host.count(".") >= self._config.ndots else [*searched, "."]
         return [suffix for suffix in ordered if _fits(host + suffix)]
 
-    async def _addresses(self, name: str, both_families: bool) -> list[str]:
+    async def _addresses(
+        self, name: str, both_families: bool, patience: float = PATIENCE
+    ) -> list[str]:
         addresses: list[str] = []
         for kind in list(self._kinds):
             try:
-                found = await self._records(name, kind)
+                found = await self._records(name, kind, patience)
             except DnsFailure:
                 if addresses:
                     break
@@ -121,15 +128,16 @@ class Resolver:
                 break
             if found and not addresses:
                 self._kinds.sort(key=kind.__ne__)
-                self._scout(name).host_found()
+                if self._is_scouted(name):
+                    self._scout.host_found()
             addresses += found
             if addresses and not both_families:
                 break
         return addresses
 
-    async def _records(self, name: str, kind: RdataType) -> list[str] | None:
+    async def _records(self, name: str, kind: RdataType, patience: float) -> list[str] | None:
         """None if the name does not exist. The server follows CNAMEs, and lists their targets."""
-        reply = await self._client.ask(name, kind)
+        reply = await self._client.ask(name, kind, patience)
         if reply.rcode == dns.rcode.NXDOMAIN:
             return None
         found = (record for rrset in reply.answer if rrset.rdtype == kind for record in rrset)

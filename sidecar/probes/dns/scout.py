@@ -32,9 +32,8 @@ _BELIEVE_BLINDLY, _BELIEVE_WITH_ZONE = 4.0, 30.0
 
 
 class Scout:
-    def __init__(self, client: DnsClient, config: DnsConfig, matters: bool) -> None:
-        """It `matters` if peers' names are among those that it scouts."""
-        self._client, self._matters = client, matters
+    def __init__(self, client: DnsClient, config: DnsConfig) -> None:
+        self._client = client
         self._cluster_domain = config.cluster_domain
         self._in_use = True
         self._credit = 0  # failures to go before we wonder whether scouts get answers at all
@@ -64,10 +63,12 @@ class Scout:
         self._believe_until = float("inf")
 
     async def _scout(self, name: str, patience: float) -> Reply | None:
-        """None if this resolver turns out not to answer scouts."""
+        """None if scouts get no answer, for this name or for any."""
         try:
             return await self._send(name, patience if self._credit else _FIRST_PATIENCE)
-        except DnsFailure:
+        except DnsFailure as error:
+            if error.servfail:  # whatever serves this name may know no type but A and AAAA
+                return None
             if self._credit:
                 self._credit -= 1
                 raise
@@ -122,7 +123,7 @@ class Scout:
 
     def _give_up(self, fault: str) -> None:
         was_in_use, self._in_use = self._in_use, False
-        if was_in_use and self._matters:
+        if was_in_use:
             log.warning(
                 "this resolver %s scouting queries; using plain lookups, so a cached miss may "
                 "delay the start",

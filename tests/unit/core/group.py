@@ -1,49 +1,45 @@
-"""A whole group of cores, wired together in memory."""
+"""A whole group of cores, wired together in memory, with each look in the test's hands."""
 
 import itertools
-from dataclasses import replace
 
-from sidecar.core.barrier import Barrier, Latch, Observation, Role
 from sidecar.core.causes import Cause
-from sidecar.core.diagnosis import Surroundings
+from sidecar.core.diagnosis.hints import Surroundings
+from sidecar.core.exchange import Exchange, Question
 from sidecar.core.identity import identify
-from sidecar.core.messages import Answer
+from sidecar.core.latch import Latch
+from sidecar.core.leader import Leader
+from sidecar.core.member import Member
 from sidecar.core.neighbours import watched_by
+from sidecar.core.presence import Observation
+from sidecar.core.role import Role
 from sidecar.core.view import View
 from sidecar.roster import parse_peers
 
 
 class Pod:
-    def __init__(self, group, rank, latch, node="", lacks_cluster_dns=False, **role):
-        self.group, self.rank, self.started = group, rank, group.time
-        self.options = {"node": node, "lacks_cluster_dns": lacks_cluster_dns, **role}
+    def __init__(self, group, rank, latch, started, lacks_cluster_dns=False, **options):
+        self.group, self.rank, self.started, self.options = group, rank, started, options
         identity = identify(group.roster, rank, "", "")
-        watched = watched_by(rank, group.size)
-        self.barrier = Barrier(Role(identity, watched, lambda: 29500, node, **role), latch)
+        role = Role(identity, watched_by(rank, group.size), 29500, epoch=started, **options)
+        self.barrier = (Member if rank else Leader)(role, latch, self.now)
         self.view = View(self.barrier, Surroundings(group.roster, lacks_cluster_dns))
+        self.barrier.changed(self.now)
+        self._exchange, self._published = Exchange(self.barrier, self.view, ""), -1
 
     @property
     def now(self):
         return self.group.time - self.started
 
     @property
-    def incarnation(self):
-        return self.barrier.latch.incarnation
-
-    @property
     def summary(self):
-        return self.view.summary(self.now)
+        return self.view.snapshot(self.now).summary
 
     def answer(self, asker):
-        barrier = self.barrier
-        report = barrier.report() if 0 in (self.rank, asker.rank) else barrier.brief_report()
-        if self.rank == 0:
-            report = replace(report, progress=self.view.progress)
-        admitted = barrier.admitted(asker.rank)
-        return Answer(report, age=self.now, admitted=admitted, launch=barrier.latch.launch)
-
-    def observe(self, rank, seen):
-        self.barrier.observe(rank, seen, self.now)
+        if self._published != self.barrier.revision:
+            self._published = self.barrier.revision
+            self._exchange.publish()
+        question = Question(asker.rank, asker.barrier.latch.incarnation, "", "", 0)
+        return self._exchange.answer(question, self.now, 0, 0)
 
 
 class Group:
@@ -57,11 +53,12 @@ class Group:
 
     def arrive(self, *ranks, **options):
         for rank in ranks:
-            self.pods[rank] = Pod(self, rank, Latch(f"{next(self._incarnations):x}"), **options)
+            latch = Latch(f"{next(self._incarnations):x}")
+            self.pods[rank] = Pod(self, rank, latch, self.time, **options)
 
     def restart(self, rank):
         old = self.pods[rank]
-        self.pods[rank] = Pod(self, rank, old.barrier.latch, **old.options)
+        self.pods[rank] = Pod(self, rank, old.barrier.latch, old.started, **old.options)
 
     def look(self, watcher, target):
         if (watcher, target) in self.cuts:
@@ -74,13 +71,18 @@ class Group:
     def settle(self, then_wait=0):
         """Everyone looks at everyone they watch, often enough for any news to get round."""
         for _ in range(4):
-            for rank, pod in self.pods.items():
-                for target in pod.barrier.peers:
-                    pod.observe(target, self.look(rank, target))
-        self.time += then_wait
+            self._look_round()
+        if then_wait:
+            self.time += then_wait
+            self._look_round()
 
     def opened(self):
-        return sorted(rank for rank, pod in self.pods.items() if pod.barrier.opened)
+        return sorted(rank for rank, pod in self.pods.items() if pod.barrier.released)
+
+    def _look_round(self):
+        for rank, pod in self.pods.items():
+            for target in pod.barrier.peers:
+                pod.barrier.observe(target, self.look(rank, target), pod.now)
 
 
 def address(rank):

@@ -1,9 +1,9 @@
 import pytest
 
-from sidecar.core.barrier import Observation
 from sidecar.core.causes import Cause
 from sidecar.core.identity import identify, mismatch
 from sidecar.core.neighbours import neighbours
+from sidecar.core.presence import Observation
 from sidecar.roster import parse_peers
 from tests.unit.core.group import Group
 
@@ -49,7 +49,7 @@ def test_a_replacement_leader_opens_only_when_the_members_have_found_it():
     group.arrive(0)
 
     for member in (1, 2):
-        group.pods[0].observe(member, group.look(0, member))
+        group.pods[0].barrier.observe(member, group.look(0, member), 0)
     assert group.opened() == [1, 2]
 
     group.settle()
@@ -68,7 +68,7 @@ def test_a_requirement_met_once_stays_met_until_release_and_is_live_after_it():
     assert leader.whole
 
     leader.requirement("db", "refused", 0)
-    assert leader.opened
+    assert leader.released
     assert not leader.whole
 
 
@@ -107,7 +107,7 @@ def test_only_a_peer_that_vanishes_without_a_goodbye_is_lost():
     del group.pods[1], group.pods[2]
     group.settle()
 
-    assert (group.pods[0].barrier.losses, group.pods[0].view.progress.lost) == (1, 1)
+    assert (group.pods[0].barrier.losses, group.pods[0].view.own_progress.lost) == (1, 1)
 
 
 @pytest.mark.parametrize("size", [*range(2, 70), 1024, 16_384])

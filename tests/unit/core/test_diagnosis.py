@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.core.barrier import Observation
 from sidecar.core.causes import Cause
+from sidecar.core.presence import Observation
 from tests.unit.core.group import Group, address
 
 SILENCE = Observation(Cause.UNREACHABLE)

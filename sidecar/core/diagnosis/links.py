@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sidecar.core import wording
 from sidecar.core.causes import Cause
+from sidecar.core.diagnosis import wording
 from sidecar.text import who
 
 _MOST_CULPRITS = 3
@@ -19,6 +19,8 @@ _WHY = {
     Cause.UNREACHABLE: ("no answer", "a NetworkPolicy, or the node's network?"),
     Cause.NOT_MUSTER: ("not Muster", "is a mesh proxy in the way?"),
     Cause.UNKNOWN: ("still looking", "is DNS slow, or a sidecar short of CPU?"),
+    Cause.MTU: ("large packets vanish", "an MTU mismatch? Lower the pod network's MTU to fit"),
+    Cause.PREFLIGHT: ("on a port that the kernel chose", ""),
 }
 _WRONG_POD = ("wrong pod answers", "is a DNS cache holding an old address?")
 
@@ -28,6 +30,8 @@ class Edge(NamedTuple):
     target: int
     cause: Cause
     since: float
+    detail: str = ""
+    hung: bool = False  # the target had been answering, and nothing about it is new
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Blame:
     what: str
     hint: str
     since: float
+    seen: Cause  # on most of its edges
+    hung: bool
 
 
 def assign_blame(edges: list[Edge], nodes: Mapping[int, str]) -> list[Blame]:
@@ -49,7 +55,8 @@ def assign_blame(edges: list[Edge], nodes: Mapping[int, str]) -> list[Blame]:
     while edges and len(blames) < _MOST_CULPRITS:
         sources = Counter(edge.source for edge in edges)
         involved = sources + Counter(edge.target for edge in edges)
-        pod = max(involved, key=lambda rank: (involved[rank], sources[rank], -rank))
+        hung = Counter(edge.target for edge in edges if edge.hung)
+        pod = max(involved, key=lambda rank: (involved[rank], hung[rank], sources[rank], -rank))
         if involved[pod] < len(edges) and (node := _common_node(edges, nodes)):
             ranks = [rank for rank in involved if nodes.get(rank) == node]
             return [*blames, _blame(ranks, edges, node)]
@@ -90,7 +97,14 @@ def _blame(ranks: list[int], edges: list[Edge], node: str) -> Blame:
         what = f"{name} and {who(targets)} cannot reach each other"
     else:
         what = f"{name} cannot reach {who(targets)}, nor be reached by {who(sources)}"
-    cause = Counter(edge.cause for edge in edges).most_common(1)[0][0]
+    causes = Counter(edge.cause for edge in edges)
+    # A link that loses large packets looks merely silent from its other end.
+    cause = Cause.MTU if causes[Cause.MTU] else causes.most_common(1)[0][0]
     why, hint = _WHY.get(cause, _WRONG_POD)
     since = min(edge.since for edge in edges)
-    return Blame(ranks, Cause.LINK if targets else cause, f"{what} [{why}]", hint, since)
+    why = next((edge.detail for edge in edges if edge.cause is cause and edge.detail), why)
+    hung = cause is Cause.UNREACHABLE and all(edge.hung for edge in edges)
+    if hung:
+        hint = f"has that pod hung or died? If not, {hint}"
+    shown = Cause.LINK if targets else cause
+    return Blame(ranks, shown, f"{what} [{why}]", hint, since, cause, hung)

@@ -1,0 +1,21 @@
+"""A pod whose peers have no sidecar. It goes by its own looks, and tells nobody."""
+
+from sidecar.core import history as rules
+from sidecar.core.decider import Decider
+from sidecar.core.presence import Observation
+
+
+class Alone(Decider):
+    def observe(self, rank: int, seen: Observation, now: float) -> None:
+        # With no connection to hold, one bad answer before the release would undo the progress.
+        if self.released or self.peers[rank].cause:
+            super().observe(rank, seen, now)
+
+    def _decide(self, now: float) -> None:
+        if not self.clear:
+            return
+        addresses = [self.peers[r].address if r in self.peers else "" for r in range(self.size)]
+        launch = self._launch(addresses)
+        if launch and (launch != self.latch.launch or rules.has_failed(self.history)):
+            self.store(history=self._next_round(now) if self.released else self._first_round(now))
+            self._release(launch, self.latch.incarnation, now)

@@ -1,0 +1,52 @@
+"""A pod that decides on a release itself: the leader, or a pod whose peers have no sidecar."""
+
+import heapq
+from dataclasses import replace
+
+from sidecar.core import history as rules
+from sidecar.core.identity import digest
+from sidecar.core.latch import Latch
+from sidecar.core.messages import Arrival, History, Launch
+from sidecar.core.participant import Participant
+from sidecar.core.role import Role
+
+
+class Decider(Participant):
+    def __init__(self, role: Role, latch: Latch, now: float) -> None:
+        super().__init__(role, latch, now)
+        self._master_port = latch.launch.master_port if latch.launch else role.master_port
+        self.wants_port = False  # all that the release lacks is `give_port`
+
+    @property
+    def gathered(self) -> bool:
+        return self.clear
+
+    def give_port(self, port: int, now: float) -> None:
+        self._master_port, self.wants_port = port, False
+        self.changed(now)
+
+    def _launch(self, addresses: list[str]) -> Launch | None:
+        if self._master_port is None:
+            self.wants_port = True
+            return None
+        listed = ",".join(addresses)
+        return Launch(digest(f"{self._master_port},{listed}"), listed, self._master_port)
+
+    def _next_round(self, now: float) -> History:
+        return rules.next_round(self.history, self.role.epoch + now, self.supervised)
+
+    def _first_round(self, now: float) -> History:
+        """It is numbered after any earlier job of these pods, and keeps nothing else of that."""
+        fresh = History(round=self.history.round + 1, began=self.role.epoch + now)
+        return replace(fresh, last_arrival=self._last_arrival())
+
+    def _last_arrival(self) -> Arrival | None:
+        times = {rank: peer.arrived for rank, peer in self.peers.items()}
+        times.setdefault(self.rank, self.latch.arrived)
+        known = [(time, rank) for rank, time in times.items() if time is not None]
+        if len(known) < max(2, len(times)):
+            return None
+        (last, rank), (before, _) = heapq.nlargest(2, known)
+        report = self.peers[rank].report if rank != self.rank else None
+        node = self.role.node if rank == self.rank else report.node if report else ""
+        return Arrival(rank, round(min(last - before, 1e9), 3), node)

@@ -1,0 +1,174 @@
+"""What this pod tells those who watch it: question in, answer out.
+
+The leader and its members hear everything about each other, on the *full* channel. Neighbours hear
+little, on the *brief* one. A poll that has a channel's edition is held until the next. Whatever can
+release or stop a pod is *urgent*, and makes an edition at once; the rest is coalesced.
+
+A goodbye is delivered once each watcher has come back with an edition that held it.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from sidecar.core import history as rules
+from sidecar.core.barrier import Phase
+from sidecar.core.leader import Leader
+from sidecar.core.member import Member
+from sidecar.core.messages import Answer, Report
+from sidecar.core.neighbours import neighbours
+from sidecar.core.participant import Participant
+from sidecar.core.view import View
+
+
+class Question(NamedTuple):
+    """What a caller claims. It decides what the caller is sent, and nothing else."""
+
+    rank: int | None
+    incarnation: str
+    since: str
+    launch: str
+    wait: float
+
+
+class Channel:
+    def __init__(self, salt: str, report: Report) -> None:
+        self._salt, self._count = salt, 0
+        self.goodbyes: set[str] = set()  # the editions that held one
+        self.publish(report)
+
+    def publish(self, report: Report) -> None:
+        self._count += 1
+        self.report, self.edition = report, f"{self._salt}{self._count:x}"
+        if not report.leaving:
+            self.goodbyes.clear()
+        elif len(self.goodbyes) < 1024:
+            self.goodbyes.add(self.edition)
+
+
+class Exchange:
+    def __init__(self, pod: Participant, view: View, salt: str) -> None:
+        """`salt` tells this sidecar's editions from those that it made before a restart."""
+        self._pod, self._view = pod, view
+        self.full = Channel(f"{salt}f", self._full_report())
+        self.brief = Channel(f"{salt}b", pod.brief_report())
+        self._urgent = self._urgent_state()
+        self._callers: set[int] = set()
+        self._told_goodbye: set[int] = set()
+
+    @property
+    def release_is_unsaid(self) -> bool:
+        return self._pod.released and not self.full.report.opened
+
+    def publish_urgent(self) -> list[Channel]:
+        """The channels that have a new edition. If there is none, `publish` must follow soon."""
+        urgent = self._urgent_state()
+        if urgent == self._urgent:
+            return []
+        self._urgent = urgent
+        self.full.publish(self._full_report())
+        return [self.full, *self._publish_brief(coalesced=False)]
+
+    def publish(self) -> list[Channel]:
+        report, published = self._full_report(), self._publish_brief(coalesced=True)
+        if report != self.full.report:
+            self.full.publish(report)
+            published.append(self.full)
+        return published
+
+    def ask(self, question: Question) -> Channel | None:
+        """The channel on which to hold this caller; None if it is to be answered now."""
+        channel = self._channel(question)
+        if question.since in channel.goodbyes and (seat := self.seat(question)) is not None:
+            self._told_goodbye.add(seat)
+        return channel if question.wait > 0 and question.since == channel.edition else None
+
+    def seat(self, question: Question) -> int | None:
+        """The caller's rank, if it claims to be a pod that we have verified."""
+        peer = None if question.rank is None else self._pod.peers.get(question.rank)
+        is_known = peer and peer.report and peer.report.incarnation == question.incarnation
+        return question.rank if is_known else None
+
+    def answer(self, question: Question, now: float, clock: float, held: float) -> Answer:
+        pod, channel, rank = self._pod, self._channel(question), question.rank
+        admitted, counted, launch = "", "", None
+        nearby: tuple[int, ...] = ()
+        expected: tuple[int, ...] = ()
+        if isinstance(pod, Leader) and rank is not None and 0 < rank < pod.size:
+            admitted, peer = pod.admitted(rank), pod.peers[rank]
+            counted = peer.report.incarnation if peer.report and not peer.cause else ""
+            if not admitted or admitted != question.incarnation:
+                nearby, expected = self._hints(rank)
+            elif pod.latch.launch and pod.latch.launch.digest != question.launch:
+                launch = pod.latch.launch
+        return Answer(
+            channel.report,
+            edition=channel.edition,
+            age=now,
+            admitted=admitted,
+            nearby=nearby,
+            expected=expected,
+            launch=launch,
+            counted=counted,
+            clock=clock,
+            held=held,
+        )
+
+    def may_exit(self) -> bool:
+        """Whether a pod that is leaving has been heard, and holds nothing that others need."""
+        pod = self._pod
+        if isinstance(pod, Leader) and pod.stragglers():
+            return False
+        for rank, peer in pod.peers.items():
+            if rank == pod.rank or rank in self._told_goodbye or peer.said_goodbye:
+                continue
+            # The leader's sidecar may be restarting, and must not take a finished rank for lost.
+            if peer.answers or (rank == 0 and peer.report and pod.phase is Phase.FINISHED):
+                return False
+        return True
+
+    def _hints(self, rank: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Of two neighbours that arrive together, the second to call learns of the first."""
+        self._callers.add(rank)
+        others, peers = neighbours(rank, self._pod.size), self._pod.peers
+        return (
+            tuple(other for other in others if not peers[other].cause),
+            tuple(other for other in others if peers[other].cause and other in self._callers),
+        )
+
+    def _channel(self, question: Question) -> Channel:
+        return self.full if 0 in (self._pod.rank, question.rank) else self.brief
+
+    def _full_report(self) -> Report:
+        report = self._pod.report()
+        return replace(report, progress=self._view.own_progress) if self._pod.rank == 0 else report
+
+    def _publish_brief(self, coalesced: bool) -> list[Channel]:
+        """Most changes can wait for the neighbours' next heartbeat."""
+        old, new = self.brief.report, self._pod.brief_report()
+        if _for_neighbours(old) != _for_neighbours(new) or (
+            coalesced and old.blockers != new.blockers
+        ):
+            self.brief.publish(new)
+            return [self.brief]
+        self.brief.report = replace(new, blockers=old.blockers)
+        return []
+
+    def _urgent_state(self) -> tuple[object, ...]:
+        pod = self._pod
+        latch, history = pod.latch, pod.history
+        # Each pod must tell a round's end while it can: with the leader finished, to neighbours.
+        ends = (pod.leaving, pod.leaving and latch.runner, history.given_up, latch.evidence)
+        if not isinstance(pod, Member):
+            over = pod.supervised and (rules.has_failed(history), rules.is_over(history))
+            return *ends, over, history.round, latch.round, latch.master_seen
+        leader = pod.leader
+        if not (leader and pod.clear):
+            return *ends, not leader and rules.has_failed(history)
+        is_ready = pod.supervised and latch.phase is Phase.WAITING and rules.is_over(history)
+        return *ends, leader.incarnation, is_ready and history.round + 1, latch.digests
+
+
+def _for_neighbours(report: Report) -> tuple[object, ...]:
+    history = report.history
+    failed = history and rules.has_failed(history) and (history.judge, history.given_up)
+    return report.leaving, report.leaving and report.busy, failed or None

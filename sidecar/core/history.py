@@ -1,0 +1,152 @@
+"""The rules of a group's history: how copies merge, who failed first, and when to give up."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from sidecar.core.barrier import Phase
+from sidecar.core.messages import Evidence, Failure, Goodbyes, History, Report
+
+REPLACED = "its pod was replaced"
+
+_MOST_FAILURES, _MOST_NAMED = 10, 4
+_NEAR_TIE = 0.25
+_PRECISION = 0.002  # of a time that was converted from another pod's clock
+_YOUNG, _LONGEST_BACK_OFF = 10.0, 30.0
+
+
+def merge(ours: History, theirs: History) -> History:
+    """The later round wins; within one, whatever is further along, and every goodbye."""
+    if theirs == ours:
+        return ours
+    best = max(ours, theirs, key=_precedence)
+    if ours.round != theirs.round or ours.goodbyes == theirs.goodbyes:
+        return best
+    return replace(best, goodbyes=_union(ours.goodbyes, theirs.goodbyes))
+
+
+def has_failed(history: History) -> bool:
+    return bool(history.judge and history.failures)
+
+
+def any_finished(history: History) -> bool:
+    return history.goodbyes.finished != "0"
+
+
+def is_over(history: History) -> bool:
+    """Whether a round may follow, under --restarts."""
+    return not history.round or has_failed(history) or any_finished(history)
+
+
+def has(bits: str, rank: int) -> bool:
+    return bool(int(bits, 16) >> rank & 1)
+
+
+def with_goodbye(history: History, rank: int, report: Report) -> History:
+    bit = f"{1 << rank:x}"
+    if report.phase is Phase.FINISHED:
+        said = Goodbyes(finished=bit)
+    else:
+        said = Goodbyes(cut_short=bit) if report.cut_short else Goodbyes(ended=bit)
+    goodbyes = _union(history.goodbyes, said)
+    return history if goodbyes == history.goodbyes else replace(history, goodbyes=goodbyes)
+
+
+def weigh(
+    history: History, evidence: Evidence, when: float, judge: str, silent: Iterable[int]
+) -> History:
+    """Name the culprit, or correct it by earlier evidence. `when` is on the judge's wall clock.
+
+    Only the pod that named a culprit may correct it, and only until the group goes on or gives up.
+    Weighing the same evidence again changes nothing.
+    """
+    if evidence.round != history.round or not history.round or history.given_up:
+        return history
+    if evidence.fatal and history.fatal is None:
+        history = replace(history, fatal=evidence.exit_code, revisions=history.revisions + 1)
+    when = min(max(when, 0.0), 1e10)
+    ran = min(max(when - history.began, 0.0), 1e9)
+    failure = Failure(
+        history.attempt, evidence.rank, evidence.node, evidence.how, evidence.exit_code, when, ran
+    )
+    if not has_failed(history):
+        failure = replace(failure, silent=_few(silent, but=failure.rank))
+        failures = (*history.failures, failure)[-_MOST_FAILURES:]
+        return replace(
+            history, judge=judge, failures=failures, failure_count=history.failure_count + 1
+        )
+    known = history.failures[-1]
+    revised = _revise(known, failure) if history.judge == judge else known
+    if revised == known:
+        return history
+    failures = (*history.failures[:-1], revised)
+    return replace(history, failures=failures, revisions=history.revisions + 1)
+
+
+def reason_to_give_up(history: History, restarts: int) -> str:
+    if not has_failed(history):
+        return ""
+    if history.fatal is not None:
+        return f"exit {history.fatal} is fatal"
+    if any_finished(history):
+        return "another rank has already finished"
+    if history.attempt >= restarts:
+        return f"{restarts} of {restarts} restarts are used" if restarts else "--restarts is 0"
+    return ""
+
+
+def back_off(history: History) -> float:
+    """Seconds until the next attempt. One early death costs nothing; a run of them doubles."""
+    young = 0
+    for failure in history.failures:
+        young = young + 1 if failure.ran < _YOUNG else 0
+    return min(2.0 ** (young - 2), _LONGEST_BACK_OFF) if young > 1 else 0.0
+
+
+def next_round(history: History, began: float, is_attempt: bool) -> History:
+    """What is kept of the rounds before. Under --restarts, one that `is_attempt` is counted."""
+    failed = has_failed(history)
+    return History(
+        round=history.round + 1,
+        attempt=history.attempt + (failed and is_attempt),
+        began=began,
+        failures=history.failures,
+        failure_count=history.failure_count,
+        recovery=min(max(began - history.failures[-1].when, 0), 1e9)
+        if failed
+        else history.recovery,
+        last_arrival=history.last_arrival,
+        replacement=history.replacement,
+    )
+
+
+def _revise(known: Failure, other: Failure) -> Failure:
+    is_tie = other.rank != known.rank and abs(other.when - known.when) < _NEAR_TIE
+    if other.when < known.when - _PRECISION:
+        near = known.when - other.when < _NEAR_TIE
+        ties = _few([known.rank, *known.ties], but=other.rank) if near else ()
+        return replace(other, ties=ties, silent=_few(known.silent, but=other.rank))
+    if is_tie and len(known.ties) < _MOST_NAMED:
+        return replace(known, ties=_few([*known.ties, other.rank], but=known.rank))
+    return known
+
+
+def _few(ranks: Iterable[int], but: int) -> tuple[int, ...]:
+    return tuple(sorted(set(ranks) - {but})[:_MOST_NAMED])
+
+
+def _precedence(history: History) -> tuple[int, bool, bool, float, int]:
+    """Between two judges of one round, the earlier failure stands."""
+    failed = has_failed(history)
+    earliness = -history.failures[-1].when if failed else 0.0
+    return history.round, bool(history.given_up), failed, earliness, history.revisions
+
+
+def _union(one: Goodbyes, other: Goodbyes) -> Goodbyes:
+    def either(a: str, b: str) -> str:
+        return f"{int(a, 16) | int(b, 16):x}"
+
+    return Goodbyes(
+        either(one.finished, other.finished),
+        either(one.ended, other.ended),
+        either(one.cut_short, other.cut_short),
+    )

@@ -1,0 +1,211 @@
+"""Rank 0: it watches everyone, admits them when the group is whole, and judges failures."""
+
+from collections import Counter
+from dataclasses import replace
+
+from sidecar.core import history as rules
+from sidecar.core import preflight
+from sidecar.core.barrier import Phase
+from sidecar.core.decider import Decider
+from sidecar.core.latch import Latch
+from sidecar.core.messages import Answer, Evidence, History, Replacement, Report
+from sidecar.core.peer import Peer
+from sidecar.core.presence import Observation
+from sidecar.core.role import Role
+
+
+class Leader(Decider):
+    def __init__(self, role: Role, latch: Latch, now: float) -> None:
+        super().__init__(role, latch, now)
+        self._roll_changed = True
+        self._not_listening: set[int] = set()
+        self._reviewed_for = self._expected_round
+        self._agrees: bool | None = None  # None: to be worked out when it matters
+        self._compared = latch.digests
+        self._back_off: tuple[int, float] = (-1, 0.0)  # a round, and when the next may begin
+
+    @property
+    def gathered(self) -> bool:
+        return self.clear and self._all_agree()
+
+    @property
+    def whole(self) -> bool:
+        return super().whole and not self._not_listening
+
+    @property
+    def holds_members(self) -> bool:
+        """Under leader-first: the leader is released, and its trainer does not listen yet."""
+        first = self.role.leader_first and len(self.latch.admitted) > 1 and self.released
+        return first and not self.latch.master_seen
+
+    def admitted(self, rank: int) -> str:
+        """The incarnation that may be released at `rank`, if any."""
+        if self.holds_members or not 0 <= rank < len(self.latch.admitted):
+            return ""
+        return self.latch.admitted[rank]
+
+    def stragglers(self) -> list[int]:
+        """Ranks that were admitted and are still up, but have not said that they are released."""
+        if self.supervised and rules.has_failed(self.history):
+            return []
+        return [
+            rank
+            for rank, peer in self.peers.items()
+            if (report := peer.report)
+            and peer.answers
+            and report.incarnation == self.admitted(rank)
+            and not (report.opened or report.leaving)
+        ]
+
+    def disputes(self) -> dict[str, list[list[int]]]:
+        digests = {r: p.report.digests for r, p in self.peers.items() if p.report and not p.cause}
+        return preflight.disputes(digests | {0: self.latch.digests})
+
+    def odd_clocks(self) -> dict[int, int]:
+        skews = {rank: peer.skew for rank, peer in self.peers.items() if not peer.cause}
+        return preflight.odd_clocks(skews | {0: 0}) if self.role.preflight else {}
+
+    def master_listens(self, now: float) -> None:
+        self.store(master_seen=True)
+        self.changed(now)
+
+    def report(self) -> Report:
+        role = self.role
+        return replace(
+            super().report(),
+            leader_first=role.leader_first,
+            restarts=role.restarts,
+            history=self.history,
+        )
+
+    @property
+    def _expected_round(self) -> int:
+        """What members must be ready for; 0 where they need not be."""
+        return self.history.round + 1 if self.supervised and rules.is_over(self.history) else 0
+
+    def _is_clear(self, rank: int, peer: Peer) -> bool:
+        report = peer.report
+        if peer.cause or not report:
+            return False
+        if rank == 0:
+            return report.incarnation == self.latch.incarnation
+        if report.blockers or report.links or report.leader != self.latch.incarnation:
+            return False
+        return self._expected_round in (0, report.ready_for)
+
+    def _hear(self, rank: int, answer: Answer, now: float) -> None:
+        peer, report, latch = self.peers[rank], answer.report, self.latch
+        was_admitted = bool(latch.admitted) and report.incarnation == latch.admitted[rank]
+        is_of_this_round = report.round == self.history.round
+        if report.leaving and report.opened and (is_of_this_round or was_admitted):
+            self.store(history=rules.with_goodbye(self.history, rank, report))
+        if not self._judges:
+            return
+        for evidence in report.evidence:
+            if evidence.rank in (0, rank):
+                self._weigh(evidence, peer.started + evidence.at)
+        number, finished = self.history.round, self.history.goodbyes.finished
+        if not self.supervised or report.leaving:
+            return
+        if latch.round == number and not was_admitted and not rules.has(finished, rank):
+            old = peer.report
+            node = old.node if old and old.incarnation != report.incarnation else ""
+            self._weigh(Evidence(number, rank, node, rules.REPLACED, 0), peer.lost_at or now)
+        # We lead a round that we did not begin, which those who ran in it may not live to say.
+        is_followed = report.leader == latch.incarnation
+        if latch.round < number and is_followed and not rules.has(finished, 0):
+            self._weigh(Evidence(number, 0, "", rules.REPLACED, 0), now)
+
+    def _before_update(self, peer: Peer, seen: Observation) -> None:
+        old, new = peer.report, seen.answer.report if seen.answer else peer.report
+        if new and new.not_listening:
+            self._not_listening.add(new.identity.rank)
+        elif new:
+            self._not_listening.discard(new.identity.rank)
+        if _on_the_roll(seen.address, new) != _on_the_roll(peer.address, old):
+            self._roll_changed = True
+        if peer.cause or seen.skew != peer.skew or (old and new and old.digests != new.digests):
+            self._agrees = None
+
+    def _all_agree(self) -> bool:
+        if self._agrees is None or self._compared != self.latch.digests:
+            self._compared = self.latch.digests
+            self._agrees = not (self.disputes() or (self.role.strict and self.odd_clocks()))
+        return self._agrees
+
+    def _decide(self, now: float) -> None:
+        if self.latch.phase is Phase.FINISHED and self.latch.round == self.history.round:
+            self.store(history=rules.with_goodbye(self.history, 0, self.brief_report()))
+        self._review_all(now)
+        if self._should_admit(now):
+            self._admit(now)
+            self._review_all(now)
+
+    def _review_all(self, now: float) -> None:
+        if self._reviewed_for != self._expected_round:
+            self._reviewed_for = self._expected_round
+            for rank in self.peers:
+                self._review(rank, now)
+
+    def _should_admit(self, now: float) -> bool:
+        history, restarts = self.history, self.role.restarts
+        if restarts is None:
+            is_behind = rules.has_failed(history) or history.round != self.latch.round
+            return (self._roll_changed or is_behind) and self.gathered
+        if not self._expected_round or rules.reason_to_give_up(history, restarts):
+            return False
+        if rules.has_failed(history):
+            if self._back_off[0] != history.round:
+                self._back_off = (history.round, now + rules.back_off(history))
+            if now < self._back_off[1]:
+                self.due = self._back_off[1]
+                return False
+        return self.phase is Phase.WAITING and self.gathered
+
+    def _admit(self, now: float) -> None:
+        addresses, admitted = [""] * self.size, [""] * self.size
+        seen_as: Counter[str] = Counter()
+        for rank, peer in self.peers.items():
+            addresses[rank] = peer.address
+            if peer.report:
+                admitted[rank] = peer.report.incarnation
+                seen_as[peer.report.leader_address] += 1
+        if not addresses[0] and seen_as:
+            # Only the members know at which of its addresses the leader can be reached.
+            addresses[0] = seen_as.most_common(1)[0][0]
+        if not (launch := self._launch(addresses)):
+            return
+        self._roll_changed, latch, history = False, self.latch, self.history
+        is_same = (launch, tuple(admitted), history.round) == (
+            latch.launch,
+            latch.admitted,
+            latch.round,
+        )
+        if is_same and not self._expected_round and not rules.has_failed(history):
+            return
+        self.store(history=self._history_after(now), admitted=tuple(admitted))
+        if self.supervised:
+            self.store(master_seen=False)
+        self._release(launch, latch.incarnation, now)
+
+    def _history_after(self, now: float) -> History:
+        if self.supervised:
+            return (
+                self._next_round(now) if rules.has_failed(self.history) else self._first_round(now)
+            )
+        members = [peer.report for rank, peer in self.peers.items() if rank and peer.report]
+        if not self.released and not any(report.opened for report in members):
+            return self._first_round(now)
+        history, before = self._next_round(now), self.latch.admitted
+        for report in members if self.released else [self.report()]:
+            rank = report.identity.rank
+            if not before or report.incarnation != before[rank]:
+                again = rules.has(self.history.goodbyes.finished, rank)
+                newcomer = Replacement(rank, report.node, history.began, again)
+                return replace(history, replacement=newcomer)
+        return history
+
+
+def _on_the_roll(address: str, report: Report | None) -> tuple[str, ...]:
+    """The part of an observation that an admission records."""
+    return (address, report.incarnation, report.leader_address) if report else (address,)

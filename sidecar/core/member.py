@@ -1,0 +1,134 @@
+"""Any rank but 0: it reports to the leader, and is released by it."""
+
+from typing import Any
+
+from sidecar.core import history as rules
+from sidecar.core.barrier import Phase
+from sidecar.core.causes import Cause
+from sidecar.core.messages import Answer, Blocker, Evidence, History, Link, Report
+from sidecar.core.participant import Participant
+
+_NOTHING = History()
+
+
+class Member(Participant):
+    counted = ""  # the incarnation that the leader counts at our rank, if it says
+
+    @property
+    def leader(self) -> Report | None:
+        """The leader's report, for as long as it can be believed."""
+        return None if self.peers[0].cause else self.peers[0].report
+
+    @property
+    def is_counted(self) -> bool:
+        return self.counted in ("", self.latch.incarnation)
+
+    @property
+    def gathered(self) -> bool:
+        progress = leader.progress if (leader := self.leader) else None
+        if not progress or not self.is_counted:
+            return False
+        return (progress.gathered or progress.whole) and self.clear
+
+    @property
+    def whole(self) -> bool:
+        progress = leader.progress if (leader := self.leader) else None
+        return bool(progress and progress.whole) and super().whole
+
+    @property
+    def leader_is_gone(self) -> bool:
+        peer, goodbyes = self.peers[0], self.history.goodbyes
+        if peer.answers and not peer.said_goodbye and peer.report:
+            return self.latch.leader not in ("", peer.report.incarnation)
+        return not (rules.has(goodbyes.finished, 0) or rules.has(goodbyes.ended, 0))
+
+    @property
+    def hears_of_rounds(self) -> bool:
+        report = self.peers[0].report
+        return report is None or report.phase is not None
+
+    def blockers(self) -> tuple[Blocker, ...]:
+        found, leader, role = super().blockers(), self.leader, self.role
+        if leader and not self.released:
+            if role.leader_first and not leader.leader_first:
+                found += (Blocker(Cause.SETTINGS, "--leader-first, which the leader lacks"),)
+            if role.restarts != leader.restarts:
+                differ = f"{_budget(role.restarts)}, and the leader {_budget(leader.restarts)}"
+                found += (Blocker(Cause.SETTINGS, differ),)
+        return found
+
+    def report(self) -> Report:
+        leader, latch = self.leader, self.latch
+        is_ready = self.supervised and self.phase is Phase.WAITING and rules.is_over(self.history)
+        return Report(
+            **self._brief_fields(),
+            node=self.role.node,
+            links=tuple(
+                Link(rank, peer.cause, peer.detail * (peer.cause is Cause.MTU), bool(peer.lost_at))
+                for rank, peer in self.peers.items()
+                if peer.cause
+            ),
+            leader=leader.incarnation if leader else "",
+            leader_address=self.peers[0].address if leader else "",
+            second_leader=self.peers[0].twin_since is not None,
+            arrived=latch.arrived,
+            ready_for=self.history.round + 1 if is_ready else 0,
+            evidence=latch.evidence,
+            flaws=latch.flaws,
+            closed_links=self.closed_links,
+            digests=latch.digests,
+            not_listening=self.not_listening,
+        )
+
+    @property
+    def _judges(self) -> bool:
+        """Once the leader has finished, nobody else would stop the rest."""
+        return rules.has(self.history.goodbyes.finished, 0) and super()._judges
+
+    def _hear(self, rank: int, answer: Answer, now: float) -> None:
+        report, latch = answer.report, self.latch
+        if rank:
+            return
+        if answer.counted != self.counted:
+            self.counted = answer.counted
+            self.revision += 1
+        if self.supervised and self._is_new_leader(report):
+            old = self.peers[0]
+            node = old.report.node if old.report and old.report.incarnation == latch.leader else ""
+            self._testify(Evidence(latch.round, 0, node, rules.REPLACED, old.lost_at or now))
+        launch = answer.launch or latch.launch
+        if launch and answer.admitted == latch.incarnation and self._accepts(report):
+            self._release(launch, report.incarnation, now)
+
+    def _is_new_leader(self, report: Report) -> bool:
+        if self.latch.leader in ("", report.incarnation) or report.leaving:
+            return False
+        return not rules.has(self.history.goodbyes.finished, 0)
+
+    def _accepts(self, leader: Report) -> bool:
+        """Under --restarts, only a round that is new to us and has not failed."""
+        if not self.supervised:
+            return True
+        is_current = leader.round == self.history.round > self.latch.round
+        return is_current and self.phase is Phase.WAITING and not rules.has_failed(self.history)
+
+    def changed(self, now: float) -> None:
+        number = self.history.round
+        if not self.leader:  # so that whoever leads next learns of them
+            for rank, peer in self.peers.items():
+                report = peer.report
+                if report and report.leaving and report.opened and report.round == number:
+                    self.store(history=rules.with_goodbye(self.history, rank, report))
+        super().changed(now)
+
+    def _decide(self, now: float) -> None:
+        return  # the leader does
+
+    def _brief_fields(self) -> dict[str, Any]:
+        known = (leader.history if (leader := self.leader) else None) or _NOTHING
+        news = None if rules.merge(known, self.history) == known else self.history
+        return super()._brief_fields() | {"history": news, "blockers": self.blockers()}
+
+
+def _budget(restarts: int | None) -> str:
+    return "no --restarts" if restarts is None else f"--restarts {restarts}"

@@ -1,0 +1,312 @@
+"""What every pod does, whatever its rank: it moves through the phases of `barrier.py`.
+
+Times are seconds since this pod's sidecar first started. Every method costs the same at any size,
+except where a round begins or ends.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+from sidecar.core import history as rules
+from sidecar.core.barrier import Event, Phase, advance
+from sidecar.core.causes import Cause
+from sidecar.core.latch import Latch
+from sidecar.core.messages import Answer, Blocker, Evidence, Flaw, History, Launch, Report
+from sidecar.core.neighbours import tests_ports
+from sidecar.core.peer import Peer
+from sidecar.core.presence import Observation
+from sidecar.core.role import Role
+from sidecar.core.supervision import Supervision
+
+
+class Participant(ABC):
+    def __init__(self, role: Role, latch: Latch, now: float) -> None:
+        self.role, self.latch = role, latch
+        self.rank, self.size = role.identity.rank, role.identity.size
+        self.supervised = role.restarts is not None
+        self.resumed_at = now  # above 0 if the sidecar has restarted
+        self.peers = {rank: Peer(now, now) for rank in role.watched}
+        self.command = Supervision(self)
+        self.unmet = dict.fromkeys(role.requirements, "not checked yet")
+        self.not_listening = tuple(
+            Blocker(Cause.NOT_LISTENING, str(p)) for p in role.expected_ports
+        )
+        self.spare_port = 0
+        self.checking = False  # the built-in checks of the trainer have not ended
+        self.left_at: float | None = None
+        self.blocked_since = now
+        self.losses = 0  # how often a watched peer vanished after release without a goodbye
+        self.revision = 0  # grows with every change
+        self.due: float | None = None  # when `changed` must be called, though nothing is seen
+        self._cut_short = False
+        self._unclear = set(role.watched)
+        self._silent: set[int] = set()
+        self._was_blocked = True
+        self._give_up_at: float | None = None
+
+    @property
+    def phase(self) -> Phase:
+        stored = self.latch.phase
+        return stored if self.left_at is None else advance(stored, Event.LEFT)
+
+    @property
+    def history(self) -> History:
+        return self.latch.history
+
+    @property
+    def released(self) -> bool:
+        """The gate. Only --restarts ever closes it again."""
+        if self.supervised:
+            return self.latch.phase in (Phase.RELEASED, Phase.FINISHED)
+        return self.latch.launch is not None
+
+    @property
+    def leaving(self) -> bool:
+        return self.left_at is not None or self.latch.phase is Phase.FINISHED
+
+    @property
+    def unclear(self) -> int:
+        """How many of the watched peers this pod still waits for."""
+        return len(self._unclear)
+
+    @property
+    def clear(self) -> bool:
+        return not (self._unclear or self.leaving or self.blockers())
+
+    @property
+    @abstractmethod
+    def gathered(self) -> bool:
+        """Whether every rank is ready now, --expect-port aside."""
+
+    @property
+    def whole(self) -> bool:
+        between_attempts = self.supervised and not self.released
+        return self.gathered and not self.not_listening and not between_attempts
+
+    @property
+    def leader_is_gone(self) -> bool:
+        """Whether the launch environment would point at a leader that is no longer there."""
+        return False
+
+    @property
+    def hears_of_rounds(self) -> bool:
+        """False under a leader of the first release."""
+        return True
+
+    @property
+    def closed_links(self) -> tuple[int, ...]:
+        return tuple(rank for rank, peer in self._port_tested() if peer.port_is_open is False)
+
+    def waited(self, now: float) -> float:
+        latch = self.latch
+        return (latch.released_at or 0.0 if self.released else now) - latch.waiting_since
+
+    def blockers(self) -> tuple[Blocker, ...]:
+        found = [Blocker(Cause.REQUIREMENT, label, why) for label, why in self.unmet.items()]
+        found += self.command.blockers()
+        if self.role.strict and not self.released:
+            if self.latch.flaws or self.closed_links:
+                found.append(Blocker(Cause.PREFLIGHT))
+            elif self.checking or self._has_untried_port():
+                found.append(Blocker(Cause.CHECK, "the built-in checks", "still running"))
+        return tuple(found)
+
+    def brief_report(self) -> Report:
+        """All that a neighbour needs."""
+        return Report(**self._brief_fields())
+
+    def report(self) -> Report:
+        return Report(**self._brief_fields(), node=self.role.node)
+
+    def observe(self, rank: int, seen: Observation, now: float) -> None:
+        peer, answer, latch = self.peers[rank], seen.answer, self.latch
+        is_news = peer.is_news(seen)
+        if answer:
+            peer.heard = now if seen.heard is None else seen.heard
+            peer.started = peer.heard - answer.age
+            if rank != self.rank:
+                if is_news:
+                    self._learn(answer.report)
+                self._hear(rank, answer, now)
+        if is_news:
+            was_present = peer.cause is None
+            self._before_update(peer, seen)
+            peer.update(seen, now)
+            self._review(rank, now)
+            vanished = peer.lost_at is not None and not peer.said_goodbye
+            (self._silent.add if vanished else self._silent.discard)(rank)
+            if was_present and peer.cause and not peer.said_goodbye and self.latch.launch:
+                self.losses += 1
+        if is_news or self.latch is not latch:
+            self.changed(now)
+
+    def requirement(self, label: str, why_not: str | None, now: float) -> None:
+        """A requirement met once stays met until release."""
+        if why_not == self.unmet.get(label) or not (label in self.unmet or self.latch.launch):
+            return
+        if why_not is None:
+            del self.unmet[label]
+        else:
+            self.unmet[label] = why_not
+        self.changed(now)
+
+    def checked(self, flaws: tuple[Flaw, ...], pending: bool, now: float) -> None:
+        if (flaws, pending) != (self.latch.flaws, self.checking):
+            self.checking = pending
+            self.store(flaws=flaws)
+            self.changed(now)
+
+    def port_tried(self, rank: int, is_open: bool, now: float) -> None:
+        peer = self.peers[rank]
+        is_news = self.role.strict or not is_open or peer.port_is_open is False
+        peer.port_is_open = is_open
+        if is_news:
+            self.changed(now)
+
+    def listens(self, missing: tuple[Blocker, ...], now: float) -> None:
+        if missing != self.not_listening:
+            self.not_listening = missing
+            self.changed(now)
+
+    def leave(self, now: float) -> None:
+        if self.left_at is not None:
+            return
+        latch = self.latch
+        self._cut_short = bool(
+            latch.runner or latch.down or self.supervised or not self.role.may_finish
+        )
+        if self.supervised and latch.phase is Phase.RELEASED:
+            self.testify("its pod was shut down", now)
+        self.left_at = now
+        self.changed(now)
+
+    def testify(self, how: str, at: float, exit_code: int | None = None) -> None:
+        """This pod's own command has failed."""
+        role = self.role
+        fatal = exit_code in role.fatal_exit_codes
+        self._testify(Evidence(self.latch.round, self.rank, role.node, how, at, exit_code, fatal))
+
+    def move(self, event: Event) -> None:
+        self.store(phase=advance(self.latch.phase, event))
+
+    def store(self, **changes: Any) -> None:
+        """The latch is replaced only when it differs, so that `is` tells whether to write it."""
+        if any(getattr(self.latch, name) != value for name, value in changes.items()):
+            self.latch = replace(self.latch, **changes)
+
+    def changed(self, now: float) -> None:
+        """Draw every conclusion."""
+        self.revision += 1
+        self.due = None
+        if self._judges:
+            self._judge(now)
+        if self.supervised:
+            self._follow_history(now)
+        blocked = bool(self.blockers())
+        if blocked and not self._was_blocked:
+            self.blocked_since = now
+        self._was_blocked = blocked
+        if self.latch.arrived is None and not blocked:
+            self.store(arrived=now)
+        self._decide(now)
+        self.command.hand_over()
+
+    @property
+    def _judges(self) -> bool:
+        return self.latch.phase is not Phase.FINISHED
+
+    @abstractmethod
+    def _decide(self, now: float) -> None: ...
+
+    def _hear(self, rank: int, answer: Answer, now: float) -> None:
+        """Called while `peers` still holds what was known before."""
+        return
+
+    def _before_update(self, peer: Peer, seen: Observation) -> None:
+        return
+
+    def _is_clear(self, rank: int, peer: Peer) -> bool:
+        return peer.cause is None
+
+    def _review(self, rank: int, now: float) -> None:
+        peer = self.peers[rank]
+        clear = self._is_clear(rank, peer)
+        if clear and rank in self._unclear:
+            peer.since = now
+            self._unclear.remove(rank)
+        elif not clear and rank not in self._unclear:
+            peer.since = peer.unready_since = now
+            self._unclear.add(rank)
+
+    def _learn(self, report: Report) -> None:
+        # A newcomer takes no history from a pod on its way out, which may be of a deleted job.
+        if report.history and (self.history.round or report.phase is not Phase.GONE):
+            self.store(history=rules.merge(self.history, report.history))
+
+    def _testify(self, evidence: Evidence) -> None:
+        if all(known.rank != evidence.rank for known in self.latch.evidence):
+            self.store(evidence=(*self.latch.evidence, evidence))
+
+    def _weigh(self, evidence: Evidence, at: float) -> None:
+        when, judge = self.role.epoch + at, self.latch.incarnation
+        self.store(history=rules.weigh(self.history, evidence, when, judge, self._silent))
+
+    def _judge(self, now: float) -> None:
+        for evidence in self.latch.evidence:
+            self._weigh(evidence, evidence.at)
+        restarts = self.role.restarts
+        reason = "" if restarts is None else rules.reason_to_give_up(self.history, restarts)
+        if not reason or self.history.given_up:
+            return
+        if self._give_up_at is None:  # earlier evidence may be on its way, and the name is final
+            self._give_up_at = now + 0.5 + self.size / 1000
+        if now >= self._give_up_at or self.leaving:
+            self.store(history=replace(self.history, given_up=reason))
+        else:
+            self.due = self._give_up_at
+
+    def _follow_history(self, now: float) -> None:
+        latch, history = self.latch, self.history
+        attempt_is_over = latch.evidence or rules.has_failed(history) or history.round > latch.round
+        if attempt_is_over and latch.phase is Phase.RELEASED:
+            self.move(Event.FAILED)
+            self.store(waiting_since=now)
+        if self.command.has_stopped:
+            self.move(Event.STOPPED)
+        if history.given_up:
+            self.move(Event.GAVE_UP)
+
+    def _release(self, launch: Launch, leader: str, now: float) -> None:
+        was_released = self.released
+        if self.history.round != self.latch.round:
+            self.store(round=self.history.round, evidence=())
+        self.store(launch=launch, leader=leader)
+        self.move(Event.RELEASED)
+        if not was_released:
+            self.store(released_at=now)
+            self.spare_port = 0
+
+    def _brief_fields(self) -> dict[str, Any]:
+        latch = self.latch
+        return {
+            "identity": self.role.identity,
+            "incarnation": latch.incarnation,
+            "opened": self.released,
+            "leaving": self.leaving,
+            "phase": self.phase,
+            "round": latch.round,
+            "cut_short": self._cut_short,
+            "busy": self.supervised and bool(latch.runner),
+            "spare_port": self.spare_port,
+        }
+
+    def _port_tested(self) -> list[tuple[int, Peer]]:
+        ranks = self.role.watched[:32]  # the leader's are the lowest
+        return [(rank, self.peers[rank]) for rank in ranks if tests_ports(self.rank, rank)]
+
+    def _has_untried_port(self) -> bool:
+        return any(
+            peer.port_is_open is None and peer.report and peer.report.spare_port and not peer.cause
+            for _, peer in self._port_tested()
+        )

@@ -1,0 +1,33 @@
+"""What only the whole group can check: that outputs and clocks agree."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from statistics import median_low
+
+MOST_SKEW = 5
+
+Digests = Iterable[tuple[str, str]]
+
+
+def disputes(digests: Mapping[int, Digests]) -> dict[str, list[list[int]]]:
+    """For each --agree command with several outputs, the ranks that have each; the most first.
+
+    A rank that was not given the command takes no side.
+    """
+    sides: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for rank, outputs in digests.items():
+        for command, digest in outputs:
+            sides[command][digest].append(rank)
+    return {
+        command: sorted(ranks.values(), key=lambda side: (-len(side), min(side)))
+        for command, ranks in sides.items()
+        if len(ranks) > 1
+    }
+
+
+def odd_clocks(skews: Mapping[int, int]) -> dict[int, int]:
+    """The ranks whose clocks keep the group from agreeing, and how far each is from the usual."""
+    if not skews or max(skews.values()) - min(skews.values()) <= MOST_SKEW:
+        return {}
+    usual = median_low(skews.values())
+    return {rank: skew - usual for rank, skew in skews.items() if abs(skew - usual) > MOST_SKEW / 2}

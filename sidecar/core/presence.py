@@ -1,0 +1,180 @@
+"""Whether one peer is there: which of its addresses to follow, and what to make of each look.
+
+A peer counts from when it answers as itself at an address that DNS gives, for as long as it goes on
+answering there. Meanwhile its name is looked up again. Three bad lookups in a row cast doubt on it;
+one or two change nothing. A call in its name is a reason to look sooner, and never more.
+"""
+
+from dataclasses import dataclass, replace
+
+from sidecar.core.causes import Cause
+from sidecar.core.messages import Answer, Report
+
+SILENT = "accepts, then stays silent"
+CLOSED = "closes the connection"
+TIMED_OUT = "timed out"
+
+STRIKES = 3
+_MOST_ADDRESSES = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """The result of one look at a peer. It has an `answer` only if the peer answered as itself."""
+
+    cause: Cause | None
+    address: str = ""
+    detail: str = ""
+    answer: Answer | None = None
+    calling: bool = False  # something with its rank is watching us; this colours hints only
+    twin: bool = False  # and so is a second pod with that rank; likewise
+    heard: float | None = None  # when the answer came, if that was not just now
+    skew: int = 0  # how many seconds its wall clock is ahead of ours, at the least
+
+
+def is_timeout(seen: Observation) -> bool:
+    """Such a look proves nothing if we were stalled ourselves meanwhile."""
+    return seen.detail in (SILENT, TIMED_OUT) or seen.cause in (Cause.DNS_FAILURE, Cause.MTU)
+
+
+def skew(answer: Answer, asked: float, answered: float) -> int:
+    """The least difference that explains the answer's clock, so a delay is never taken for one."""
+    if not answer.clock:
+        return 0
+    ahead, behind = answer.clock - answered, asked + answer.held - answer.clock
+    return int(ahead) if ahead > 0 else -int(max(behind, 0))
+
+
+class Presence:
+    def __init__(self) -> None:
+        self.following = False
+        self.strikes = 0
+        self._verified: Observation | None = None  # the latest answer that it gave as itself
+        self._heard = 0.0
+        self._doubt: Observation | None = None  # what DNS says instead, after enough strikes
+        self._caller = ""  # the incarnation that last called
+        self._calling_until = 0.0
+        self._twin_until = 0.0
+
+    @property
+    def address(self) -> str:
+        """Where it was last verified."""
+        return self._verified.address if self._verified else ""
+
+    @property
+    def expects_another(self) -> bool:
+        """Whether the last caller was not the pod that we verified."""
+        return self._caller not in ("", self._incarnation)
+
+    @property
+    def is_leaving(self) -> bool:
+        return bool(self._report and self._report.leaving)
+
+    def knock(self, incarnation: str, held_for: float, now: float) -> tuple[bool, bool]:
+        """Someone claims to be this rank. Whether to look sooner, and whether that is news."""
+        is_followed = self.following and incarnation == self._incarnation
+        if held_for:
+            self._calling_until = now + held_for + 1
+            if self.following and not is_followed:
+                self._twin_until = self._calling_until
+        if is_followed and not self.strikes:
+            return False, False
+        is_news, self._caller = incarnation != self._caller, incarnation
+        return True, is_news
+
+    def call_ended(self, incarnation: str, answered: bool, now: float) -> None:
+        """A caller that was answered is expected back in a moment."""
+        self._calling_until = now + 1 if answered else 0.0
+        if incarnation != self._incarnation:
+            self._twin_until = min(self._twin_until, self._calling_until)
+
+    def candidates(self, addresses: list[str]) -> list[str]:
+        """Those of a name's addresses that are worth asking, the likeliest first."""
+        if self.following and self.address in addresses and not self.is_leaving:
+            return []
+        others = [address for address in addresses if address != self.address]
+        if self.following or len(others) == len(addresses):
+            return others[:_MOST_ADDRESSES]
+        replaced = self.is_leaving or self.expects_another
+        others = others[: _MOST_ADDRESSES - 1]
+        return [*others, self.address] if replaced else [self.address, *others]
+
+    @staticmethod
+    def is_enough(seen: Observation) -> bool:
+        """Beside a pod that is leaving, its replacement may be at the next address."""
+        return seen.answer is not None and not seen.answer.report.leaving
+
+    @staticmethod
+    def best(looks: list[Observation]) -> Observation:
+        """Of looks at several addresses. Servers shuffle those, so their order must not matter."""
+        return min(looks, key=lambda s: (not Presence.is_enough(s), not s.answer, s.address))
+
+    def is_same_pod(self, seen: Observation) -> bool:
+        return seen.answer is not None and seen.answer.report.incarnation == self._incarnation
+
+    def vouched_for(self) -> None:
+        """DNS leads to the pod that we follow, or are about to."""
+        self.strikes, self._doubt = 0, None
+
+    def follow(self, seen: Observation, now: float) -> None:
+        if not self.is_same_pod(seen):
+            self._twin_until = 0.0
+        self._verified, self._heard, self.following = seen, now, True
+
+    def polled(self, seen: Observation, now: float) -> Observation:
+        """What a poll of the followed pod means. Without an answer, that pod is lost."""
+        if self.is_same_pod(seen):
+            self._verified, self._heard = seen, now
+            return seen
+        if not self.expects_another:
+            self._calling_until = 0.0  # it was this pod that called, and it has gone
+        if seen.answer:  # another pod has its address, and DNS must vouch for that one first
+            return Observation(Cause.UNREACHABLE, seen.address, CLOSED)
+        if seen.detail in (CLOSED, SILENT):  # it was Muster a moment ago
+            return replace(seen, cause=Cause.UNREACHABLE)
+        return seen
+
+    def audited(self, addresses: list[str], other: Observation | None) -> bool:
+        """DNS gave `addresses`, and a look elsewhere found `other`. Whether to follow that."""
+        is_listed = self.address in addresses
+        if other and self._gives_way_to(other, is_listed):
+            self.vouched_for()
+            return True
+        if is_listed or other is None:
+            self.vouched_for()
+            return False
+        self.strikes += 1
+        if other.answer:
+            other = Observation(Cause.STALE_ADDRESS, other.address, "another pod is there")
+        self._doubt = other if self.strikes >= STRIKES else None
+        return False
+
+    def current(self, now: float) -> Observation:
+        """The pod that is followed, with any doubt about it."""
+        assert self._verified is not None
+        seen, twin = self._verified, now < self._twin_until and not self.is_leaving
+        if self._doubt:
+            seen = self.absent(replace(self._doubt, answer=seen.answer), now)
+        if twin or self._heard != now:
+            seen = replace(seen, twin=twin, heard=self._heard)
+        return seen
+
+    def absent(self, seen: Observation, now: float) -> Observation:
+        return replace(seen, calling=True) if now < self._calling_until else seen
+
+    @property
+    def _report(self) -> Report | None:
+        return self._verified.answer.report if self._verified and self._verified.answer else None
+
+    @property
+    def _incarnation(self) -> str:
+        return report.incarnation if (report := self._report) else ""
+
+    def _gives_way_to(self, other: Observation, is_listed: bool) -> bool:
+        if other.answer is None or self._report is None:
+            return False
+        if self.is_same_pod(other):
+            return not is_listed
+        if self._report.busy:  # the next attempt must wait until its processes have ended
+            return False
+        return not other.answer.report.leaving or (self.is_leaving and not is_listed)

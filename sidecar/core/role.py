@@ -1,0 +1,26 @@
+"""What the settings say about this pod, as far as the protocol cares."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sidecar.core.messages import Identity
+
+
+@dataclass(frozen=True)
+class Role:
+    identity: Identity
+    watched: Sequence[int]
+    master_port: int | None  # None: the leader is given a free one when the group is whole
+    node: str = ""
+    epoch: float = 0.0  # the wall clock at our time 0
+    bare_peers: bool = False  # peers have no sidecar, so this pod decides for itself
+    leader_first: bool = False
+    needs_waiter: bool = False  # one that holds the lock is enough
+    needs_connection: bool = False  # the waiter must be connected, to supervise or run checks
+    may_finish: bool = False  # a goodbye with no exit code may mean that its work is done
+    requirements: Sequence[str] = ()
+    restarts: int | None = None
+    fatal_exit_codes: Collection[int] = ()
+    preflight: bool = True
+    strict: bool = False
+    expected_ports: Sequence[int] = ()

@@ -1,0 +1,177 @@
+"""Runs the protocol: the core, the loops that feed it, and the polls that wait on it.
+
+It touches the world only through `Outside`, so the simulator runs this very code.
+"""
+
+import asyncio
+import random
+from collections.abc import Coroutine
+from typing import Any
+
+from sidecar.core.alone import Alone
+from sidecar.core.decider import Decider
+from sidecar.core.diagnosis.hints import Surroundings
+from sidecar.core.exchange import Channel, Exchange, Question
+from sidecar.core.latch import Latch
+from sidecar.core.leader import Leader
+from sidecar.core.member import Member
+from sidecar.core.messages import Answer
+from sidecar.core.participant import Participant
+from sidecar.core.presence import Observation
+from sidecar.core.role import Role
+from sidecar.core.view import View
+from sidecar.runtime.long_polls import Caller, LongPolls
+from sidecar.watch.bare_peer import watch_bare_peer
+from sidecar.watch.intervals import GOODBYE_POLL, MASTER_POLL, Budget, Intervals
+from sidecar.watch.outside import Outside
+from sidecar.watch.peer import Watcher
+from sidecar.watch.timings import Timings
+
+
+class Driver:
+    def __init__(
+        self, role: Role, latch: Latch, around: Surroundings, outside: Outside, resumed_at: float
+    ) -> None:
+        kind = Alone if role.bare_peers else Member if role.identity.rank else Leader
+        self.barrier: Participant = kind(role, latch, resumed_at)
+        self.outside, self.now, self._roster = outside, outside.now, around.roster
+        self.view = View(self.barrier, around)
+        self.intervals = Intervals(self.barrier.rank, self.barrier.size)
+        self.connects = Timings()
+        watched = len(role.watched)
+        self.hurry = Budget(max(20, watched / 10), 4 * watched + 32, self.now)
+        self.exchange = Exchange(self.barrier, self.view, f"{random.getrandbits(24):06x}")
+        self._loop = asyncio.get_running_loop()
+        self.failed: asyncio.Future[None] = self._loop.create_future()
+        self._polls = {
+            c: LongPolls(watched + 64) for c in (self.exchange.full, self.exchange.brief)
+        }
+        self._watchers: dict[int, Watcher] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._hints: set[tuple[int, bool]] = set()  # (neighbour, found by the leader)
+        self._revision = -1
+        self._coalescing: asyncio.TimerHandle | None = None
+        self._alarm: tuple[float, asyncio.TimerHandle] | None = None
+        self._awaiting_master: asyncio.Task[None] | None = None
+
+    def start(self, connect_to_bare_peers: bool = False) -> None:
+        role, spotlight = self.barrier.role, asyncio.Lock()
+        for rank in role.watched:
+            peer = self._roster[rank]
+            if role.bare_peers:
+                self.spawn(watch_bare_peer(self, rank, peer, connect_to_bare_peers, spotlight))
+            else:
+                self._watchers[rank] = Watcher(self, rank, peer.host)
+                self.spawn(self._watchers[rank].run())
+        self._wake_core()
+
+    def say_goodbye(self) -> None:
+        self.barrier.leave(self.now())
+        self.settle()
+
+    async def leave(self) -> None:
+        """Say goodbye, and stay a little until it has been heard."""
+        self.say_goodbye()
+        deadline = self.now() + self.intervals.linger()
+        while not self.exchange.may_exit() and self.now() < deadline:
+            await asyncio.sleep(GOODBYE_POLL + self.barrier.size / 20_000)
+
+    async def close(self) -> None:
+        for timer in (self._coalescing, self._alarm and self._alarm[1]):
+            if timer:
+                timer.cancel()
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=0.5)
+
+    def observe(self, rank: int, seen: Observation) -> None:
+        self.barrier.observe(rank, seen, self.now())
+        self.settle()
+        if rank == 0 and (answer := seen.answer):
+            hints = {(n, True) for n in answer.nearby} | {(n, False) for n in answer.expected}
+            for neighbour, _ in hints - self._hints:
+                if neighbour in self._watchers:
+                    self._watchers[neighbour].hint()
+            self._hints = hints
+
+    async def answer(self, question: Question, caller: Caller) -> Answer:
+        """Answer another sidecar's poll, when there is news."""
+        watcher = None if question.rank is None else self._watchers.get(question.rank)
+        if watcher:
+            watcher.knock(question.incarnation, question.wait)
+        asked, answered = self.now(), True
+        if channel := self.exchange.ask(question):
+            seat = self.exchange.seat(question)
+            answered = await self._polls[channel].hold(caller, question.wait, seat)
+        if watcher and question.wait:
+            watcher.call_ended(question.incarnation, answered)
+        now = self.now()
+        return self.exchange.answer(question, now, self.outside.wall_clock(), now - asked)
+
+    def settle(self) -> None:
+        """Act on whatever the core has decided: store it first, then tell it."""
+        pod = self.barrier
+        if pod.revision == self._revision:
+            return
+        if isinstance(pod, Decider) and pod.wants_port:
+            pod.give_port(self.outside.free_port(), self.now())
+        self._revision = pod.revision
+        self._store()
+        if published := self.exchange.publish_urgent():
+            self._wake(published)
+        if self._coalescing is None:
+            is_aftermath = self.exchange.release_is_unsaid
+            delay = self.intervals.aftermath() if is_aftermath else self.intervals.coalesce()
+            self._coalescing = self._loop.call_later(delay, self._publish)
+        self._set_alarm(pod.due)
+        awaiting = self._awaiting_master
+        if isinstance(pod, Leader) and pod.holds_members and (not awaiting or awaiting.done()):
+            self._awaiting_master = self.spawn(self._await_master(pod))
+        self._tell_waiters()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _store(self) -> None:
+        """Keep the latch for a restart, where there is a place for it."""
+
+    def _tell_waiters(self) -> None:
+        """Let whatever waits in this pod see the change."""
+
+    def _publish(self) -> None:
+        self._coalescing = None
+        self._wake(self.exchange.publish())
+
+    def _wake(self, channels: list[Channel]) -> None:
+        for channel in channels:
+            self._polls[channel].wake()
+
+    def _set_alarm(self, due: float | None) -> None:
+        if due is None or (self._alarm and self._alarm[0] == due):
+            return
+        if self._alarm:
+            self._alarm[1].cancel()
+        self._alarm = due, self._loop.call_later(max(0, due - self.now()) + 0.001, self._wake_core)
+
+    def _wake_core(self) -> None:
+        self._alarm = None
+        self.barrier.changed(self.now())
+        self.settle()
+
+    async def _await_master(self, leader: Leader) -> None:
+        while leader.holds_members and (launch := leader.latch.launch):
+            if self.outside.listens(launch.master_port):
+                leader.master_listens(self.now())
+                self.settle()
+            else:
+                await asyncio.sleep(MASTER_POLL)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        """A task that died would hang the job in silence; a sidecar that exits is restarted."""
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not self.failed.done():
+            self.failed.set_exception(error)

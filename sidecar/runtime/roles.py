@@ -1,0 +1,34 @@
+"""From settings to what the core needs to know of them."""
+
+from sidecar.config.settings import Settings
+from sidecar.core.identity import identify
+from sidecar.core.neighbours import watched_by
+from sidecar.core.role import Role
+
+
+def role_for(settings: Settings) -> Role:
+    rank, size = settings.rank, settings.size
+    if settings.solo:
+        watched = []
+    elif settings.peer_check == "sidecar":
+        watched = watched_by(rank, size)
+    else:  # our own port opens only after we do
+        watched = [peer for peer in range(size) if peer != rank or settings.peer_check == "dns"]
+    is_strict = settings.preflight == "strict"
+    return Role(
+        identity=identify(settings.roster, rank, settings.run_id, settings.pod.dns.namespace),
+        watched=watched,
+        master_port=settings.master_port,
+        node=settings.pod.node,
+        bare_peers=settings.peer_check != "sidecar",
+        leader_first=settings.leader_first,
+        needs_waiter=settings.needs_waiter,
+        needs_connection=settings.needs_command or (is_strict and settings.needs_waiter),
+        may_finish=settings.may_finish,
+        requirements=[requirement.label for requirement in settings.requirements],
+        restarts=settings.restarts,
+        fatal_exit_codes=settings.fatal_exit_codes,
+        preflight=settings.preflight != "off",
+        strict=is_strict,
+        expected_ports=settings.expected_ports,
+    )

@@ -1,0 +1,194 @@
+"""The waiters that are connected over the pod's own socket. No network request comes this way.
+
+Each side sends its whole state as a line of JSON, whenever that changes. `wait_client/link.py` is
+the other end.
+"""
+
+import asyncio
+import contextlib
+import logging
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from sidecar.config.settings import Settings
+from sidecar.core.causes import Cause
+from sidecar.core.command import Command, Order
+from sidecar.core.diagnosis import story
+from sidecar.core.messages import Blocker
+from sidecar.probes.checks import Place, Trainer
+from sidecar.probes.dns.resolver import Resolver
+from sidecar.runtime import launch
+from sidecar.runtime.driver import Driver
+from sidecar.text import plain, shorten
+from sidecar.watch.trainer import TrainerChecks
+
+log = logging.getLogger("muster")
+
+_MOST_WAITERS, _LONGEST_LINE = 32, 1 << 18
+
+
+@dataclass(frozen=True)
+class _Words:
+    command: Command
+    ended_ago: float = 0.0
+    # By each command of ours, as `--check CMD`: why it has not succeeded, or else its digest.
+    results: dict[str, tuple[str, str]] | None = None
+    trainer: Trainer | None = None
+
+
+_WORDS = TypeAdapter(_Words)
+
+
+@dataclass(eq=False)
+class _Line:
+    writer: asyncio.StreamWriter
+    command: Command | None = None
+    order: Order | None = None
+    told: object = None
+
+
+class Waiters:
+    def __init__(
+        self, host: Driver, settings: Settings, resolver: Resolver, check_lock: Callable[[], None]
+    ) -> None:
+        self._host, self._settings, self._check_lock = host, settings, check_lock
+        self._checks = TrainerChecks(host, Place(settings, resolver))
+        self._checking: asyncio.Task[None] | None = None
+        self._commands = [f"--check {command}" for command in settings.checks]
+        self._commands += [f"--agree {command}" for command in settings.agree]
+        self._lines: list[_Line] = []
+        self._speaker: _Line | None = None  # the one that the core hears
+        self._closed = False
+
+    @property
+    def any_held(self) -> bool:
+        return any(
+            line.command and line.command.idle and not line.command.went_on for line in self._lines
+        )
+
+    async def accept(self, listener: socket.socket) -> None:
+        listener.setblocking(False)
+        while True:
+            try:
+                sock, _ = await asyncio.get_running_loop().sock_accept(listener)
+            except OSError:  # out of descriptors, for now
+                await asyncio.sleep(0.1)
+                continue
+            if len(self._lines) < _MOST_WAITERS:
+                self._host.spawn(self.serve(sock))
+            else:
+                sock.close()
+
+    async def serve(self, sock: socket.socket) -> None:
+        reader, writer = await asyncio.open_unix_connection(sock=sock, limit=_LONGEST_LINE)
+        self._lines.append(line := _Line(writer))
+        reminding = self._host.spawn(self._keep_informed(line))
+        try:
+            with contextlib.suppress(ConnectionError, ValueError):
+                while text := await reader.readline():
+                    await self._hear(line, _WORDS.validate_json(text))
+        finally:
+            reminding.cancel()
+            writer.close()
+            self._lines.remove(line)
+        if line is self._speaker and not self._closed:
+            self._speaker = None
+            self._check_lock()  # first, so that a lock which went with it is not counted
+            self._host.barrier.command.hung_up(self._host.now())
+            self._elect()
+            self._host.settle()
+
+    def tell(self) -> None:
+        for line in self._lines:
+            if line.command and self._host.barrier.command.order(line.command) != line.order:
+                self._send(line, line.command)
+
+    def close(self) -> None:
+        """What follows is our own end, and no waiter's."""
+        self._closed = True
+
+    async def _hear(self, line: _Line, words: _Words) -> None:
+        host, said = self._host, words.command
+        results = words.results or {}
+        commands = self._commands if said.has_command else []
+        outcomes = {name: results.get(name, ("not run yet", "")) for name in commands}
+        was_shut = not host.barrier.released or bool(line.command and line.command.saw_shut)
+        line.command = replace(
+            said,
+            supervises=said.has_command and (said.supervises or host.barrier.supervised),
+            saw_shut=was_shut,
+            ended_at=max(0.0, host.now() - words.ended_ago),
+            unmet=tuple(
+                Blocker(Cause.CHECK, _quoted(name), plain(why, 80))
+                for name, (why, _) in outcomes.items()
+                if why
+            ),
+            digests=tuple(
+                (shorten(name.removeprefix("--agree "), 200), digest)
+                for name, (_, digest) in outcomes.items()
+                if name.startswith("--agree ")
+            ),
+        )
+        if words.trainer and host.barrier.role.preflight and line is self._first_choice():
+            await self._checks.check_now(words.trainer)
+            if not self._checking:
+                self._checking = host.spawn(self._checks.keep_checking(words.trainer))
+        self._elect(heard=line)
+        host.settle()
+        self.tell()
+
+    def _first_choice(self) -> _Line | None:
+        """A supervisor before a plain waiter, and that before one with no command."""
+        fit = [
+            (not line.command.supervises, not line.command.has_command, index)
+            for index, line in enumerate(self._lines)
+            if line.command and (line.command.has_command or not self._settings.needs_command)
+        ]
+        return self._lines[min(fit)[2]] if fit else None
+
+    def _elect(self, heard: _Line | None = None) -> None:
+        chosen = self._first_choice()
+        if chosen and chosen.command and (chosen is heard or chosen is not self._speaker):
+            self._speaker = chosen
+            self._host.barrier.command.hear(chosen.command, self._host.now())
+
+    async def _keep_informed(self, line: _Line) -> None:
+        while True:
+            is_idle = not (line.command and line.command.running)
+            await asyncio.sleep(self._host.intervals.inform_waiter(is_idle))
+            if line.command and line.order and line.order.action != "start":
+                self._send(line, line.command)
+
+    def _send(self, line: _Line, command: Command) -> None:
+        host, settings, pod = self._host, self._settings, self._host.barrier
+        order = line.order = pod.command.order(command)
+        seen = host.view.snapshot(host.now())
+        if (order, seen.summary) == line.told:
+            return
+        line.told = order, seen.summary
+        if line.writer.is_closing() or line.writer.transport.get_write_buffer_size() > 1 << 20:
+            line.order = line.told = None  # it is not reading; try again when it speaks
+            return
+        fields = order._asdict() | {
+            "summary": seen.summary,
+            "present": seen.progress.present,
+            "story": ""
+            if settings.restarts is None
+            else story.attempt(pod.history, settings.restarts),
+            "environment": launch.environment(pod) if order.action == "start" else None,
+            "restarts": settings.restarts,
+            "stop_grace": settings.stop_grace,
+            "commands": self._commands,
+            "command_timeout": settings.check_timeout,
+            "disputed": any(finding.cause is Cause.DISAGREE for finding in seen.progress.findings),
+        }
+        line.writer.write(to_json(fields) + b"\n")
+
+
+def _quoted(name: str) -> str:
+    flag, _, command = name.partition(" ")
+    return f"{flag} `{shorten(command, 80)}`"

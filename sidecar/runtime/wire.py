@@ -1,0 +1,44 @@
+"""Answers as JSON. Thousands go out at a release, so their large parts are encoded once."""
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from sidecar.core.messages import PROTOCOL, Answer, Launch, Report
+from sidecar.core.view import View
+
+_REPORT = TypeAdapter(Report)
+
+
+class Encoder:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._reports: list[tuple[Report, bytes]] = []  # one for each channel
+        self._launch: tuple[Launch | None, bytes] = (None, b"null")
+        self._roll: tuple[object, bytes] = (None, b"")
+
+    def answer(self, answer: Answer) -> bytes:
+        head = (
+            f'{{"protocol":{PROTOCOL},"edition":"{answer.edition}","age":{answer.age:.3f},'
+            f'"clock":{answer.clock:.1f},"held":{answer.held:.1f},"admitted":"{answer.admitted}",'
+        )
+        if answer.counted:
+            head += f'"counted":"{answer.counted}",'
+        if answer.nearby or answer.expected:
+            head += f'"nearby":{list(answer.nearby)},"expected":{list(answer.expected)},'
+        if answer.launch and answer.launch is not self._launch[0]:
+            self._launch = (answer.launch, to_json(answer.launch))
+        launch = self._launch[1] if answer.launch else b"null"
+        return b'%b"report":%b,"launch":%b}' % (head.encode(), self._report(answer.report), launch)
+
+    def roll(self) -> bytes:
+        if self._roll[0] is not self._view.own_progress:
+            self._roll = (self._view.own_progress, to_json(self._view.roll()))
+        return self._roll[1]
+
+    def _report(self, report: Report) -> bytes:
+        for known, encoded in self._reports:
+            if known is report:
+                return encoded
+        encoded = _REPORT.dump_json(report, exclude_defaults=True)
+        self._reports = [(report, encoded), *self._reports[:1]]
+        return encoded

@@ -1,0 +1,118 @@
+"""`--check` and `--agree`: shell commands, one at a time, each with a time limit and a cap.
+
+Their output goes to this pod's log and nowhere else. The sidecar gets a digest, or a few words.
+"""
+
+import contextlib
+import os
+import signal
+import time
+from typing import Dict, List, Optional, Tuple
+
+from sidecar.wait_client.output import say
+from sidecar.wait_client.tree import spawn, status_of
+
+_MOST_OUTPUT, _LINES_SHOWN = 1 << 20, 10
+_FIRST_RETRY, _LAST_RETRY = 2.0, 30.0
+_SHELL_CODES = {126: "cannot be run", 127: "not found"}
+
+
+class _Run:
+    def __init__(self, name: str, limit: float) -> None:
+        self.name, self._limit, self._deadline = name, limit, time.monotonic() + limit
+        (out, to_out), (errors, to_errors) = os.pipe(), os.pipe()
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        line = ["/bin/sh", "-c", name.partition(" ")[2]]
+        self._pid = spawn(line, {}, True, {0: nothing, 1: to_out, 2: to_errors})
+        for descriptor in (nothing, to_out, to_errors):
+            os.close(descriptor)
+        self.output, self.errors = bytearray(), bytearray()
+        self.pipes = {out: self.output, errors: self.errors}
+        for descriptor in self.pipes:
+            os.set_blocking(descriptor, False)
+
+    def outcome(self) -> Optional[str]:
+        """None while it runs; then why it failed, or nothing."""
+        ended, raw = os.waitpid(self._pid, os.WNOHANG)
+        for descriptor, text in list(self.pipes.items()):
+            with contextlib.suppress(BlockingIOError):
+                while len(text) <= _MOST_OUTPUT and descriptor in self.pipes:
+                    data = os.read(descriptor, 1 << 16)
+                    text += data
+                    if not data:
+                        os.close(descriptor)
+                        del self.pipes[descriptor]
+        if len(self.output) + len(self.errors) > _MOST_OUTPUT:
+            why = f"printed over {_MOST_OUTPUT >> 20} MiB"
+        elif ended:
+            status = status_of(raw)
+            why = f"exit {status}" * (status > 0) + f"killed by signal {-status}" * (status < 0)
+            why += f", {_SHELL_CODES[status]}" if status in _SHELL_CODES else ""
+        elif time.monotonic() >= self._deadline:
+            why = f"no end within {self._limit:g}s"
+        else:
+            return None
+        self.end(is_reaped=bool(ended))
+        return why
+
+    def end(self, is_reaped: bool = False) -> None:
+        for kill in [os.killpg, os.kill][: 2 - is_reaped]:  # it may not have its group yet
+            with contextlib.suppress(OSError):
+                kill(self._pid, signal.SIGKILL)
+        for descriptor in self.pipes:
+            os.close(descriptor)
+        for _ in range(0 if is_reaped else 20):  # one that is stuck in a driver will not die
+            if os.waitpid(self._pid, os.WNOHANG)[0]:
+                break
+            time.sleep(0.005)
+
+
+class Commands:
+    def __init__(self) -> None:
+        self.results: Dict[str, Tuple[str, str]] = {}  # why it failed, or else its digest
+        self._run: Optional[_Run] = None
+        self._due: Dict[str, float] = {}
+        self._pause = _FIRST_RETRY
+        self._shown: Dict[str, Tuple[str, str]] = {}
+
+    @property
+    def pipes(self) -> List[int]:
+        return list(self._run.pipes) if self._run else []
+
+    @property
+    def trouble(self) -> str:
+        failed = (f"{name[:200]}: {why}" for name, (why, _) in self.results.items() if why)
+        return next(failed, "")
+
+    def step(self, names: List[str], limit: float, disputed: bool) -> None:
+        """While the group is `disputed`, outputs are taken again, as the cause may get mended."""
+        why = self._run.outcome() if self._run else None
+        if self._run and why is not None:
+            self._finish(self._run, why)
+        for name in names:
+            result = self.results.get(name)
+            again = result is None or result[0] or (disputed and name.startswith("--agree"))
+            if not self._run and again and time.monotonic() >= self._due.get(name, 0):
+                self._run = _Run(name, limit)
+                self.results.setdefault(name, ("still running", ""))
+
+    def reset(self) -> None:
+        """Each attempt is checked afresh."""
+        if self._run:
+            self._run.end()
+        self._run, self._pause, self.results, self._due = None, _FIRST_RETRY, {}, {}
+
+    def _finish(self, run: _Run, why: str) -> None:
+        import hashlib
+
+        digest = hashlib.sha256(bytes(run.output).strip()).hexdigest()[:16]
+        result = self.results[run.name] = (why, "" if why else digest)
+        self._run, self._due[run.name] = None, time.monotonic() + self._pause
+        if why or run.name in self._shown:
+            self._pause = min(self._pause * 2, _LAST_RETRY)
+        if self._shown.get(run.name) != result:
+            self._shown[run.name] = result
+            say(f"{run.name}: {why or 'passed'}")
+            text = bytes(run.output[-2000:] + run.errors[-2000:]).decode(errors="replace")
+            for line in text.splitlines()[-_LINES_SHOWN:]:
+                say(f"  | {line}")

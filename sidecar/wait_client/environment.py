@@ -1,0 +1,90 @@
+"""The command's environment, and the facts about its container that preflight judges."""
+
+import os
+import re
+import resource
+import signal
+from typing import Any, Dict, List, Mapping, NoReturn, Optional
+
+from sidecar.wait_client.output import say
+
+TWINS = ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NODE_RANK")  # torchrun reads each as PET_<name>
+
+_CAP_IPC_LOCK = 1 << 14
+
+
+def merged(current: Mapping[str, str], launch: Mapping[str, str]) -> Dict[str, str]:
+    """`current` with the launch environment. What is set stays, and X and PET_X are one setting."""
+    # A Service named `master` makes the kubelet set MASTER_PORT=tcp://10.0.0.1:80.
+    given = {
+        name: value
+        for name, value in current.items()
+        if value and not (name == "MASTER_PORT" and re.match("(tcp|udp)://", value))
+    }
+    result = dict(current)
+    for name, value in launch.items():
+        plain = name[4:] if name.startswith("PET_") else name
+        forms = [name, plain, "PET_" + plain] if plain in TWINS else [name]
+        result[name] = next((given[form] for form in forms if form in given), value)
+    if "MUSTER_ATTEMPT" in launch:
+        result["MUSTER_ATTEMPT"] = launch["MUSTER_ATTEMPT"]
+    return result
+
+
+def inherited() -> Dict[str, str]:
+    """The environment that we were given, without the LC_CTYPE that Python may have added."""
+    environment = dict(os.environ)
+    try:
+        with open("/proc/self/environ", "rb") as original:
+            if b"\0LC_CTYPE=" not in b"\0" + original.read():
+                environment.pop("LC_CTYPE", None)
+    except OSError:
+        pass
+    return environment
+
+
+def become(command: List[str], launch: Mapping[str, str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and CMD would too
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0] or " ", command, merged(inherited(), launch))
+    except OSError as error:
+        why = (error.strerror or "").lower()
+        say(f"cannot run {command[0]!r}: {why} (check the command and PATH)")
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def container_facts() -> Dict[str, Any]:
+    wanted = re.compile(r"(PET_)?(MASTER_ADDR|MASTER_PORT|NNODES)|\w{1,30}_SOCKET_IFNAME")
+    has_rdma = os.path.isdir("/dev/infiniband")
+    return {
+        "shm_bytes": _shared_memory(),
+        "memlock": _lockable_memory() if has_rdma else None,
+        "has_rdma": has_rdma,
+        "hostname": _valid(os.uname().nodename),
+        "variables": {k: _valid(v) for k, v in os.environ.items() if wanted.fullmatch(k)},
+    }
+
+
+def _shared_memory() -> Optional[int]:
+    try:
+        status = os.statvfs("/dev/shm")
+    except OSError:
+        return None
+    return status.f_blocks * status.f_frsize
+
+
+def _lockable_memory() -> Optional[int]:
+    """None if there is no limit, or the process may pass it."""
+    limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+    try:
+        with open("/proc/self/status", "rb") as status:
+            capabilities = re.search(rb"CapEff:\s*(\w+)", status.read())
+    except OSError:
+        return None
+    is_exempt = capabilities and int(capabilities.group(1), 16) & _CAP_IPC_LOCK
+    return None if is_exempt or limit == resource.RLIM_INFINITY else limit
+
+
+def _valid(text: str) -> str:
+    return text[:300].encode(errors="replace").decode()

@@ -1,0 +1,59 @@
+"""The line to this pod's sidecar. Each side sends its whole state, so either may restart."""
+
+import json
+import socket
+from typing import Optional
+
+from sidecar.wait_client.disk import MOST_BYTES, SOCKET_NAME, Directory, SlowDisk
+from sidecar.wait_client.request import Json
+
+
+class Link:
+    def __init__(self, directory: Directory, sock: Optional[socket.socket] = None) -> None:
+        self.sock, self._directory, self._disk = sock, directory, SlowDisk()
+        self._sent: Optional[Json] = None
+        self._unread = b""
+
+    def connect(self) -> bool:
+        if not self.sock:
+            self._directory.lock()
+            if self._directory.descriptor is not None:
+                self.sock = self._disk.call(self._dial, None)
+        return self.sock is not None
+
+    def send(self, state: Json, passing: Json) -> None:
+        """Only if `state` has changed. What is `passing` goes along, and is no change."""
+        if self.sock and state != self._sent:
+            self._sent = state
+            try:
+                self.sock.settimeout(1)
+                self.sock.sendall(json.dumps(dict(state, **passing)).encode() + b"\n")
+            except OSError:
+                self.close()
+
+    def receive(self) -> Optional[Json]:
+        """Once the socket is readable: the latest order, if a whole one has come."""
+        try:
+            data = self.sock.recv(1 << 20) if self.sock else b""
+            lines, _, self._unread = (self._unread + data).rpartition(b"\n")
+            if not data or len(self._unread) > MOST_BYTES:
+                raise ConnectionError
+            return dict(json.loads(lines.rpartition(b"\n")[2].decode())) if lines else None
+        except (OSError, ValueError, TypeError):
+            self.close()
+            return None
+
+    def close(self) -> None:
+        if self.sock:
+            self.sock.close()
+        self.sock, self._sent, self._unread = None, None, b""
+
+    def _dial(self) -> Optional[socket.socket]:
+        sock = socket.socket(socket.AF_UNIX)
+        sock.settimeout(0.1)
+        try:  # by the directory's descriptor, since a socket's path must be short
+            sock.connect(f"/proc/self/fd/{self._directory.descriptor}/{SOCKET_NAME}")
+        except OSError:
+            sock.close()
+            return None
+        return sock

@@ -1,0 +1,87 @@
+"""What a waiter tells people: its log, and the container's termination message."""
+
+import os
+import re
+import select
+import time
+from typing import List
+
+TIMED_OUT = 124
+
+_MEMORY = 30.0
+
+
+def gist(summary: str) -> str:
+    """A summary without its running times."""
+    summary = re.sub(r"(, not ready)? (for|after)( at least)? [0-9][0-9hms]*", "", summary)
+    return re.sub(r"; as of [0-9hms]+ ago(?!,)|,? [0-9hms]+ ago", "", summary)
+
+
+def printable(text: str) -> str:
+    return "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in text[:1000])
+
+
+def say(text: str) -> None:
+    """A line that a full pipe has no room for is dropped, so that nothing else waits for it."""
+    try:
+        if select.select([], [2], [], 0.1)[1]:
+            os.write(2, f"muster: {printable(text)[:4000]}\n".encode())
+    except OSError:
+        return  # nobody is reading
+
+
+def leave_message(lines: List[str]) -> None:
+    path = os.environ.get("MUSTER_TERMINATION_LOG")
+    try:  # the kubelet provides the default one; do not create it elsewhere
+        flags = os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK | (os.O_CREAT if path else 0)
+        with open(os.open(path or "/dev/termination-log", flags, 0o644), "wb") as log:
+            log.write("\n".join(lines).encode(errors="replace"))
+    except OSError:
+        return
+
+
+class Summaries:
+    """The recent summaries: which to show, and which one explains a timeout.
+
+    When one pod times out it stops counting, and then the others see that pod as the problem.
+    """
+
+    def __init__(self, quiet: bool = False) -> None:
+        self.quiet = quiet  # the sidecar writes to the same log
+        self._best = self._latest = "the sidecar has not answered"
+        self._present, self._when = -1, 0.0
+        self._shown, self._shown_at = "", time.monotonic() - 0.5
+        self._quiet_for = 30.0
+
+    def note(self, summary: str, present: int = -1) -> None:
+        """Show changes, at most one a second, and an ever rarer reminder."""
+        now, self._latest = time.monotonic(), summary
+        if present >= self._present or now - self._when > _MEMORY:
+            self._best, self._present, self._when = summary, present, now
+        if gist(summary) != self._shown and now - self._shown_at >= 1:
+            self._quiet_for = 30.0
+        elif now - self._shown_at >= self._quiet_for:
+            self._quiet_for = min(self._quiet_for * 2, 900.0)
+        else:
+            return
+        self._shown, self._shown_at = gist(summary), now
+        if not self.quiet:
+            say(summary)
+
+    def forget(self) -> None:
+        self._present = -1
+
+    def go_on(self, timeout: float) -> None:
+        self._tell(f"not released within {timeout:g}s; starting anyway")
+
+    def give_up(self, timeout: float, own: str = "") -> int:
+        """`own` is a trouble of this pod that the summary may have had no room for."""
+        lines = self._tell(f"not released within {timeout:g}s")
+        leave_message([*lines, own] if own else lines)
+        return TIMED_OUT
+
+    def _tell(self, outcome: str) -> List[str]:
+        lines = [self._best] + ["now: " + self._latest] * (self._latest != self._best)
+        for line in [outcome, *lines]:
+            say(line)
+        return lines

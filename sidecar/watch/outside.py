@@ -1,0 +1,53 @@
+"""What the loops need of the world. A sidecar gives the real one, the simulator its own."""
+
+from typing import Protocol
+
+from sidecar.core.participant import Participant
+from sidecar.core.presence import Observation
+from sidecar.watch.intervals import Budget, Intervals
+from sidecar.watch.timings import Timings
+
+
+class Asker(Protocol):
+    """Asks one rank, at whichever address."""
+
+    async def ask(
+        self, address: str, query: str, patience: float, padding: int = 0
+    ) -> Observation: ...
+
+    async def hang_up(self) -> None: ...
+
+
+class Outside(Protocol):
+    def now(self) -> float:
+        """Seconds since this pod's sidecar first started."""
+
+    def wall_clock(self) -> float: ...
+
+    def stalled_within(self, seconds: float) -> bool: ...
+
+    def asker(self, rank: int) -> Asker: ...
+
+    async def look_up(self, name: str, both_families: bool) -> list[str]:
+        """Raises DnsFailure."""
+
+    async def dial(self, address: str, port: int) -> None:
+        """Raises OSError."""
+
+    def free_port(self) -> int: ...
+
+    def listens(self, port: int) -> bool: ...
+
+
+class Host(Protocol):
+    """What a loop needs of the sidecar that runs it."""
+
+    barrier: Participant
+    outside: Outside
+    intervals: Intervals
+    connects: Timings
+    hurry: Budget  # for all looks that others prompt
+
+    def observe(self, rank: int, seen: Observation) -> None: ...
+
+    def settle(self) -> None: ...

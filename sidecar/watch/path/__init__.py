@@ -1,0 +1,11 @@
+"""The checks of a link between two sidecars. That of their clocks needs no look of its own."""
+
+from typing import Protocol
+
+from sidecar.core.presence import Observation
+
+
+class Ask(Protocol):
+    async def __call__(
+        self, address: str, padding: int = 0, patience: float = 0
+    ) -> Observation: ...

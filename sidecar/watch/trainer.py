@@ -1,0 +1,64 @@
+"""The loops that look at this pod's trainer: the built-in checks, and the ports it should open."""
+
+import asyncio
+
+from sidecar.core.causes import Cause
+from sidecar.core.messages import Blocker, Flaw
+from sidecar.probes import checks, network
+from sidecar.watch.intervals import CHECK_PATIENCE, PEERS_POLL
+from sidecar.watch.outside import Host
+
+_STRIKES = 3
+
+
+class TrainerChecks:
+    def __init__(self, host: Host, place: checks.Place) -> None:
+        self._host, self._place = host, place
+        self._local: list[Flaw] = []
+        self._by_name: list[Flaw] = []
+        self._pending = True
+
+    async def check_now(self, trainer: checks.Trainer) -> None:
+        """Those that ask nobody. They must end before the command starts, and take its port."""
+        self._local = await checks.run(checks.LOCAL, trainer, self._place)
+        self._tell()
+
+    async def keep_checking(self, trainer: checks.Trainer) -> None:
+        """A name is judged once the peers' names resolve, and only by several looks in a row."""
+        host, pod, strikes = self._host, self._host.barrier, 0
+        while not pod.latch.launch and any(peer.cause for peer in pod.peers.values()):
+            await asyncio.sleep(PEERS_POLL + pod.size / 1000)
+        found = (peer.address for peer in pod.peers.values() if peer.address)
+        place = self._place._replace(peer_address=next(found, ""))
+        while True:
+            flaws = await checks.run(checks.BY_NAME, trainer, place)
+            strikes = strikes + 1 if flaws else 0
+            if not 0 < strikes < _STRIKES:
+                self._by_name, self._pending = flaws, False
+            if not pod.released and self._local:
+                await self.check_now(trainer)
+            self._tell()
+            if not flaws and (pod.released or not self._local):
+                return
+            await asyncio.sleep(
+                host.intervals.requirement(CHECK_PATIENCE * min(max(strikes, 1), 30))
+            )
+
+    def _tell(self) -> None:
+        flaws = (*self._local, *self._by_name)
+        self._host.barrier.checked(flaws, self._pending, self._host.outside.now())
+        self._host.settle()
+
+
+async def watch_expected_ports(host: Host) -> None:
+    pod = host.barrier
+    while True:
+        listening = network.listeners() if pod.released else {}
+        missing = tuple(
+            Blocker(Cause.NOT_LISTENING, str(port), "loopback" * (port in listening))
+            for port in pod.role.expected_ports
+            if not listening.get(port)
+        )
+        pod.listens(missing, host.outside.now())
+        host.settle()
+        await asyncio.sleep(host.intervals.socket_table(all_listen=not missing))

@@ -1,0 +1,26 @@
+"""`python -m tests.promises.simulated start|restart [LAUNCHES [FIRST-SEED]]`."""
+
+import gc
+import sys
+from collections import Counter
+
+from tests.promises.simulated import restart, start
+
+
+def main(kind, launches="100000", first="0"):
+    launch = {"start": start.launch, "restart": restart.launch}[kind]
+    reached, violations = Counter(), 0
+    gc.set_threshold(100_000)
+    for seed in range(int(first), int(first) + int(launches)):
+        try:
+            reached += launch(seed)
+        except Exception as violation:
+            violations += 1
+            print(f"seed {seed}: {violation!r:.1500}".replace("\\n", "\n"), flush=True)
+    print(f"{kind}: {int(launches):,} launches, {violations} violations")
+    for case, count in reached.most_common():
+        print(f"{count:9,}  {case}")
+    sys.exit(bool(violations))
+
+
+main(*sys.argv[1:])

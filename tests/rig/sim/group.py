@@ -1,0 +1,240 @@
+"""Pods, their sidecars and what can happen to them."""
+
+import asyncio
+import itertools
+import random
+
+from sidecar.core.diagnosis.hints import Surroundings
+from sidecar.core.identity import identify
+from sidecar.core.latch import Latch
+from sidecar.core.neighbours import watched_by
+from sidecar.core.role import Role
+from sidecar.roster import parse_peers
+from sidecar.runtime.driver import Driver
+from tests.rig.sim.clock import Clock, Loop
+from tests.rig.sim.network import Asker, Network
+from tests.rig.sim.waiter import Waiter
+
+EPOCH = 1.8e9
+
+
+class Group:
+    """`role` has the fields of a Role that every pod shares."""
+
+    def __init__(self, size, seed=0, **role):
+        random.seed(seed)  # the loops' jitter
+        self.size, self.role, self.chance = size, role, random.Random(seed)
+        self.clock = Clock()
+        self.network = Network(self.clock, self.chance)
+        self.roster = parse_peers("job-{rank}.svc", size, 7411)
+        self.pods = {}  # the latest of each rank
+        self.every_pod = []
+        self.on_change = self.on_start = lambda *_: None
+        self.numbers = itertools.count(1)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for pod in self.every_pod:
+            pod.stop_sidecar()
+
+    def add(self, rank, **options):
+        self.pods[rank] = Pod(self, rank, **options)
+        return self.pods[rank]
+
+    def add_all(self, **options):
+        return [self.add(rank, **options) for rank in range(self.size)]
+
+    def run(self, seconds, until=None):
+        came_true = self.clock.run(seconds, until)
+        if self.clock.errors:
+            raise self.clock.errors[0]
+        return came_true
+
+    def released(self):
+        return [rank for rank, pod in sorted(self.pods.items()) if pod.released]
+
+
+class Pod:
+    def __init__(
+        self, group, rank, publish=True, sidecar=True, waiter=False, claims=None, skew=0, **role
+    ):
+        self.group, self.clock, self.rank, self.skew = group, group.clock, rank, skew
+        number = next(group.numbers)
+        self.name, self.address = group.roster[rank].host, f"10.0.{number // 250}.{number % 250}"
+        self.born, self.latch = self.clock.now, Latch(f"{number:x}")
+        claims = rank if claims is None else claims
+        self.role = Role(
+            identify(group.roster, claims, "", ""),
+            watched_by(claims, group.size),
+            **{"master_port": 29500, "node": f"gpu-{number}", **group.role, **role},
+            epoch=EPOCH + skew + self.born,
+        )
+        self.alive, self.met, self.listens = True, False, False
+        self.sidecar = self.waiter = self.ended = None  # `ended`: a waiter that was told to exit
+        self.last_word = 0.0  # when the latest line from a waiter reaches the sidecar
+        group.network.pods[self.address] = self
+        group.every_pod.append(self)
+        if publish:
+            self.publish()
+        if sidecar:
+            self.start_sidecar()
+        if waiter:
+            self.start_waiter()
+
+    @property
+    def core(self):
+        return self.sidecar.driver.barrier
+
+    @property
+    def is_up(self):
+        return bool(self.sidecar and self.sidecar.driver)
+
+    @property
+    def released(self):
+        return self.is_up and self.core.released
+
+    @property
+    def view(self):
+        return self.sidecar.driver.view.snapshot(self.sidecar.now())
+
+    @property
+    def summary(self):
+        return self.view.summary
+
+    def standing(self, rank):
+        return self.sidecar.driver.view.roll().standings[rank]
+
+    def publish(self):
+        if self.alive:
+            self.group.network.records.setdefault(self.name, []).append(self.address)
+
+    def unpublish(self):
+        records = self.group.network.records
+        records[self.name] = [each for each in records.get(self.name, []) if each != self.address]
+
+    def start_sidecar(self):
+        if self.alive and not self.sidecar:
+            self.sidecar = Sidecar(self)
+
+    def stop_sidecar(self, silently=False):
+        sidecar, self.sidecar = self.sidecar, None
+        if sidecar:
+            sidecar.loop.dead = True
+            for request in () if silently else sidecar.serving:
+                request.reset()
+            for request in () if silently else sidecar.asking:
+                request.server.loop.call_soon(request.hang_up)
+
+    def restart_sidecar(self, after=0.5):
+        self.stop_sidecar()
+        self.clock.after(after, self.start_sidecar)
+
+    def freeze(self, seconds):
+        if self.sidecar:
+            self.sidecar.loop.thaws = max(self.sidecar.loop.thaws, self.clock.now + seconds)
+
+    def start_waiter(self, **options):
+        if self.alive and not self.waiter:
+            self.waiter = Waiter(self, **options)
+
+    def meet_requirements(self):
+        self.met = True
+        self.tell(lambda sidecar: sidecar.recall())
+
+    def die(self, silently=False):
+        """SIGKILL; or `silently`, the loss of its node."""
+        self.alive = False
+        self.stop_sidecar(silently)
+        if self.waiter:
+            self.waiter.die()
+        self.group.network.pods.pop(self.address, None)
+        self.unpublish()
+
+    def say_goodbye(self):
+        """Its preStop hook."""
+        self.tell(lambda sidecar: sidecar.driver.say_goodbye())
+
+    def shut_down(self):
+        """SIGTERM to its sidecar, and then its end."""
+
+        async def leave(driver):
+            await driver.leave()
+            self.clock.after(0, self.die)
+
+        if self.sidecar:
+            self.tell(lambda sidecar: sidecar.driver.spawn(leave(sidecar.driver)))
+        else:
+            self.die()
+
+    def tell(self, action, after=0):
+        """Run `action(sidecar)` in the sidecar that is up now, if it lives that long."""
+        if sidecar := self.sidecar:
+            sidecar.loop.call_later(after, action, sidecar)
+
+
+class Sidecar:
+    """One process. To its driver, it is the outside world."""
+
+    def __init__(self, pod):
+        self.pod, self.loop, self.driver = pod, Loop(pod.clock), None
+        self.serving, self.asking = {}, {}
+        self._clock, self._network = pod.clock, pod.group.network
+        self.loop.call_soon(self._start)
+
+    def _start(self):
+        pod = self.pod
+        around = Surroundings(pod.group.roster)
+        self.driver = _Driver(
+            pod.role, pod.latch, around, self, self.now() * (pod.latch.arrived is not None)
+        )
+        self.driver.failed.add_done_callback(lambda f: self._clock.errors.append(f.exception()))
+        self.driver.start()
+        self.recall()
+        if pod.waiter:
+            pod.waiter.connect()
+
+    def recall(self):
+        """What a real sidecar finds by looking at its own pod."""
+        core, pod = self.driver.barrier, self.pod
+        for label in core.role.requirements:
+            core.requirement(label, None if pod.met else "connection refused", self.now())
+        core.command.lock_seen(pod.waiter is not None, self.now())
+        self.driver.settle()
+
+    def now(self):
+        return self._clock.now - self.pod.born
+
+    def wall_clock(self):
+        return EPOCH + self.pod.skew + self._clock.now
+
+    def stalled_within(self, seconds):
+        return self.loop.thaws >= 0 and self._clock.now - self.loop.thaws < seconds
+
+    def asker(self, rank):
+        return Asker(self._network, self, rank)
+
+    async def look_up(self, name, both_families):
+        return await self._network.look_up(name)
+
+    async def dial(self, address, port):
+        await asyncio.sleep(self._network.delay())
+
+    def free_port(self):
+        return 20_000 + int(self.pod.latch.incarnation, 16)
+
+    def listens(self, port):
+        return self.pod.listens
+
+
+class _Driver(Driver):
+    def _store(self):
+        pod = self.outside.pod
+        before, pod.latch = pod.latch, self.barrier.latch
+        if before is not pod.latch:
+            pod.group.on_change(pod, before)
+
+    def _tell_waiters(self):
+        if waiter := self.outside.pod.waiter:
+            waiter.tell(self.outside)
