@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest $(ARGS)
 
-.PHONY: demo test lint test-torch test-dask test-system test-cluster test-faults test-versions \
+.PHONY: bench-cluster demo test lint test-torch test-dask test-system test-cluster test-faults test-versions \
 	bench clean
 
 demo: $(VENV)/.runtime

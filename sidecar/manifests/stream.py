@@ -11,11 +11,11 @@ from sidecar.manifests.field import Document, Field
 from sidecar.manifests.yaml import render, tree
 from sidecar.manifests.yaml.splice import splice
 
-MAX_BYTES = 32 << 20
+MAX_BYTES = 8 << 20
 # Each value needs one of these marks, so counting them bounds the work before any is done.
-MAX_MARKS = 400_000
+MAX_MARKS = 300_000
 
-_MARKS = ("\n", ",", "[", "{")
+_MARKS = ("\n", ",", "[", "{", "- -", "? ")
 _SPACE = re.compile(r"\s*")
 
 
@@ -37,7 +37,7 @@ class Stream:
         self._added.append(document)
 
     def text(self) -> str:
-        """The input with the edits made to its objects, in the format that it came in."""
+        """The input with its edits, in the format that it came in. Call it once."""
         is_yaml = any(document.syntax for document in self._documents)
         edited = self._write_yaml() if is_yaml else self._write_json()
         if edited == self._text:
@@ -83,20 +83,26 @@ class Stream:
         return "".join(json.dumps(value, indent=margin and margin[1]) + "\n" for value in values)
 
     def _write_yaml(self) -> str:
-        changes = [
-            (d.syntax, d.data) for d in self._documents if d.syntax and d.syntax.value != d.data
-        ]
         try:
-            text = splice(self._text, changes)
+            text = splice(self._text, self._changes())
             # Reading the result back turns a layout that splicing misjudged into an error.
-            if changes and [r.value for r in tree.parse(text)] != [d.data for d in self._documents]:
-                raise ValueError
+            if text != self._text:
+                for root, document in zip(tree.parse(text), self._documents, strict=True):
+                    if root.value != document.data:
+                        raise ValueError
         except (ValueError, tree.YamlError):
             raise ConfigError(
                 f"{self.source}: its YAML layout cannot be edited in place; "
                 "pass it through `kubectl create --dry-run=client -o yaml -f -` first"
             ) from None
         return text + "".join("---\n" + render.block(document.data) for document in self._added)
+
+    def _changes(self) -> Iterator[tuple[tree.Node, Any]]:
+        """Lets go of each tree, so that it and the one that is read back are not both held."""
+        for document in self._documents:
+            root, document.syntax = document.syntax, None
+            if root and root.value != document.data:
+                yield root, document.data
 
 
 def _decode(content: bytes, source: str) -> str:

@@ -7,6 +7,7 @@ import pytest
 from tests.cluster.namespace import until
 from tests.cluster.workloads import STAY, injected, unscheduled, workload
 from tests.unit.manifests import operators
+from tests.unit.manifests.command import neighbour, trainer_of
 
 pytestmark = pytest.mark.cluster
 
@@ -47,6 +48,33 @@ def test_pytorchjob(namespace):
 
     assert min(namespace.start_times(namespace.pods(4))) > arrival
     assert "rank 3 of 4" in until(lambda: namespace.output("train-worker-2"), "its output")
+
+
+def test_mpijob(namespace):
+    manifest = workload("mpijob", "train-worker-1.train")
+    replicas = manifest["spec"]["mpiReplicaSpecs"]
+    replicas["Worker"]["replicas"] = 2
+    listen = "until [ -e /dev/shm/go ]; do sleep 0.1; done; exec python3 -m http.server 2200"
+    trainer_of(replicas["Worker"])["command"] = ["sh", "-c", listen]
+    pods, services = operators.mpijob(injected(manifest, "--ssh-port", "2200")[0])
+    namespace.apply(*services, *pods)
+    namespace.kubectl("wait", "pods", "--selector=role=worker", "--for=condition=Ready")
+    namespace.kubectl("exec", "train-worker-1", "--", "touch", "/dev/shm/go")
+    namespace.await_present("train-launcher", 1)
+    assert not namespace.has_started("train-launcher")
+
+    arrival = time.time()
+    namespace.kubectl("exec", "train-worker-0", "--", "touch", "/dev/shm/go")
+
+    assert namespace.start_times(["train-launcher"])[0] > arrival
+
+
+def test_volcano(namespace):
+    (manifest,) = injected(workload("volcano", "train-master-0.train", **unscheduled()))
+    service = {"clusterIP": "None", "selector": {"volcano.sh/job-name": "train"}}
+    service = neighbour("Service", "train", service | {"publishNotReadyAddresses": True})
+
+    check_held_until_the_last_pod(namespace, operators.volcano(manifest), [service], 4)
 
 
 def test_jobset(namespace):

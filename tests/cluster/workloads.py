@@ -42,7 +42,11 @@ def workload(kind, leader="train-0.muster-train", then="true", **pod_fields):
 def injected(manifest, *arguments):
     command = [sys.executable, "-m", "sidecar", "inject", "--image", IMAGE, *arguments]
     return list(
-        yaml.safe_load_all(subprocess.check_output(command, input=yaml.dump(manifest), text=True))
+        yaml.safe_load_all(
+            subprocess.check_output(
+                command, input=yaml.dump(manifest), text=True, stderr=subprocess.PIPE
+            )
+        )
     )
 
 

@@ -23,7 +23,7 @@ _CONNECTS = re.compile(
 _LOOKS_UP = re.compile(r"\b(getent|nslookup|dig|ping|gethostbyname|getaddrinfo)\b")
 _WAITS = re.compile(r"\b(until|while)\b|wait")
 _WATCHES_PODS = re.compile(
-    r"kubectl\b.*\b(wait|rollout|get)\b.*\b(pods?|endpoints|statefulsets?|sts)\b"
+    r"kubectl\b.{0,99}\b(wait|rollout|get)\b.{0,99}\b(pods?|endpoints|statefulsets?|sts)\b"
 )
 _WATCHES_A_FILE = re.compile(r"\b(until|while)\s+!?\s*(\[+|test)\s+(!\s+)?-[defs]\s")
 
@@ -58,9 +58,16 @@ def _waits_for_a_peer(neighbours: Neighbours, group: Group, text: str) -> bool:
     services = [s for r in group.roles for s in neighbours.services_selecting(namespace, r.labels)]
     names = {service["metadata"]["name"].text() for service in services}
     names |= {group.operator_service, group.subdomain.text() if group.subdomain is not None else ""}
-    hosts = [rf"(?<![\w-]){re.escape(name)}(\.|:[0-9$]|[ /][0-9$])" for name in names if name]
-    pods = rf"(?<![\w-]){re.escape(group.workload.label)}-([a-z0-9-]+-)?[0-9$]"
-    return bool(re.search("|".join([_PEER_VARIABLES, pods, *hosts]), text, re.IGNORECASE))
+    # As a host: in a URL, or followed by a port or a cluster domain. Not as in /data/train.tar.
+    own = "|".join(re.escape(name) for name in names if name)
+    hosts = [
+        rf"://({own})[.:/]",
+        rf"(?<![\w-])({own})(\.[\w$(){{}}.-]{{1,200}})?(\.svc|[: /][0-9$])",
+    ]
+    pods = rf"(?<![\w-]){re.escape(group.workload.label)}-([a-z0-9-]{{1,63}}-)?[0-9$]"
+    return bool(
+        re.search("|".join([_PEER_VARIABLES, pods, *(hosts if own else [])]), text, re.IGNORECASE)
+    )
 
 
 def _text(neighbours: Neighbours, group: Group, spec: Field, container: Field) -> str:

@@ -15,8 +15,6 @@ def check(neighbours: Neighbours, group: Group, is_gated: bool) -> Iterator[Find
     name = group.operator_service if group.subdomain is None else group.subdomain.text()
     if group.subdomain is not None and not name:
         services = neighbours.services_selecting(namespace, group.roles[0].labels)
-        # Publishing pods that are not Ready could mislead a Service's other clients.
-        services.sort(key=lambda service: not service["spec"]["publishNotReadyAddresses"].flag())
         fitting = (each["metadata"]["name"].text() for each in services if _is_headless(each))
         problem = "without a headless Service's name here, the pods have no DNS names"
         name = next(fitting, "") or default_subdomain(group.workload)

@@ -30,7 +30,8 @@ def check(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
         if value and option.choices and value not in option.choices:
             yield Finding(where, f"{option.flag}: is not one of {', '.join(option.choices)}")
         elif value and option.name not in _NOT_JUDGED:
-            repeats = tuple(value.split()) if option.repeats else value
+            parts = value.splitlines() if option.separator == "\n" else value.split()
+            repeats = tuple(parts) if option.repeats else value
             values[option.key] = repeats if option.metavar else server.is_switched_on(option.name)
     try:
         settings = make_settings(Options(**values), Host(), server.environ | _trainer_ports(pod))

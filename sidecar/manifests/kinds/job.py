@@ -33,6 +33,8 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         run_id="$(JOB_UID)",
         examples={"JOB_NAME": example},
         subdomain=pod.spec["subdomain"],
+        # Indexes that may fail for good leave the others' retries with no whole group.
+        may_stay_short=spec["maxFailedIndexes"].number(0) > 0,
         findings=completions_findings(spec),
         gated_findings=waves + _admission_findings(workload, size),
     )

@@ -7,8 +7,8 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.read.call import words_of
 from sidecar.manifests.read.pod import Pod, port_of
 
-_SSHD_PORT = re.compile(r"sshd\b[^;&|\n]*?(?:\s-[A-Za-z]*p\s*|Port[= ])([0-9]{1,5})\b")
-_CONFIGURED_PORT = re.compile(r"\bPort ([0-9]{1,5})\b[^\n]*sshd_config")
+_SSHD_PORT = re.compile(r"sshd\b[^;&|\n]{0,200}?(?:\s-[A-Za-z]*p\s*|Port[= ])([0-9]{1,5})\b")
+_CONFIGURED_PORT = re.compile(r"\bPort ([0-9]{1,5})\b[^\n]{0,200}sshd_config")
 _CLIENT_PORT = re.compile(r"(?:rsh_args|ssh_args|\bssh\b)[^;&|\n]{0,80}?-p ?([0-9]{1,5})\b")
 # Kubeflow's own MPI images, and those that copy their layout.
 _KUBEFLOW_IMAGE = re.compile(r"(^|/)mpioperator/|kubeflow/trainer/|/home/mpiuser/\.sshd_config")
@@ -40,11 +40,13 @@ def check_for(launcher: Pod, worker: Pod, choices: Choices) -> Check:
         return Check(f"tcp:{port}")
     container = worker.trainer
     text = " ".join([container["image"].text(), *words_of(container)])
+    if words_of(container)[:1] in (["sleep"], ["tail"]):  # it runs no sshd
+        return Check("dns")
     if _KUBEFLOW_IMAGE.search(text):
         return Check("tcp:2222", is_guess=True)
     users = (owner["securityContext"]["runAsUser"].number(0) for owner in (container, worker.spec))
     # Port 22 needs root, and under hostNetwork it is the node's own.
-    if any(users) or worker.spec["hostNetwork"].flag() or re.search(r"sshd\b.*\s-f", text):
+    if any(users) or worker.spec["hostNetwork"].flag() or re.search(r"sshd\b.{0,200}\s-f", text):
         return Check("dns")
     return Check("tcp:22", is_guess=True)
 

@@ -1,7 +1,8 @@
 """The other objects of the input, indexed so that a workload's cost does not grow with them."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from sidecar.manifests.field import Field
@@ -45,31 +46,32 @@ class Neighbours:
                 self._index[kind, namespace, key].append(manifest)
 
     def all(self, kind: str, namespace: str) -> list[Field]:
-        return self._find(kind, namespace, "all")
+        return list(self._find(kind, namespace, "all"))
 
     def named(self, kind: str, namespace: str, name: str) -> Field | None:
-        return next(iter(self._find(kind, namespace, ("name", name))), None)
+        key = ("name", name)
+        certain = self._index.get((kind, namespace, key), [])
+        return next(chain(certain, self._find(kind, namespace, key)), None)
 
     def users_of(self, runtime: Workload) -> list[Field]:
-        return self._find("TrainJob", runtime.namespace, ("runtime", runtime.label))
+        return list(self._find("TrainJob", runtime.namespace, ("runtime", runtime.label)))
 
-    def services_selecting(self, namespace: str, labels: Mapping[str, Any]) -> list[Field]:
-        return [s for s in self._candidates("Service", namespace, labels) if selects(s, labels)]
+    def services_selecting(self, namespace: str, labels: Mapping[str, Any]) -> Iterator[Field]:
+        return (s for s in self._candidates("Service", namespace, labels) if selects(s, labels))
 
     def policies_selecting(self, namespace: str, labels: Mapping[str, Any]) -> list[Field]:
-        found = self._candidates("NetworkPolicy", namespace, labels)
-        found += self._find("NetworkPolicy", namespace, "any")
+        by_label = self._candidates("NetworkPolicy", namespace, labels)
+        found = chain(by_label, self._find("NetworkPolicy", namespace, "any"))
         return [each for each in found if matches(each["spec"]["podSelector"], labels)]
 
-    def _candidates(self, kind: str, namespace: str, labels: Mapping[str, Any]) -> list[Field]:
-        keys = (("label", key, str(value)) for key, value in labels.items())
-        return [each for key in keys for each in self._find(kind, namespace, key)]
+    def _candidates(self, kind: str, namespace: str, labels: Mapping[str, Any]) -> Iterator[Field]:
+        for key, value in labels.items():
+            yield from self._find(kind, namespace, ("label", key, str(value)))
 
-    def _find(self, kind: str, namespace: str, key: Hashable) -> list[Field]:
-        """What is, or with `kubectl -n` may be, in that namespace; the certain ones first."""
-        own = self._index.get((kind, namespace, key), [])
-        others = self._index.get((kind, "" if namespace else _ANYWHERE, key), [])
-        return list(dict.fromkeys(own + others))
+    def _find(self, kind: str, namespace: str, key: Hashable) -> Iterator[Field]:
+        """What is, or with `kubectl -n` may be, in that namespace."""
+        for place in (namespace, "") if namespace else (_ANYWHERE,):
+            yield from self._index.get((kind, place, key), [])
 
 
 def selects(service: Field, labels: Mapping[str, Any]) -> bool:

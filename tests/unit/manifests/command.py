@@ -84,3 +84,50 @@ def named(items, name):
 
 def sidecar_of(value):
     return named(pod_spec(value)["initContainers"], "muster")
+
+
+def as_list(objects):
+    return objects if isinstance(objects, list) else [objects]
+
+
+def left_alone(objects, *arguments):
+    """The one line that says why, having checked that nothing was changed."""
+    result = inject(objects, *arguments)
+    assert result.objects == as_list(objects)
+    (line,) = result.err.splitlines()
+    assert line.endswith("(left as it is)")
+    return line
+
+
+def gated(objects, *arguments):
+    """The result, having checked that it passes lint and that a second run keeps it."""
+    result = inject(objects, *arguments)
+    assert "muster-state" in result.out, result.err
+    assert (lint(result.out).out, inject(result.out).out) == ("", result.out)
+    return result.objects
+
+
+def neighbour(kind, name, spec, api="v1"):
+    return {"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def annotated(workload, **options):
+    annotations = {f"muster/{key.replace('_', '-')}": value for key, value in options.items()}
+    workload["metadata"]["annotations"] = annotations
+    return workload
+
+
+def trainer_of(value):
+    return pod_spec(value)["containers"][0]
+
+
+def variables_of(value):
+    return {each["name"]: each.get("value") for each in sidecar_of(value)["env"]}
+
+
+def waiter_flags(value):
+    spec = pod_spec(value)
+    if any(each["name"] == "muster-wait" for each in spec["initContainers"]):
+        return " ".join(named(spec["initContainers"], "muster-wait")["args"][3:])
+    command = spec["containers"][0]["command"]
+    return " ".join(command[2 : command.index("--")])

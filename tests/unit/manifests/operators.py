@@ -72,6 +72,19 @@ def replicas(workload, key, types):
     ]
 
 
+def mpijob(workload):
+    """Its Service lists only Ready pods."""
+    name, specs, pods = workload["metadata"]["name"], workload["spec"]["mpiReplicaSpecs"], []
+    workers = [f"worker-{index}" for index in range(specs["Worker"]["replicas"])]
+    for each in ["launcher", *workers]:
+        role = each.partition("-")[0]
+        labels = {KUBEFLOW + "job-name": name, "role": role}
+        pod = _pod(specs[role.title()]["template"], f"{name}-{each}", labels)
+        pod["spec"] |= {"hostname": f"{name}-{each}", "subdomain": name, "restartPolicy": "Never"}
+        pods.append(pod)
+    return pods, [_service(name, {KUBEFLOW + "job-name": name})]
+
+
 def volcano(workload):
     name, pods = workload["metadata"]["name"], []
     for task in workload["spec"]["tasks"]:
@@ -158,7 +171,9 @@ def variables(pod, container):
         if "valueFrom" in entry:
             value = fields[entry["valueFrom"]["fieldRef"]["fieldPath"]]
         else:
-            value = re.sub(r"\$\((\w+)\)", lambda used: found[used[1]], entry["value"])
+            value = re.sub(
+                r"\$\$|\$\((\w+)\)", lambda m: found[m[1]] if m[1] else "$", entry["value"]
+            )
         found[entry["name"]] = value
     return found
 

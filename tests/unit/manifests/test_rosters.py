@@ -182,9 +182,7 @@ def test_a_volcano_job_is_led_by_its_master(check):
 
 
 def test_an_mpi_launcher_waits_for_every_worker(tmp_path):
-    (launcher,) = operators.replicas(
-        inject(load("mpijob")).objects[0], "mpiReplicaSpecs", ["Launcher"]
-    )
+    (launcher,) = operators.mpijob(inject(load("mpijob")).objects[0])[0][:1]
 
     made = settings_in(launcher, tmp_path)
 
