@@ -112,10 +112,6 @@ async def page(request: Request) -> Response:
     return Response(HTML, headers=HEADERS, media_type="text/html")
 
 
-# The leader answers thousands of these. A plain route, matched first, skips FastAPI's dependency
-# solving; the one below puts it in the schema.
-app.add_route("/v1/report", report)
-
 for _path, _endpoint in {
     "/ready": ready,
     "/v1/report": report,

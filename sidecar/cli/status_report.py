@@ -45,7 +45,8 @@ def _problems(group: Json) -> list[str]:
     for problem in group["problems"]:
         what, hint = shown(problem["what"], 300), shown(problem["hint"], 300)
         if what not in summary or hint not in summary:
-            found.append(f"  {what} for {duration(problem['for_seconds'])} ({hint})")
+            lasted = duration(problem["for_seconds"])
+            found.append(f"  {what} for {lasted} ({hint})" if hint else f"  {what}")
     if more := group.get("more_problems"):
         found.append(f"  and {more:d} more problem{'s' if more > 1 else ''}")
     return found
@@ -63,17 +64,24 @@ def _this_pod(group: Json) -> str:
     if (budget := group.get("restarts")) is None:
         return line
     restarts = f"{budget:d} restart{'' if budget == 1 else 's'}"
-    return f"{line}; attempt {group['attempt']:d}, with a budget of {restarts}"
+    attempt = f"attempt {group['attempt']:d}{' failed' if _has_failed(group) else ''}"
+    return f"{line}; {attempt}, with a budget of {restarts}"
+
+
+def _has_failed(group: Json) -> bool:
+    """The attempt keeps its number until the next one starts."""
+    return any(failure["attempt"] == group["attempt"] for failure in group["failures"])
 
 
 def _timeline(group: Json) -> list[str]:
     """Failures and warnings, the oldest first, and then the present attempt."""
-    events, order = [], float("inf")
+    events, order, supervised = [], float("inf"), group.get("restarts") is not None
     for failure in group.get("failures", ()):
         ago = failure["ago_seconds"]
         order = order if ago is None else min(order, ago)  # one of unknown age keeps its place
         what = shown(failure["what"], 400)
-        events.append((order, ago, f"attempt {failure['attempt']:d}", "red", what))
+        label = f"attempt {failure['attempt']:d}" if supervised else "failure"
+        events.append((order, ago, label, "red", what))
     for warning in group.get("warnings", ()):
         what = f"{shown(warning['what'], 300)} ({shown(warning['hint'], 300)})"
         events.append((warning["for_seconds"], warning["for_seconds"], "warning", "yellow", what))
@@ -83,6 +91,7 @@ def _timeline(group: Json) -> list[str]:
         )
         for _, ago, label, colour, what in sorted(events, key=lambda event: -event[0])
     ]
-    if group.get("failures") or group.get("attempt"):
-        rows.append(status_table.Row(("now", f"attempt {group['attempt']:d}", _phase(group))))
+    if supervised and (group["failures"] or group["attempt"]):
+        label = "this pod" if _has_failed(group) else f"attempt {group['attempt']:d}"
+        rows.append(status_table.Row(("now", label, _phase(group))))
     return status_table.align(rows)

@@ -101,6 +101,7 @@ class _Connection(asyncio.Protocol):
         finally:
             sock.detach()
         self._transport.write(self._first_message)
+        self._first_message = b""  # it may be padded, and a leader keeps thousands of these
 
     def data_received(self, data: bytes) -> None:
         self._heard = time.monotonic()

@@ -1,5 +1,6 @@
 """The dashboard's queries and the alerts, on a real Prometheus that scrapes real sidecars."""
 
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -230,13 +231,21 @@ def test_dns_that_does_not_answer_fires_once(make_job, dns):
     )
 
 
+def test_every_metric_on_the_dashboard_is_one_that_a_leader_has(make_job):
+    asked = set(re.findall(r"muster_\w+", " ".join(QUERIES.values())))
+
+    described = re.findall(r"# TYPE (\w+)", make_job(2).start(0).up().get("/metrics").text)
+
+    assert {name.removesuffix("_bucket") for name in asked} <= set(described)
+
+
 def test_the_dashboard_has_advice_for_every_cause():
     (panel,) = [panel for panel in DASHBOARD["panels"] if panel["title"] == "Problems"]
     properties = [p for each in panel["fieldConfig"]["overrides"] for p in each["properties"]]
 
     (mapping,) = [each["value"][0] for each in properties if each["id"] == "mappings"]
 
-    assert set(mapping["options"]) >= set(Cause)
+    assert set(mapping["options"]) == set(Cause)
 
 
 def test_no_two_panels_overlap_or_share_a_title():

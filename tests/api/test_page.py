@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.api.scenes import large, stuck, unstick
+from tests.api.scenes import large, status, stuck, unstick
 from tests.api.stand_in import NOT_FOUND, StandIn, failure, group, mark, restarted
 
 PHONE = {"width": 360, "height": 740}
@@ -222,8 +222,8 @@ def test_each_reason_to_doubt_it_gets_a_notice_that_stays_in_sight(sidecar, page
         (200, {"size": 2, "peers": [1, 2]}, "What answers is not Muster (HTTP 200)"),
     ]
 
-    for status, body, text in answers:
-        sidecar.status, sidecar.body = status, body
+    for code, body, text in answers:
+        sidecar.status, sidecar.body = code, body
 
         expect(notice).to_contain_text(text)
         expect(notice).to_be_in_viewport(ratio=1)
@@ -253,14 +253,38 @@ def test_attempts_failures_and_warnings_are_one_timeline(sidecar, page, expect):
     sidecar.body = restarted(8) | {"phase": "given_up", "failures": [failure(3, 1, 2)]}
 
     expect(page.locator("#gate")).to_have_text("Given up")
+    expect(page.locator("#attempt")).to_contain_text("Attempt 3 failed, ")
     expect(page.locator("#earlier")).to_have_text("Failures before attempt 3 are not listed")
+
+    sidecar.body = group(8, failures=[failure(0, 1, 9)])
+
+    expect(what).to_have_text(["Failure", "This pod"])
 
 
 @pytest.mark.system
-def test_a_finished_rank_is_no_trouble(sidecar, page, expect):
-    sidecar.shows(mark(group(4, leaderless=True), [0, 2], "leaving", phase="finished"))
+def test_a_real_restart_is_told_and_a_finished_rank_is_no_trouble(make_job, page, expect):
+    job = make_job(2)
+    crash, end = job.directory / "crash", job.directory / "end"
+    commands = [f"until [ -e {end} ]; do sleep 0.1; done"]
+    commands.append(f"until rm {crash} 2>/dev/null; do sleep 0.1; done; exit 3")
+    pods = [
+        job.start(rank, "--restarts", 2, "--", "sh", "-c", command, command="run")
+        for rank, command in enumerate(commands)
+    ]
+    assert all(pod.opens() for pod in pods)
+    page.goto(pods[1].url)
 
-    expect(page.locator(".tile span:nth-child(2)")).to_have_text(["finished", "ready"] * 2)
-    expect(page.locator("#gate")).to_have_text("Released")
+    crash.touch()
+
+    expect(page.locator("#timeline li").first).to_contain_text("rank 1 failed first (exit 3)")
+    expect(page.locator("#timeline li").last).to_have_text("nowAttempt 1Released; 2/2 present")
+    told = status(job, "--url", pods[1].url).stdout
+    assert "attempt 0  rank 1 failed first (exit 3)" in told
+
+    end.touch()
+
     expect(page.locator("#notice")).to_contain_text("The leader (rank 0) has finished")
+    expect(page.locator(".tile span:nth-child(2)")).to_have_text(["finished", "ready"])
+    expect(page.locator("#gate")).to_have_text("Released")
+    expect(page.locator("#trouble")).to_be_hidden()
     expect(page.locator("#absent")).to_be_hidden()

@@ -103,6 +103,15 @@ def test_attempts_failures_and_warnings_are_one_timeline(status_of):
     ]
 
 
+def test_an_attempt_that_has_failed_is_not_called_the_present_one(status_of):
+    head, timeline, _ = status_of(restarted(8) | {"attempt": 2, "phase": "given_up"}).stdout.split(
+        "\n\n"
+    )
+
+    assert head.endswith("given up; attempt 2 failed, with a budget of 5 restarts")
+    assert timeline.endswith("now      this pod   given up")
+
+
 def test_a_missing_leader_and_an_old_view_come_right_after_the_summary(status_of):
     body = group(8, leaderless=True, stale=True, age_seconds=50.2, more_problems=2)
 

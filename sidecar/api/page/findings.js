@@ -8,8 +8,9 @@ function listFindings(id, findings) {
     html("li", {}, html("b", {}, what), html("time", {}, duration(for_seconds)), html("p", {}, hint))));
 }
 
-export function drawFindings({ problems, more_problems, warnings }) {
-  listFindings("problems", problems);
+export function drawFindings({ phase, problems, more_problems, warnings }) {
+  // One with no hint needs nothing done: ranks have finished. That matters only to a pod that waits.
+  listFindings("problems", problems.filter(({ hint }) => hint || phase === "waiting"));
   say("more", more_problems ? `and ${more_problems} more` : "");
   listFindings("warnings", warnings);
 }

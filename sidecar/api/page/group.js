@@ -27,6 +27,7 @@ export function readGroup(body) {
     attempt: 0, restarts: null, failures: [], warnings: [], more_problems: 0, age_seconds: 0,
     ...body,
     peers,
+    failed: body.failures?.some(({ attempt }) => attempt === body.attempt), // and the next has yet to start
     // [state, peers], with ready first and the rest from the commonest to the rarest.
     states: [ready, ...others.sort((a, b) => b[1].length - a[1].length)].filter(([, each]) => each.length),
   };

@@ -22,7 +22,7 @@ export function drawVerdict(group) {
   say("count", `${group.present}/${group.size}`);
   say("gate", gate);
   $("gate").dataset.state = tone;
-  const budget = restarts === null ? "" : `, with a budget of ${restarts} restart${restarts === 1 ? "" : "s"}`;
+  const budget = restarts === null ? "" : `${group.failed ? " failed" : ""}, with a budget of ${restarts} restart${restarts === 1 ? "" : "s"}`;
   say("attempt", attempt || budget ? `Attempt ${attempt}${budget}` : "");
   say("waited", `This pod ${group.phase === "waiting" ? "has waited" : "waited"} ${duration(group.waited_seconds)}`);
   say("summary", group.summary);
