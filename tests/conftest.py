@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from tests.rig.dns_server import DnsServer
 from tests.rig.job import Job
 
-pytest_plugins = ["tests.rig.browser"]
+pytest_plugins = ["tests.rig.browser", "tests.rig.namespaces"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -32,7 +32,7 @@ def make_job(dns, tmp_path):
     jobs = []
 
     def make(size):
-        jobs.append(Job(size, dns, tmp_path / f"job-{len(jobs)}"))
+        jobs.append(Job(size, dns, tmp_path / f"job-{len(jobs)}", forks=True))
         return jobs[-1]
 
     yield make

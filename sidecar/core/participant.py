@@ -32,7 +32,6 @@ class Participant(ABC):
         self.not_listening = tuple(
             Blocker(Cause.NOT_LISTENING, str(p)) for p in role.expected_ports
         )
-        self.spare_port = 0
         self.checking = False  # the built-in checks of the trainer have not ended
         self.left_at: float | None = None
         self.blocked_since = now
@@ -285,7 +284,6 @@ class Participant(ABC):
         self.move(Event.RELEASED)
         if not was_released:
             self.store(released_at=now)
-            self.spare_port = 0
 
     def _brief_fields(self) -> dict[str, Any]:
         latch = self.latch
@@ -298,7 +296,7 @@ class Participant(ABC):
             "round": latch.round,
             "cut_short": self._cut_short,
             "busy": self.supervised and bool(latch.runner),
-            "spare_port": self.spare_port,
+            "spare_port": 0 if latch.launch else self.role.spare_port,
         }
 
     def _port_tested(self) -> list[tuple[int, Peer]]:

@@ -160,6 +160,8 @@ class Presence:
         return seen
 
     def absent(self, seen: Observation, now: float) -> Observation:
+        if seen.detail == SILENT and seen.address == self.address:  # it was Muster, and has hung
+            seen = replace(seen, cause=Cause.UNREACHABLE)
         return replace(seen, calling=True) if now < self._calling_until else seen
 
     @property

@@ -22,5 +22,6 @@ class Role:
     restarts: int | None = None
     fatal_exit_codes: Collection[int] = ()
     preflight: bool = True
+    spare_port: int = 0  # open until the release
     strict: bool = False
     expected_ports: Sequence[int] = ()

@@ -91,7 +91,7 @@ class Supervision:
         if is_runner and latch.phase is Phase.RELEASED:
             return Order("start", latch.round)
         if latch.phase is Phase.FINISHED and waiter.status == 0:
-            return Order("exit")
+            return Order("wait" if waiter.running else "exit", latch.round)
         if is_runner or (waiter.running and not waiter.went_on):
             # On a pod that is shutting down, the kubelet decides how long the command has.
             return Order("wait" if pod.left_at is not None else "stop", latch.round)

@@ -54,6 +54,12 @@ class Sidecar(Driver):
         born = began if latch.born is None else min(latch.born, began)
         self.machine = Machine(settings, role.identity, born)
         role = replace(role, epoch=time.time() - self.machine.now())
+        self._spare_port: SparePort | None = None
+        if role.preflight and settings.size > 1 and not (role.bare_peers or latch.launch):
+            with contextlib.suppress(OSError):
+                host = settings.listen.host
+                self._spare_port = SparePort(host if is_address(host) else "")
+                role = replace(role, spare_port=self._spare_port.number)
         if own_waiter:
             role = replace(role, needs_connection=True)
         lacks_cluster_dns = pod.in_kubernetes and not pod.dns.cluster_domain
@@ -65,17 +71,10 @@ class Sidecar(Driver):
         self.waiters = Waiters(self, settings, self.machine.resolver, self.check_lock)
         self.released = asyncio.Event()  # for the first time
         self._log = SummaryLog(self.barrier, self.view, self.now)
-        self._spare_port: SparePort | None = None
         self._gates = (False, False, False)
 
     def start(self, connect_to_bare_peers: bool = False) -> None:
-        settings, pod = self.settings, self.barrier
-        has_watchers = pod.size > 1 and not pod.role.bare_peers
-        if pod.role.preflight and has_watchers and not pod.latch.launch:
-            with contextlib.suppress(OSError):
-                host = settings.listen.host
-                self._spare_port = SparePort(host if is_address(host) else "")
-                pod.spare_port = self._spare_port.number
+        settings = self.settings
         super().start(connect_to_bare_peers=settings.peer_check == "tcp")
         for wanted in settings.requirements:
             self.spawn(watch_requirement(self, wanted, self.machine.resolver, self.released))

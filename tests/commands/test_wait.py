@@ -69,7 +69,7 @@ def test_it_rejects_the_200_of_another_jobs_sidecar_on_the_same_port(make_job):
     assert first.opens()
 
     second = job.start(0, "--state-dir", job.state_dir(0, 1))
-    job.state_dir(0, 1).mkdir()
+    job.state_dir(0, 1).mkdir(exist_ok=True)
     waiting = job.muster(
         "wait", "--url", first.url, "--state-dir", job.state_dir(0, 1), "--timeout", 1
     )

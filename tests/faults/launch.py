@@ -227,7 +227,7 @@ def main(seed, partitions):
     with (
         tempfile.TemporaryDirectory() as directory,
         contextlib.closing(DnsServer(seed=seed)) as dns,
-        contextlib.closing(Job(2 + seed % 3, dns, Path(directory))) as job,
+        contextlib.closing(Job(2 + seed % 3, dns, Path(directory), forks=True)) as job,
     ):
         try:
             Launch(seed, job, partitions).run()

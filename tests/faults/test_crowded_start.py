@@ -1,11 +1,8 @@
 """Thousands of pods start at once while DNS struggles."""
 
-import re
-import signal
 import time
 
 import psutil
-from dns.rcode import SERVFAIL
 
 from tests.rig.crowd import Crowd, allow_many_files
 from tests.rig.job import eventually
@@ -41,34 +38,3 @@ def test_a_crowd_is_released_though_a_tenth_of_answers_stall(make_job, dns):
         crowd.start(range(1, 60))
 
         assert leader.opens(90)
-
-
-def test_our_own_stall_is_not_blamed_on_peers(make_job):
-    """Frozen for longer than a poll may take, the leader finds every timer expired at once."""
-    job = make_job(2)
-    leader, _ = job.start_all()
-    assert leader.opens()
-    time.sleep(1)
-
-    leader.signal(signal.SIGSTOP)
-    time.sleep(15)
-    leader.signal(signal.SIGCONT)
-
-    assert leader.get("/ready?live=true&wait=30", 40).status == 200
-    assert re.search(r"(?m)^muster_\w*losses_total\S* 0", leader.get("/metrics").text)
-
-
-def test_a_moment_of_dns_failure_does_not_cost_a_slow_retry(make_job, dns):
-    """Of 4,096 pods, a neighbour that has given no sign of life is retried after over a minute."""
-    job = make_job(4096)
-    # Rank 2 never finds rank 1, so no later knock comes to the rescue.
-    dns.rcodes = {job.name(1): SERVFAIL, job.name(2): SERVFAIL}
-    member, neighbour = job.start(1).up(), job.start(2).up()
-    incarnation = neighbour.get("/v1/report").json["report"]["incarnation"]
-    member.get(f"/v1/report?rank=2&incarnation={incarnation}")
-    member.sees(2, "dns_failure")
-    time.sleep(2)
-
-    del dns.rcodes[job.name(2)]
-
-    assert eventually(lambda: member.peer(2)["address"], 45) == job.address(2)

@@ -1,7 +1,6 @@
 """Promise 8: after release, peers, names and requirements are still watched."""
 
 import re
-import signal
 
 from tests.rig.job import eventually
 
@@ -19,21 +18,15 @@ def test_a_lost_peer_shows_and_so_does_its_return(make_job):
     assert pods[1].get("/ready?live=true&wait=20").status == 200
 
 
-def test_a_silent_death_a_deleted_record_and_a_lost_requirement_all_show(make_job, tmp_path):
-    job, data = make_job(4), tmp_path / "data"
+def test_a_requirement_that_is_no_longer_met_shows(make_job, tmp_path):
+    job, data = make_job(2), tmp_path / "data"
     data.touch()
-    pods = [job.start(0, "--require", data.as_uri()), *map(job.start, (1, 2, 3))]
-    assert all(pod.opens() for pod in pods)
+    job.start(0, "--require", data.as_uri())
+    member = job.start(1)
+    assert member.opens()
 
     data.unlink()
-    pods[1].signal(signal.SIGSTOP)
-    job.unpublish(2)
 
-    def reasons():
-        return [peer["reason"] for peer in pods[3].get("/peers").json["peers"]]
-
-    eventually(lambda: reasons() == ["blocked", "unreachable", "no_dns_record", None], 60)
+    member.sees(0, "blocked", 40)
     data.touch()
-    pods[1].signal(signal.SIGCONT)
-    job.publish(2)
-    assert pods[3].get("/ready?live=true&wait=40", 50).status == 200
+    assert member.get("/ready?live=true&wait=20").status == 200

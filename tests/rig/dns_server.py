@@ -16,6 +16,11 @@ import dns.rdatatype
 
 ZONE = "cluster.local"
 SEARCH = f"ml.svc.{ZONE} svc.{ZONE} {ZONE}"
+_MISTREATMENTS = {
+    "refuse": dns.rcode.REFUSED,
+    "deny": dns.rcode.NXDOMAIN,
+    "fail": dns.rcode.SERVFAIL,
+}
 
 
 class DnsServer:
@@ -24,7 +29,7 @@ class DnsServer:
     def __init__(self, host="127.0.0.1", port=0, seed=0):
         self.records = {f"kubernetes.default.svc.{ZONE}": ["127.0.0.1"]}  # [] is an empty answer
         self.cache_seconds = 0  # answers and misses alike, per name and type
-        self.unknown_types = "answer"  # or "refuse", "drop", "deny"
+        self.unknown_types = "answer"  # or "refuse", "drop", "deny", "fail"
         self.unknown_types_below = ""  # only for names with this ending
         self.rcodes = {}  # name suffix -> the rcode to answer with
         self.soa = True
@@ -114,7 +119,7 @@ class DnsServer:
             return None
         rcode, addresses = self._cached(name, kind)
         if unknown and self.unknown_types != "answer":
-            rcode = dns.rcode.REFUSED if self.unknown_types == "refuse" else dns.rcode.NXDOMAIN
+            rcode = _MISTREATMENTS[self.unknown_types]
         if self._random.random() < self.lies:
             wrong = ["127.254.254.254"] if kind == dns.rdatatype.A else []
             rcode, addresses = self._random.choice(

@@ -1,5 +1,6 @@
 """A job of real `muster` processes, each at a loopback address of its own, with its own DNS."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -12,6 +13,7 @@ import time
 from typing import NamedTuple
 
 from tests.rig.dns_server import ZONE
+from tests.rig.forks import Forked
 
 MUSTER = [sys.executable, "-m", "sidecar"]
 
@@ -68,11 +70,15 @@ def get(host, port, path, timeout=30):
 class Process:
     """A child process whose stdout and stderr go to one file."""
 
-    def __init__(self, command, env, log_path):
-        self.log_path = log_path
+    def __init__(self, command, env, log_path, forks=False):
+        self.log_path, command = log_path, list(map(str, command))
+        if forks and command[:3] == MUSTER and not any(name.startswith("PYTHON") for name in env):
+            log_path.touch()
+            self.popen = Forked(command[3:], {k: str(v) for k, v in env.items()}, log_path)
+            return
         with open(log_path, "wb") as log:
             self.popen = subprocess.Popen(
-                list(map(str, command)),
+                command,
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -101,13 +107,14 @@ class Process:
     def kill(self):
         """SIGKILL it, and whatever it started."""
         if self.running:
-            os.killpg(self.popen.pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.popen.pid, signal.SIGKILL)
         self.popen.wait()
 
 
 class Sidecar(Process):
-    def __init__(self, command, env, log_path, host, port):
-        super().__init__(command, env, log_path)
+    def __init__(self, command, env, log_path, forks, host, port):
+        super().__init__(command, env, log_path, forks)
         self.host, self.port = host, port
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
@@ -152,7 +159,9 @@ class Sidecar(Process):
 class Job:
     """Pods are named `job-<rank>.svc` in the namespace `ml`."""
 
-    def __init__(self, size, dns, directory):
+    def __init__(self, size, dns, directory, forks=False):
+        """With `forks`, processes skip the imports, so their starts and sizes are not a user's."""
+        self.forks = forks
         self.size, self.dns, self.directory = size, dns, directory
         self.port = free_port()
         self.processes = []
@@ -198,12 +207,14 @@ class Job:
 
     def sidecar(self, command, host, env=None):
         """Run any command line that serves at `host` on this job's port."""
-        sidecar = Sidecar(command, self.env | (env or {}), self._log_path(), host, self.port)
+        sidecar = Sidecar(
+            command, self.env | (env or {}), self._log_path(), self.forks, host, self.port
+        )
         self.processes.append(sidecar)
         return sidecar
 
     def run(self, command, env=None):
-        process = Process(command, self.env | (env or {}), self._log_path())
+        process = Process(command, self.env | (env or {}), self._log_path(), self.forks)
         self.processes.append(process)
         return process
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sidecar.core.causes import Cause
 from sidecar.core.messages import Finding, Progress
+from sidecar.core.presence import SILENT
 from sidecar.text import duration, plain, shorten, who
 
 LONGEST_LINE = 299
@@ -87,6 +88,9 @@ _FORMS = {
     ),
     (Cause.UNREACHABLE, "left"): _Words(
         "[does|do] not answer on {port}", "a cached DNS record of the pod that left?"
+    ),
+    (Cause.UNREACHABLE, SILENT): _Words(
+        "[does|do] not answer on {port}", "hung or short of CPU, or on a dead node?"
     ),
     (Cause.LEAVING, "cut short"): _Words(
         "[was|were] shut down, and [is|are] not back", "is the replacement scheduled?"

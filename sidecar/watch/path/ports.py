@@ -40,7 +40,7 @@ async def try_spare_port(host: Host, rank: int, ask: Ask) -> None:
                 return _tell(host, rank, is_open=peer.port_is_open is not False)
             if failures >= _FAILURES_TO_WARN:
                 _tell(host, rank, is_open=False)
-            if not still_listens and failures != 1:
+            if answer and not still_listens and failures != 1:
                 return None
             await asyncio.sleep(host.intervals.port_retry(failures))
         else:

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import warnings
 from collections import Counter
 
 from tests.promises.simulated import restart, start
@@ -10,6 +11,7 @@ from tests.promises.simulated import restart, start
 def main(kind, launches="100000", first="0"):
     launch = {"start": start.launch, "restart": restart.launch}[kind]
     reached, violations = Counter(), 0
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # those of killed processes
     gc.set_threshold(100_000)
     for seed in range(int(first), int(first) + int(launches)):
         try:

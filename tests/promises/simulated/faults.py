@@ -6,7 +6,7 @@ from sidecar.core.exchange import Question
 from tests.rig.sim.network import Request
 
 SIZES = [range(1, 2), range(2, 5), range(5, 9), range(9, 17), range(17, 41)]
-WEIGHTS = [2, 78, 16, 2, 2]
+WEIGHTS = [2, 86.5, 10, 0.75, 0.75]
 
 
 def any_size(chance):

@@ -12,6 +12,7 @@ from tests.promises.simulated.faults import Faults, any_size
 from tests.rig.sim.group import Group
 
 PATIENCE = 150
+BROKEN_POLL = 10  # how long after a fault a member may still be waiting on a dead connection
 HOLDS = {
     "absence": {Cause.MISSING},
     "no record": {Cause.MISSING},
@@ -188,7 +189,7 @@ class Launch:
         calm = [
             pod
             for pod in self.counted
-            if self.faults.disturbed.get(pod.rank, -99) < self.first_release - 0
+            if self.faults.disturbed.get(pod.rank, -99) < self.first_release - BROKEN_POLL
         ]
         assert all(pod.latch.launch for pod in calm if pod.alive and self.was_followed[pod]), (
             "a counted pod was left behind"
@@ -272,18 +273,12 @@ class Launch:
             blamed = {r for r, s in enumerate(standings) if s.cause not in (None, Cause.UNKNOWN)}
             if view.leaderless or pod.rank in culprits:  # it may see the fault from the other side
                 return bool(named) and view.progress.present < self.group.size
-            is_named = named and named <= causes | {Cause.CUT_OFF}
-            return (
-                is_named and blamed and blamed <= culprits | ({0} if 0 in culprits else set())
-            ) or self.leader_is_the_fault(culprits, named)
+            return named and named <= causes | {Cause.CUT_OFF} and blamed and blamed <= culprits
 
         def all_true():
             return all(is_true(pod) for pod in self.group.pods.values() if pod.is_up)
 
         self.wait_for(lambda: self.group.run(3) or all_true(), "no true cause is named")
-
-    def leader_is_the_fault(self, culprits, named):
-        return False
 
     def summaries(self):
         pods = self.group.pods.items()

@@ -147,6 +147,36 @@ def test_an_upstream_that_rejects_scouts_does_not_stop_them_in_the_cluster(dns):
     assert NAME not in plain
 
 
+@pytest.mark.parametrize("treatment", ["deny", "fail"])
+def test_an_outside_name_whose_server_knows_only_addresses_is_found_at_once(dns, treatment):
+    dns.unknown_types, dns.unknown_types_below = treatment, ".example.com"
+    dns.records |= {"store.example.com": ["127.0.0.9"], "other.example.com": ["127.0.0.8"]}
+
+    async def look():
+        ours = resolver(dns.resolv_conf())
+        return [await ours.lookup(f"{name}.example.com") for name in ("other", "none", "store")]
+
+    assert asyncio.run(look()) == [["127.0.0.8"], [], ["127.0.0.9"]]
+
+
+def test_a_cluster_name_whose_server_fails_on_scouts_is_found(dns):
+    dns.unknown_types, dns.unknown_types_below = "fail", NAME
+    dns.records |= {NAME: ["127.1.0.1"], "other.ml.svc.cluster.local": ["127.0.0.8"]}
+
+    async def look():
+        ours = resolver(dns.resolv_conf())
+        return [await ours.lookup(name) for name in ("other", "job-0.svc")]
+
+    assert asyncio.run(look()) == [["127.0.0.8"], ["127.1.0.1"]]
+
+
+def test_a_refused_suffix_ends_the_search_but_the_bare_name_is_still_tried(dns):
+    dns.rcodes[".one"] = rcodes.REFUSED
+    dns.records |= {"store.example.two": ["127.0.0.2"], "store.example": ["127.0.0.9"]}
+
+    assert look_up(dns.resolv_conf("one two"), "store.example") == ["127.0.0.9"]
+
+
 def test_once_one_peer_is_found_a_missing_one_costs_one_query(dns):
     dns.records[NAME] = ["127.1.0.1"]
 
