@@ -7,13 +7,13 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest $(ARGS)
 
 .PHONY: bench-cluster demo test lint test-torch test-dask test-system test-cluster test-faults test-versions \
-	bench clean
+	simulate bench clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/muster demo
 
 test: $(VENV)/.dev
-	$(PYTEST) -n 2 -m "not (torch or dask or system or cluster or faults)"
+	$(PYTEST) -n 6 -m "not (torch or dask or system or cluster or faults)"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -27,8 +27,19 @@ test-torch: $(VENV)/.dev $(VENV)/.torch
 test-dask: $(VENV)/.dev $(VENV)/.dask
 	$(PYTEST) -m dask
 
-test-system test-cluster test-faults: test-%: $(VENV)/.dev
+test-system test-cluster: test-%: $(VENV)/.dev
 	$(PYTEST) -m $*
+
+test-faults: $(VENV)/.dev
+	$(PYTEST) -n 4 -m faults
+
+LAUNCHES ?= 100000
+
+simulate: $(VENV)/.dev
+	$(MAKE) --jobs 2 --output-sync simulate-start simulate-restart
+
+simulate-%:
+	$(BIN)/python -m tests.promises.simulated $* $(LAUNCHES)
 
 # What leans on a library, at the lowest versions that pyproject.toml allows and at the newest.
 LEANING := tests/api/test_bad_callers.py tests/api/test_hostile_text.py \

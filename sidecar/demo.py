@@ -1,4 +1,4 @@
-"""`muster demo`: real sidecars on loopback, arriving one by one."""
+"""`muster demo`: real sidecars on loopback, arriving one by one; then a crash, and the recovery."""
 
 import contextlib
 import os
@@ -21,6 +21,7 @@ _ARRIVALS = [(2, 4), (0,), (1, 5), (3,)]
 _SIZE = 6
 _WITNESS = 2  # the pod whose view is shown
 _NEEDS_DATA = 5
+_CRASHES = 4
 _PATIENCE = 60.0
 
 
@@ -38,10 +39,11 @@ class _Group:
         peers = ",".join(f"127.0.0.1:{port}" for port in self.ports)
         options = ["--peers", peers, "--rank", str(rank), "--timeout", str(_PATIENCE)]
         options += ["--listen", f"127.0.0.1:{self.ports[rank]}"]
+        options += ["--restarts", "1"]
         if rank == _NEEDS_DATA:
             options += ["--require", self.data.as_uri()]
         # The "trainer" waits on our pipe, so that no pod outlives the demo however it ends.
-        trainer = ["/bin/sh", "-c", "read line"]
+        trainer = ["/bin/sh", "-c", 'read code; exit "${code:-0}"']
         with self.log(rank).open("wb") as log:
             self.pods[rank] = subprocess.Popen(
                 [sys.executable, "-m", "sidecar", "run", *options, "--", *trainer],
@@ -50,6 +52,11 @@ class _Group:
                 stdout=log,
                 stderr=log,
             )
+
+    def crash(self, rank: int) -> None:
+        if trainers_input := self.pods[rank].stdin:
+            trainers_input.write(b"1\n")
+            trainers_input.flush()
 
     def log(self, rank: int) -> Path:
         return self._directory / f"{rank}.log"
@@ -66,6 +73,11 @@ class _Group:
                     return time.monotonic()
             time.sleep(0.05)
         return None
+
+    def restart_time(self, rank: int) -> float:
+        while self.pods[rank].poll() is None and "restarted, 1 of 1" not in self.summary(rank):
+            time.sleep(0.01)
+        return time.monotonic()
 
     def summary(self, rank: int) -> str:
         with contextlib.suppress(OSError):
@@ -113,6 +125,17 @@ def _direct(group: _Group, pool: ThreadPoolExecutor) -> int:
     times = [moment for release in releases if (moment := release.result())]
     spread = (max(times) - min(times)) * 1000
     click.secho(f"\nAll {len(times)} pods were released within {spread:.1f} ms.", bold=True)
+    click.echo()
+    crashed = time.monotonic()
+    group.crash(_CRASHES)
+    stage.show(f"rank {_CRASHES}'s trainer crashes")
+    restarts = [pool.submit(group.restart_time, rank) for rank in range(_SIZE)]
+    if not stage.watch(until=lambda: all(restart.done() for restart in restarts)):
+        return 1
+    took = (max(restart.result() for restart in restarts) - crashed) * 1000
+    click.secho(
+        f"\nAll {_SIZE} were stopped, and released again {took:.0f} ms after the crash.", bold=True
+    )
     return 0
 
 

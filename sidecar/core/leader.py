@@ -71,8 +71,9 @@ class Leader(Decider):
 
     def report(self) -> Report:
         role = self.role
-        return replace(
-            super().report(),
+        return Report(
+            **self._brief_fields(),
+            node=role.node,
             leader_first=role.leader_first,
             restarts=role.restarts,
             history=self.history,

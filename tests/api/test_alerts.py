@@ -16,12 +16,23 @@ RULES = {
 }
 
 
-def pod(rank, group="a", released="1x10", waited="5x10", lost="0x10", dns="0x10"):
+def pod(
+    rank,
+    group="a",
+    released="1x10",
+    waited="5x10",
+    lost="0x10",
+    dns="0x10",
+    gone="0x10",
+    failures="0x10",
+):
     """One sidecar's series, with a sample a minute."""
     labels = f'namespace="ml", group="{group}", rank="{rank}", instance="{group}-{rank}"'
     return [
         {"series": f"muster_released{{{labels}}}", "values": released},
         {"series": f"muster_waited_seconds{{{labels}}}", "values": waited},
+        {"series": f"muster_pods_gone{{{labels}}}", "values": gone},
+        {"series": f"muster_failures_total{{{labels}}}", "values": failures},
         {"series": f"muster_pods_lost{{{labels}}}", "values": lost},
         {"series": f'muster_pods_absent{{{labels}, reason="dns_failure"}}', "values": dns},
         {"series": f'muster_pods_absent{{{labels}, reason="refused"}}', "values": "1x10"},
@@ -33,7 +44,15 @@ def waiting(rank, **series):
 
 
 def ended(rank):
-    return pod(rank, released="1 stale", waited="5 stale", lost="0 stale", dns="0 stale")
+    return pod(
+        rank,
+        released="1 stale",
+        waited="5 stale",
+        lost="0 stale",
+        dns="0 stale",
+        gone="0 stale",
+        failures="0 stale",
+    )
 
 
 STUCK = ("MusterJobStuck", "a", "10m 0s")
@@ -59,6 +78,20 @@ CASES = {
     "a sidecar that restarts is quiet": ([pod(0, lost="0x8 1 1")], []),
     "a job that finishes is quiet": ([ended(0), ended(1), pod(2)], []),
     "so it is if one member missed the goodbye": ([ended(0), pod(1, lost="1x10"), pod(2)], []),
+    "a deleted pod that is not replaced fires once": (
+        [pod(0, gone="1x10"), pod(1, gone="1x10"), ended(2)],
+        [("MusterPodNotReplaced", "a", "1")],
+    ),
+    "one that is replaced in time is quiet": ([pod(0, gone="0x5 1 1 1 1 0")], []),
+    "one that the rest wait for at the gate is only stuck": ([waiting(0, gone="1x10")], [STUCK]),
+    "a restart loop fires once, through a new leader": (
+        [ended(0), pod(1, failures="0 0 1 1 2 2 3x4"), pod(2, failures="_x5 2 3x4")],
+        [("MusterRestartLoop", "a", "3")],
+    ),
+    "old failures are quiet, though a new pod has just learnt of them": (
+        [pod(0, failures="7x10"), pod(1, failures="_x8 0 7 7")],
+        [],
+    ),
     "DNS that fails after release is not a lost peer": (
         [pod(0, lost="2x10", dns="2x10"), pod(1, lost="2x10", dns="2x10")],
         [("MusterDnsFailing", "a", "")],

@@ -5,13 +5,17 @@ import re
 import signal
 from pathlib import Path
 
-from tests.bench import large, leader_cost, one_process, starts
+from tests.bench import large, leader_cost, one_process, restarts, starts
 from tests.rig.crowd import allow_many_files
 
 PARTS = {
     "launch": starts.launch_to_release,
     "release": starts.up_to_release,
     "dns": starts.dns_queries,
+    "preflight": starts.cost_of_preflight,
+    "restart": restarts.crash_to_start,
+    "restart-1024": lambda: restarts.leaders_cost(1024),
+    "culprits": restarts.culprits,
     "late-record": starts.late_record,
     "cold-start": one_process.cold_start,
     "throughput": one_process.throughput,

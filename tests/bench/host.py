@@ -1,7 +1,8 @@
 """Many members in one process: `host.py SIZE PORT FIRST STEP START SECONDS`.
 
 It hosts every STEP-th rank from FIRST. They arrive evenly over SECONDS from the moment START, and
-each fetches its `/env` once released. It prints a line when all have.
+each fetches its `/env` once released. It prints a line when all have. With BENCH_RESTARTS,
+each has a command that starts and stops at once, and there is a line for each attempt.
 """
 
 import asyncio
@@ -9,17 +10,52 @@ import gc
 import os
 import sys
 import time
+from collections import Counter
 
 import uvloop
 
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Settings
+from sidecar.core.command import Command
 from sidecar.process import listener
 from sidecar.process.serve import running
 from sidecar.roster import Endpoint, parse_peers
 from sidecar.runtime.sidecar import Sidecar
 from tests.rig.crowd import allow_many_files
 from tests.rig.job import Job
+
+RESTARTS = int(os.environ["BENCH_RESTARTS"]) if "BENCH_RESTARTS" in os.environ else None
+STARTED = Counter()  # by attempt
+
+
+class Supervised(Sidecar):
+    def __init__(self, settings, hosted):
+        super().__init__(settings)
+        self._hosted, self._command = hosted, Command("bench", supervises=True)
+        self.barrier.command.hear(self._command, self.now())
+
+    def _tell_waiters(self):
+        pod, order = self.barrier, self.barrier.command.order(self._command)
+        if (
+            order.action not in ("start", "stop")
+            or (order.action == "start") == self._command.running
+        ):
+            return
+        is_start = order.action == "start"
+        self._command = Command(
+            "bench", True, True, round=order.round, running=is_start, stopped=not is_start
+        )
+        STARTED[pod.history.attempt] += is_start
+        if is_start and STARTED[pod.history.attempt] == self._hosted:
+            print(f"all started attempt {pod.history.attempt}", flush=True)
+        pod.command.hear(self._command, self.now())
+        self.settle()
+
+
+async def supervised_member(settings, arrives, hosted):
+    await asyncio.sleep(arrives - time.monotonic())
+    async with running(Supervised(settings, hosted), listener.listen(settings), 4096) as sidecar:
+        await sidecar.failed
 
 
 async def member(settings, arrives, released):
@@ -39,8 +75,15 @@ async def main(size, port, first, step, start, seconds):
     ranks, released = range(first, size, step), asyncio.Queue()
     async with asyncio.TaskGroup() as group:
         for rank in ranks:
-            settings = Settings(roster, rank, Endpoint(Job.address(rank), port), pod)
-            group.create_task(member(settings, start + seconds * arrival(rank, size), released))
+            listen, arrives = (
+                Endpoint(Job.address(rank), port),
+                start + seconds * arrival(rank, size),
+            )
+            settings = Settings(roster, rank, listen, pod, restarts=RESTARTS)
+            if RESTARTS is None:
+                group.create_task(member(settings, arrives, released))
+            else:
+                group.create_task(supervised_member(settings, arrives, len(ranks)))
         for _ in ranks:
             await released.get()
         print("all released", flush=True)

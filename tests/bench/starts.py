@@ -37,7 +37,7 @@ def schedule(size, over, seed):
         yield rank
 
 
-def muster(size, over, seed, settle=False):
+def muster(size, over, seed, settle=False, options=()):
     """With `settle`, the last pod comes only when the others' cold starts are over."""
     with fresh_job(size) as job, ThreadPoolExecutor(size) as pool, contextlib.ExitStack() as stack:
 
@@ -50,7 +50,7 @@ def muster(size, over, seed, settle=False):
                 list(map(type(pods[0]).up, pods))
                 time.sleep(1.5)
             launched = time.monotonic()
-            pods.append(job.start(rank, "--state-dir", job.state_dir(rank)))
+            pods.append(job.start(rank, "--state-dir", job.state_dir(rank), *options))
             holds.append(pool.submit(hold, pods[-1]))
         up = pool.submit(first_reply, pods[-1].host, job.port)
         sockets = [stack.enter_context(held.result()) for held in holds]
@@ -123,6 +123,18 @@ def up_to_release():
             extra = f"; nslookup loop: {span(getattr(loop, field))}"
             figures = getattr(ours, field), getattr(theirs, field)
             yield compare(f"{measure}, {size} pods", *figures, "wait-for-it", times, extra)
+
+
+def cost_of_preflight():
+    """In alternating runs, so that a change in the machine's speed falls on both."""
+    modes = ("warn", "off")
+    runs = [
+        [muster(8, 1, seed, settle=True, options=["--preflight", mode]).from_up for mode in modes]
+        for seed in range(9)
+    ]
+    on, off = map(median, zip(*runs, strict=True))
+    measure = "Last sidecar up to last release, 8 pods, with the built-in checks"
+    yield Row(measure, span(on), f"without: {span(off)}", "25 ms more", on - off <= 0.025)
 
 
 def dns_queries():

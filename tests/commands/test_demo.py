@@ -5,7 +5,9 @@ import psutil
 from tests.rig.job import eventually
 
 
-def test_it_names_who_is_missing_then_releases_everyone_and_leaves_nothing(make_job):
+def test_it_names_who_is_missing_releases_everyone_recovers_from_a_crash_and_leaves_nothing(
+    make_job,
+):
     demo = make_job(1).muster("demo")
     eventually(lambda: demo.log.count(" starts") == 6, 90)
     pods = psutil.Process(demo.popen.pid).children()
@@ -14,6 +16,8 @@ def test_it_names_who_is_missing_then_releases_everyone_and_leaves_nothing(make_
     assert "without the leader" in demo.log
     assert "rank 5 waits on file://" in demo.log
     assert re.search(r"All 6 pods were released within [\d.]+ ms", demo.log)
+    assert "rank 4 failed first (exit 1)" in demo.log
+    assert re.search(r"released again \d+ ms after the crash", demo.log)
     assert "\x1b" not in demo.log
     assert len(pods) == 6
     assert not any(pod.is_running() for pod in pods)

@@ -4,6 +4,7 @@ import time
 import pytest
 
 from tests.rig.job import free_port
+from tests.rig.training import OFFLINE
 
 TRAINER = """
 import torch, torch.distributed as dist
@@ -13,8 +14,6 @@ dist.all_reduce(total)
 print("total", total.item(), flush=True)
 dist.destroy_process_group()
 """
-# With no attempts, glibc sends none of the reverse lookups that torch makes for each connection.
-OFFLINE = {"GLOO_SOCKET_IFNAME": "lo", "RES_OPTIONS": "attempts:0"}
 
 
 @pytest.mark.torch

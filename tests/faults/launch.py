@@ -79,6 +79,9 @@ class Launch:
         self.work_through(until=lambda: all(self.pods[rank].seen_open for rank in expected))
         stranded = {r: self.pods[r].sidecar.summary for r in expected if not self.pods[r].seen_open}
         assert not stranded, f"stranded: {stranded}"
+        assert not any("warning: rank" in process.log for process in self.job.processes), (
+            "a warning"
+        )
         assert not any("Traceback" in process.log for process in self.job.processes), "a traceback"
 
     def work_through(self, until, patience=PATIENCE):

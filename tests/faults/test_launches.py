@@ -16,8 +16,9 @@ OWN_NETWORK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@" -
 @pytest.mark.faults
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("seed", range(LAUNCHES))
-def test_no_early_release_no_stranded_pod_and_no_crash(seed):
-    command = [sys.executable, "-m", "tests.faults.launch", str(seed)]
+@pytest.mark.parametrize("kind", ["launch", "restart_launch"])
+def test_every_promise_holds_with_real_processes(kind, seed):
+    command = [sys.executable, "-m", f"tests.faults.{kind}", str(seed)]
 
     launch = subprocess.run(
         OWN_NETWORK * CAN_PARTITION + command,

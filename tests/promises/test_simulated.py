@@ -10,7 +10,6 @@ import pytest
 from sidecar.core import history
 from sidecar.core.exchange import Exchange
 from sidecar.core.leader import Leader
-from sidecar.core.member import Member
 from sidecar.core.participant import Participant
 from sidecar.core.supervision import Supervision
 from tests.promises.simulated import restart, start

@@ -35,6 +35,33 @@ groups:
             The others may be hanging in a collective.
           runbook: docs/runbook.md#musterpeerlost
 
+      # Under --restarts the others then wait at the gate, which is MusterJobStuck.
+      - alert: MusterPodNotReplaced
+        expr: max by (namespace, group) (muster_pods_gone and muster_released == 1) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A running job's pod was shut down, and no other has taken its place.
+          description: >-
+            {{ $value }} of the pods of {{ $labels.group }} left 5 minutes ago without finishing.
+            The replacement may be Pending, and the others may be hanging in a collective.
+          runbook: docs/runbook.md#musterpodnotreplaced
+
+      # Every pod has the group's count, so it carries on when the leader is replaced.
+      - alert: MusterRestartLoop
+        expr: |
+          max by (namespace, group) (muster_failures_total)
+          - min_over_time(max by (namespace, group) (muster_failures_total)[30m:1m]) >= 3
+        labels:
+          severity: warning
+        annotations:
+          summary: A job keeps failing and starting again.
+          description: >-
+            {{ $labels.group }} has failed {{ $value }} times in 30 minutes.
+            `muster status` in any of its pods names who failed first each time.
+          runbook: docs/runbook.md#musterrestartloop
+
       # Any pod's word counts here: one that cannot look up the leader cannot hear from it.
       - alert: MusterDnsFailing
         expr: max by (namespace, group) (muster_pods_absent{reason="dns_failure"}) > 0

@@ -5,8 +5,9 @@ from collections import Counter
 from sidecar.core.exchange import Question
 from tests.rig.sim.network import Request
 
-SIZES = [range(1, 2), range(2, 5), range(5, 9), range(9, 17), range(17, 41)]
-WEIGHTS = [2, 86.5, 10, 0.75, 0.75]
+# Most faults need only two or three pods, and a large group costs as much as a hundred of those.
+SIZES = [[1], [2], [3], [4], range(5, 9), range(9, 17), range(17, 41)]
+WEIGHTS = [2, 38, 42, 13, 4, 0.5, 0.5]
 
 
 def any_size(chance):

@@ -263,12 +263,11 @@ class Launch:
     def check_true_cause(self, culprits, causes):
         """Once things have settled, every pod names the fault, and blames nobody else."""
         self.reached["a pod stays shut"] = 1
-        leader = self.group.pods.get(0)
 
         def is_true(pod):
             view = pod.view
             named = {finding.cause for finding in view.progress.findings}
-            teller = pod if view.leaderless else leader
+            teller = pod if view.leaderless else self.group.pods[0]
             standings = teller.sidecar.driver.view.roll().standings
             blamed = {r for r, s in enumerate(standings) if s.cause not in (None, Cause.UNKNOWN)}
             if view.leaderless or pod.rank in culprits:  # it may see the fault from the other side

@@ -71,6 +71,7 @@ class Pod:
             **{"master_port": 29500, "node": f"gpu-{number}", **group.role, **role},
             epoch=EPOCH + skew + self.born,
         )
+        self.is_deleted = False
         self.alive, self.met, self.listens = True, False, False
         self.sidecar = self.waiter = self.ended = None  # `ended`: a waiter that was told to exit
         self.last_word = 0.0  # when the latest line from a waiter reaches the sidecar
@@ -115,7 +116,7 @@ class Pod:
         records[self.name] = [each for each in records.get(self.name, []) if each != self.address]
 
     def start_sidecar(self):
-        if self.alive and not self.sidecar:
+        if self.alive and not self.sidecar and not self.is_deleted:
             self.sidecar = Sidecar(self)
 
     def stop_sidecar(self, silently=False):
@@ -153,7 +154,8 @@ class Pod:
         self.unpublish()
 
     def say_goodbye(self):
-        """Its preStop hook."""
+        """Its preStop hook. The kubelet restarts nothing in a pod that is being deleted."""
+        self.is_deleted = True
         self.tell(lambda sidecar: sidecar.driver.say_goodbye())
 
     def shut_down(self):

@@ -1,0 +1,115 @@
+"""From a crash to the last rank's new start; what that costs a leader; and who is blamed."""
+
+import importlib.util
+import signal
+import sys
+import time
+from statistics import median
+
+import psutil
+
+from tests.bench.instruments import Meter, Row, fresh_job, span
+from tests.bench.large import gather
+from tests.rig.job import eventually, free_port
+from tests.rig.supervised import Supervised
+from tests.rig.training import CRASHES, OFFLINE, Training
+
+SIZE, RUNS = 8, 5
+HAS_TORCH = importlib.util.find_spec("torch") is not None
+# It loads nothing, so that only the launcher is timed.
+STAMPED = 'echo "$$ $(date +%s.%N)" >>"$0/stamps"; exec sleep 600'
+
+
+def stamps(job):
+    path = job.directory / "stamps"
+    rows = [line.split() for line in path.read_text().splitlines()] if path.exists() else []
+    return [(int(pid), float(moment)) for pid, moment in rows]
+
+
+def recover(job, pause):
+    """The median of some crashes, each `pause` after the last start."""
+    took = []
+    eventually(lambda: len(stamps(job)) >= SIZE, 200)
+    for run in range(RUNS):
+        time.sleep(pause)
+        before = stamps(job)
+        crashed = time.time()
+        psutil.Process(before[-1 - run][0]).send_signal(signal.SIGKILL)
+        time.sleep(1)  # without polling, which would take a core from them
+        eventually(lambda before=before: len(stamps(job)) >= len(before) + SIZE, 200)
+        took.append(max(moment for _, moment in stamps(job)) - crashed)
+    return median(took)
+
+
+def torchrun(job):
+    port = free_port()
+    launcher = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={SIZE}"]
+    launcher += ["--max-restarts=99", "--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{port}"]
+    launcher += ["--local-addr=127.0.0.1", "--no-python", "sh", "-c", STAMPED, job.directory]
+    env = OFFLINE | {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
+    agents = [job.run(launcher, env) for _ in range(SIZE)]
+    try:
+        return recover(job, 2)
+    finally:
+        for agent in agents:  # so that they stop their workers
+            agent.signal(signal.SIGTERM)
+        time.sleep(2)
+
+
+def crash_to_start():
+    with fresh_job(SIZE) as job:
+        Supervised(job, "--restarts", RUNS, script=STAMPED).start_all()
+        ours = recover(job, 10)  # an attempt that dies younger is backed off from
+    measure = f"A crash to the last rank's new start, {SIZE} pods"
+    if not HAS_TORCH:
+        yield Row(
+            measure, span(ours), "torchrun: run make test-torch first", "0.25 s", ours <= 0.25
+        )
+        return
+    with fresh_job(SIZE) as job:
+        theirs = torchrun(job)
+    beside = f"torchrun c10d: {span(theirs)} ({theirs / ours:.1f}x)"
+    yield Row(measure, span(ours), beside, "0.25 s, 8x", ours <= 0.25 and theirs >= 8 * ours)
+
+
+def leaders_cost(size):
+    """The hosted members' commands are make-believe; the leader's is real, and crashes."""
+    with fresh_job(size) as job:
+        job.env["BENCH_RESTARTS"] = "9"
+        hosts = gather(job, 1, size / 200)
+        pods = Supervised(job, "--restarts", 9)
+        pods.start(0)
+        meter, took = Meter(pods.sidecars[0]), []
+        for attempt in range(4):
+            line = f"all started attempt {attempt}"
+            eventually(lambda line=line: all(line in host.log for host in hosts), 600)
+            time.sleep(2 + size / 200)  # until the last coalesced report has come
+            took.append(meter.cpu())
+            time.sleep(4)
+            if attempt < 3:
+                took.append(meter.cpu())
+                pods.end(0, 1)
+    cost = median(after - before for before, after in zip(took[1::2], took[2::2], strict=True))
+    yield Row(
+        f"{size:,} pods: the leader's CPU for a restart", span(cost), "", "1.5 s", cost <= 1.5
+    )
+
+
+def culprits(crashes=25):
+    """Real gloo training, where every other rank breaks moments after the one that crashed."""
+    for under_torchrun in (False, True) * HAS_TORCH:
+        named = dict.fromkeys(CRASHES, 0)
+        for first in range(0, crashes, 3):  # a new job for every three, to keep out of back-off
+            with fresh_job(3) as job:
+                job.forks = True
+                training = Training(job, under_torchrun)
+                for number in range(first, min(first + 3, crashes)):
+                    how, rank = CRASHES[number % 3], (number + number // 3) % 3
+                    training.train_to(1)
+                    training.crash(how, rank)
+                    training.train_to(1)
+                    named[how] += training.last_failure()["rank"] == rank
+        hits = sum(named.values())
+        measure = f"The true culprit named first, {'under torchrun' if under_torchrun else 'plain'}"
+        by_kind = ", ".join(f"{how} {count}" for how, count in named.items())
+        yield Row(measure, f"{hits} of {crashes}", by_kind, "95%", hits >= 0.95 * crashes)
