@@ -83,6 +83,11 @@ class Meter:
     def cpu(self):
         return int(Path(f"/proc/{self._process.pid}/schedstat").read_text().split()[0]) / 1e9
 
+    def demand(self):
+        """Seconds spent running, or waiting for a core."""
+        ran, waited, _ = Path(f"/proc/{self._process.pid}/schedstat").read_text().split()
+        return (int(ran) + int(waited)) / 1e9
+
     def mib(self, field="VmRSS"):
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) / 1024

@@ -22,9 +22,9 @@ def gathering(size):
         meters = [Meter(host) for host in hosts]
 
         def quiet():
-            before = sum(meter.cpu() for meter in meters)
+            before = sum(meter.demand() for meter in meters)
             time.sleep(1)
-            return sum(meter.cpu() for meter in meters) - before < 0.5
+            return sum(meter.demand() for meter in meters) - before < 0.3 * len(hosts)
 
         eventually(quiet, 300)
         leader = job.start(0, "--state-dir", job.state_dir(0))
