@@ -1,10 +1,7 @@
 """One launch of a small group of real processes, under the faults that its seed gives.
 
-    python -m tests.faults.launch SEED
-
 Something holds the group back until a random moment. Faults land before, at and after it. Then
-all is healed, or one member dies for good. With `--partitions`, which needs root and a network
-namespace of its own, packets between pods are dropped too.
+all is healed, or one member dies for good. With `partitions`, packets between pods are dropped too.
 """
 
 import contextlib
@@ -15,13 +12,7 @@ import json
 import random
 import signal
 import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
-
-from tests.rig.dns_server import DnsServer
-from tests.rig.job import Job
 
 PATIENCE = 90
 FIRST_GID = 5000  # each rank runs under a group id of its own, for the firewall to tell them apart
@@ -223,21 +214,3 @@ def read_latch(directory):
     with contextlib.suppress(FileNotFoundError):
         return json.loads((directory / "state.json").read_text())["latch"]
     return {}
-
-
-def main(seed, partitions):
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
-    with (
-        tempfile.TemporaryDirectory() as directory,
-        contextlib.closing(DnsServer(seed=seed)) as dns,
-        contextlib.closing(Job(2 + seed % 3, dns, Path(directory), forks=True)) as job,
-    ):
-        try:
-            Launch(seed, job, partitions).run()
-        except AssertionError:
-            print(*(process.log for process in job.processes), sep="---\n")
-            raise
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]), "--partitions" in sys.argv)

@@ -1,7 +1,5 @@
 """One launch of real supervised processes, under the faults and failures that its seed gives.
 
-    python -m tests.faults.restart_launch SEED [--partitions]
-
 Each command holds a lock for its attempt, so a later attempt can see one that still lives.
 """
 
@@ -9,19 +7,14 @@ import contextlib
 import random
 import signal
 import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
-from tests.rig.dns_server import DnsServer
-from tests.rig.job import Job
 from tests.rig.supervised import TRAINER, Supervised, is_alive
 
 PATIENCE = 90
 WITNESS = """
 exec 9>"$0/attempt-$MUSTER_ATTEMPT"; flock --shared 9
-flock --nonblock "$0/attempt-$((MUSTER_ATTEMPT - 1))" true || touch "$0/overlap"
+flock "$0/one-looker" flock --nonblock "$0/attempt-$((MUSTER_ATTEMPT - 1))" true || touch "$0/overlap"
 setsid sleep 600 &
 """
 
@@ -154,21 +147,3 @@ class Launch:
     def _perhaps_linger(self):
         """Now and then, for longer than a released pod waits for an answer."""
         time.sleep(15 * (self.chance.random() < 0.08))
-
-
-def main(seed, partitions):
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
-    with (
-        tempfile.TemporaryDirectory() as directory,
-        contextlib.closing(DnsServer(seed=seed)) as dns,
-        contextlib.closing(Job(2 + seed % 3, dns, Path(directory), forks=True)) as job,
-    ):
-        try:
-            Launch(seed, job, partitions).run()
-        except BaseException:
-            print(*(process.log for process in job.processes), sep="---\n")
-            raise
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]), "--partitions" in sys.argv)
