@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sidecar.core.barrier import Phase
-from sidecar.core.causes import Reason
+from sidecar.core.causes import Cause, Reason
 from sidecar.core.diagnosis import story, wording
 from sidecar.core.messages import Finding
 from sidecar.core.view import Snapshot
@@ -127,7 +127,7 @@ async def peers(sidecar: Sidecar, problems_only: bool) -> Peers:
         present=progress.present,
         summary=seen.summary,
         waited_seconds=round(pod.waited(now), 3),
-        problems=[_problem(finding, seen) for finding in progress.findings],
+        problems=[_problem(f, seen) for f in progress.findings if f.cause is not Cause.FINISHED],
         last_arrival=LastArrival(last.rank, last.lag, last.node or None) if last else None,
         local_addresses=[LocalAddress(*entry) for entry in network.interfaces()],
         peers=_rows(sidecar, seen, problems_only),

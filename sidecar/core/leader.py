@@ -73,7 +73,6 @@ class Leader(Decider):
         role = self.role
         return Report(
             **self._brief_fields(),
-            node=role.node,
             leader_first=role.leader_first,
             restarts=role.restarts,
             history=self.history,

@@ -62,7 +62,6 @@ class Member(Participant):
         is_ready = self.supervised and self.phase is Phase.WAITING and rules.is_over(self.history)
         return Report(
             **self._brief_fields(),
-            node=self.role.node,
             links=tuple(
                 Link(rank, peer.cause, peer.detail * (peer.cause is Cause.MTU), bool(peer.lost_at))
                 for rank, peer in self.peers.items()

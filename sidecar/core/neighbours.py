@@ -1,16 +1,19 @@
 """Who watches whom. The leader watches everyone; a member, the leader and its neighbours."""
 
+from functools import lru_cache
+
 _EVERYONE_UP_TO = 16
 
 
-def neighbours(rank: int, size: int) -> list[int]:
+@lru_cache(maxsize=1 << 14)
+def neighbours(rank: int, size: int) -> tuple[int, ...]:
     """The other members that this member watches. Each of them watches it too."""
     if size <= _EVERYONE_UP_TO:
-        return [other for other in range(1, size) if other != rank]
+        return tuple(other for other in range(1, size) if other != rank)
     # Near and far steps round a ring of the members: adjacent ranks often share a node or a rack.
     ring = size - 1
     steps = [round(ring ** (quarter / 4)) for quarter in range(4)]
-    return sorted({1 + (rank - 1 + sign * step) % ring for step in steps for sign in (1, -1)})
+    return tuple(sorted({1 + (rank - 1 + way * step) % ring for step in steps for way in (1, -1)}))
 
 
 def watched_by(rank: int, size: int) -> list[int]:

@@ -116,7 +116,7 @@ class Participant(ABC):
         return Report(**self._brief_fields())
 
     def report(self) -> Report:
-        return Report(**self._brief_fields(), node=self.role.node)
+        return self.brief_report()
 
     def observe(self, rank: int, seen: Observation, now: float) -> None:
         peer, answer, latch = self.peers[rank], seen.answer, self.latch
@@ -296,6 +296,7 @@ class Participant(ABC):
             "round": latch.round,
             "cut_short": self._cut_short,
             "busy": self.supervised and bool(latch.runner),
+            "node": self.role.node,
             "spare_port": 0 if latch.launch else self.role.spare_port,
         }
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sidecar.core.participant import Participant
 
 _DIED, _RESTARTED = "its supervisor died", "its container was restarted"
+_ENDED_UNSEEN = "its supervisor had ended"
 _TERMINATED = "it was told to shut down"
 
 
@@ -50,14 +51,14 @@ class Supervision:
         pod, before = self._pod, (self.locked, self._pod.latch)
         self.locked = locked
         if not locked and self.waiter is None and (pod.latch.runner or pod.supervised):
-            self._lose_runner(now)
+            self._lose_runner(_ENDED_UNSEEN, now)
         if before != (locked, pod.latch):
             pod.changed(now)
 
     def hung_up(self, now: float) -> None:
         waiter, self.waiter = self.waiter, None
         if waiter and waiter.waiter == self._pod.latch.runner:
-            self._lose_runner(now)
+            self._lose_runner(_DIED, now)
         self._pod.changed(now)
 
     def hear(self, waiter: Command, now: float) -> None:
@@ -91,7 +92,7 @@ class Supervision:
         if is_runner and latch.phase is Phase.RELEASED:
             return Order("start", latch.round)
         if latch.phase is Phase.FINISHED and waiter.status == 0:
-            return Order("wait" if waiter.running else "exit", latch.round)
+            return Order("start" if waiter.running else "exit", latch.round)  # "start": carry on
         if is_runner or (waiter.running and not waiter.went_on):
             # On a pod that is shutting down, the kubelet decides how long the command has.
             return Order("wait" if pod.left_at is not None else "stop", latch.round)
@@ -149,10 +150,10 @@ class Supervision:
                 pod.move(Event.RELEASED)
                 self._fail(describe(0), now, 0)
 
-    def _lose_runner(self, now: float) -> None:
+    def _lose_runner(self, how: str, now: float) -> None:
         pod = self._pod
         if pod.supervised or not pod.latch.down:
-            self._fail(_DIED, now)
+            self._fail(how, now)
             pod.store(runner="")
 
     def _fail(self, how: str, at: float, code: int | None = None) -> None:

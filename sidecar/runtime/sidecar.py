@@ -118,7 +118,8 @@ class Sidecar(Driver):
         is_awaited = pod.role.needs_waiter or pod.role.needs_connection
         if (is_awaited and not pod.released) or pod.latch.runner or pod.supervised:
             locked = self.state_dir.has_waiter()
-            if locked is not None:
+            may_reconnect = pod.latch.runner and self.now() - pod.resumed_at < OWN_RESTART
+            if locked or (locked is not None and not may_reconnect):
                 pod.command.lock_seen(locked, self.now())
                 self.settle()
 

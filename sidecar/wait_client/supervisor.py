@@ -23,7 +23,7 @@ NEEDS_A_COMMAND = (
     "give it --state-dir and the command after --, as the exec gate does"
 )
 
-_TICK, _RECONNECT = 0.25, 0.05
+_TICK, _SOON = 0.25, 0.05
 # How long the end of a command waits to be heard. Under --restarts, silence could stop the rest.
 _BRIEFLY, _PATIENTLY = 2.0, 30.0
 
@@ -77,6 +77,11 @@ class Supervisor:
     def _restarts(self) -> bool:
         return self._order.get("restarts") is not None
 
+    @property
+    def _awaits_a_release(self) -> bool:
+        tree = self._tree
+        return not tree or bool(self._restarts and self._round and (self._stopped or tree.status))
+
     def _step(self) -> Optional[int]:
         tree, order = self._tree, self._order
         if tree and tree.is_alive:
@@ -94,9 +99,10 @@ class Supervisor:
         is_new = not tree or (self._restarts and order.get("round") != self._round)
         if order.get("action") == "start" and is_new:
             return self._start(order["round"], order["environment"])
-        if order.get("commands") and (not tree or self._stopped or tree.status):
+        if order.get("commands") and self._awaits_a_release:
             self._commands.step(order["commands"], order["command_timeout"], order["disputed"])
-        return self._time_out() if time.monotonic() >= self._deadline else None
+        is_late = time.monotonic() >= self._deadline and self._awaits_a_release
+        return self._time_out() if is_late else None
 
     def _mind(self, tree: Tree) -> None:
         order, is_ending = self._order, self._terminated or time.monotonic() < self._ends_until
@@ -123,16 +129,15 @@ class Supervisor:
             self._summaries.forget()
         if self._terminated:
             return self._end(shell_code(status))
-        if self._restarts and self._round and (status or self._stopped):
+        action, is_attempt = self._order.get("action"), self._restarts and self._round
+        if is_attempt and not status and action in ("wait", "stop"):
+            self._stopped = True  # it ended well, but the attempt had failed elsewhere
+        if self._awaits_a_release:
             return None
-        patience = (
-            _PATIENTLY
-            if self._restarts and self._round
-            else _BRIEFLY * bool(self._link.sock and not self._went_on)
-        )
-        if self._order.get("action") == "exit" or time.monotonic() - tree.ended_at >= patience:
+        is_heard = self._link.sock and not self._went_on
+        patience = _PATIENTLY if is_attempt else _BRIEFLY if is_heard else 0
+        if action == "exit" or time.monotonic() - tree.ended_at >= patience:
             return shell_code(status)
-        self._deadline = float("inf")
         return None
 
     def _start(self, number: int, launch: Json) -> Optional[int]:
@@ -194,19 +199,10 @@ class Supervisor:
         sock, front, tree = self._link.sock, self._front, self._tree
         watched = [self._wakeup, *self._commands.pipes]
         watched += ([sock.fileno()] if sock else []) + ([front.pipe] if front else [])
-        if tree and tree.status is None:
-            pause = 60.0 if tree.kill_at is None else tree.kill_at - time.monotonic()
-        else:
-            pause = (
-                _RECONNECT
-                if tree and tree.is_alive
-                else min(_TICK, self._deadline - time.monotonic())
-            )
         poll = select.poll()
         for descriptor in watched:
             poll.register(descriptor, select.POLLIN)
-        pause = max(0.0, pause if sock else min(pause, _RECONNECT))
-        ready = dict(poll.poll(pause * 1000 + 1))
+        ready = dict(poll.poll(max(0.0, self._pause()) * 1000 + 1))
         if self._wakeup in ready:
             os.read(self._wakeup, 4096)
         if front and front.pipe in ready:
@@ -216,6 +212,14 @@ class Supervisor:
         if not sock and not (tree and tree.status is None):
             self._summaries.note("the sidecar has gone (is `muster serve` restarting?)")
         return None
+
+    def _pause(self) -> float:
+        tree, now = self._tree, time.monotonic()
+        if not self._link.sock or (tree and tree.is_alive and tree.kill_at is not None):
+            return _SOON
+        if self._awaits_a_release and not self._was_alive:
+            return min(_TICK, self._deadline - now)
+        return _TICK if tree and tree.status is not None else 60.0
 
     def _take_order(self, order: Optional[Json]) -> Optional[int]:
         if order is None:

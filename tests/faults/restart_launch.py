@@ -14,7 +14,8 @@ from tests.rig.supervised import TRAINER, Supervised, is_alive
 PATIENCE = 90
 WITNESS = """
 exec 9>"$0/attempt-$MUSTER_ATTEMPT"; flock --shared 9
-flock "$0/one-looker" flock --nonblock "$0/attempt-$((MUSTER_ATTEMPT - 1))" true || touch "$0/overlap"
+before="$0/attempt-$((MUSTER_ATTEMPT - 1))"
+flock "$0/one-looker" flock --nonblock "$before" true || touch "$0/overlap"
 setsid sleep 600 &
 """
 

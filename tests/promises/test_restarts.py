@@ -148,7 +148,9 @@ def test_a_supervisor_that_is_killed_takes_its_tree_along_and_is_a_failure(make_
     if not sidecar_is_up:
         pods.start_sidecar(1)
 
-    pods.sidecars[0].says("failed first (its supervisor died)")
+    pods.sidecars[0].says(
+        f"failed first (its supervisor {'died' if sidecar_is_up else 'had ended'})"
+    )
     pods.start_waiter(1)
     pods.await_attempt(1)
 

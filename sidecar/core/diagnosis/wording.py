@@ -93,7 +93,7 @@ _FORMS = {
         "[does|do] not answer on {port}", "hung or short of CPU, or on a dead node?"
     ),
     (Cause.LEAVING, "cut short"): _Words(
-        "[was|were] shut down, and [is|are] not back", "is the replacement scheduled?"
+        "[was|were] shut down, and [has|have] had no replacement", "is it Pending?"
     ),
     (Cause.WAITER, "unconnected"): _Words(
         "[has|have] a waiter that cannot supervise or run checks",

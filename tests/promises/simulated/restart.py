@@ -136,7 +136,7 @@ class Launch:
         if any(pod.latch.history.given_up for pod in pods):
             return all(pod.ended and not pod.waiter for pod in pods) and self.check_giving_up()
         if any(pod.latch.phase is Phase.FINISHED for pod in pods):
-            return all(p.latch.phase is Phase.FINISHED or _is_healthy(p.waiter) for p in pods)
+            return all(_is_done_or_told(pod) for pod in pods)
         return self.all_run() and all(pod.core.whole for pod in pods)
 
     def check_giving_up(self):
@@ -149,6 +149,12 @@ class Launch:
     def summaries(self):
         pods = sorted(self.group.pods.items())
         return "".join(f"\n  {r} {p.core.phase}: {p.summary}" for r, p in pods if p.is_up)
+
+
+def _is_done_or_told(pod):
+    """After a rank has finished, the replacement of a pod that went unheard can only time out."""
+    is_told = not pod.latch.launch and "can never be released" in pod.summary
+    return pod.latch.phase is Phase.FINISHED or _is_healthy(pod.waiter) or is_told
 
 
 def _is_healthy(waiter):
