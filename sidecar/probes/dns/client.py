@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable
+from functools import cache
 
 import dns.exception
 import dns.rcode
@@ -118,10 +119,8 @@ class DnsClient:
 
 async def _over_udp(query: Question, server: Endpoint) -> Reply | None:
     """None if the reply was truncated. A connected socket hears a refusal, and no strangers."""
-    family, kind, _, _, address = socket.getaddrinfo(
-        *server, type=socket.SOCK_DGRAM, flags=socket.AI_NUMERICHOST
-    )[0]
-    with socket.socket(family, kind) as sock:
+    family, address = _socket_address(server)
+    with socket.socket(family, socket.SOCK_DGRAM) as sock:
         sock.setblocking(False)
         sock.connect(address)
         sock.send(query.wire)
@@ -131,6 +130,12 @@ async def _over_udp(query: Question, server: Endpoint) -> Reply | None:
                 break
     reply = Reply(query, wire)
     return None if reply.truncated else reply
+
+
+@cache
+def _socket_address(server: Endpoint) -> tuple[int, tuple[object, ...]]:
+    found = socket.getaddrinfo(*server, type=socket.SOCK_DGRAM, flags=socket.AI_NUMERICHOST)[0]
+    return found[0], found[4]
 
 
 async def _over_tcp(query: Question, server: Endpoint) -> Reply:

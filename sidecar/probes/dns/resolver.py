@@ -136,12 +136,9 @@ class Resolver:
         return addresses
 
     async def _records(self, name: str, kind: RdataType, patience: float) -> list[str] | None:
-        """None if the name does not exist. The server follows CNAMEs, and lists their targets."""
+        """None if the name does not exist."""
         reply = await self._client.ask(name, kind, patience)
-        if reply.rcode == dns.rcode.NXDOMAIN:
-            return None
-        found = (record for rrset in reply.answer if rrset.rdtype == kind for record in rrset)
-        return [address for address in map(str, found) if is_address(address)]
+        return None if reply.rcode == dns.rcode.NXDOMAIN else reply.addresses
 
 
 def _fits(name: str) -> bool:

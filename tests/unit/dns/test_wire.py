@@ -1,4 +1,5 @@
 import contextlib
+from ipaddress import ip_address
 
 import dns.exception
 import dns.message
@@ -27,11 +28,25 @@ def test_a_question_reads_back_as_it_was_asked(name, kind):
 
 def test_a_reply_to_another_question_is_refused():
     ours, other = Question("a.example.", 1), Question("b.example.", 1)
-    assert str(Reply(ours, genuine(ours)).answer[0][0]) == "10.0.0.1"
+    assert Reply(ours, genuine(ours)).addresses == ["10.0.0.1"]
 
     for wire in (ours.id + genuine(other)[2:], ours.wire):
         with pytest.raises(dns.exception.FormError):
             Reply(ours, wire)
+
+
+@given(names, names, st.lists(st.ip_addresses(), max_size=5, unique=True), st.sampled_from([4, 6]))
+def test_addresses_are_read_as_dnspython_wrote_them(name, target, addresses, version):
+    question = Question(name, {4: 1, 6: 28}[version])
+    reply = dns.message.make_response(dns.message.from_wire(question.wire))
+    reply.answer.append(dns.rrset.from_text(name, 5, "IN", "CNAME", target))
+    for address in addresses:
+        kind = {4: "A", 6: "AAAA"}[address.version]
+        reply.answer.append(dns.rrset.from_text(target, 5, "IN", kind, str(address)))
+
+    found = Reply(question, reply.to_wire()).addresses
+
+    assert list(map(ip_address, found)) == [each for each in addresses if each.version == version]
 
 
 @given(st.integers(0, 43), st.binary(max_size=6), st.booleans())
