@@ -12,7 +12,8 @@ def main(kind, launches="100000", first="0"):
     launch = {"start": start.launch, "restart": restart.launch}[kind]
     reached, violations = Counter(), 0
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # those of killed processes
-    gc.set_threshold(100_000)
+    gc.freeze()
+    gc.set_threshold(20_000)
     for seed in range(int(first), int(first) + int(launches)):
         try:
             reached += launch(seed)

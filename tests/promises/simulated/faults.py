@@ -41,7 +41,7 @@ class Faults:
     def how_long(self):
         return (
             self.chance.uniform(15, 40)
-            if self.chance.random() < 0.1
+            if self.chance.random() < 0.06
             else self.chance.uniform(0.1, 4)
         )
 

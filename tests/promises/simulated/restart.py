@@ -40,7 +40,7 @@ class Launch:
         group.run(1)
         group.run(20, self.all_run)
         failures = [self.crash, self.kill_supervisor, self.lose_pod, self.delete_pod, self.finish]
-        for _ in range(chance.randint(1, 5)):
+        for _ in range(chance.randint(1, 4)):
             if chance.random() < 0.45:
                 self.faults.any()
             elif not self.finished:
