@@ -22,7 +22,8 @@ class _Run:
         self.name, self._limit, self._deadline = name, limit, time.monotonic() + limit
         (out, to_out), (errors, to_errors) = os.pipe(), os.pipe()
         nothing = os.open(os.devnull, os.O_RDONLY)
-        line = ["/bin/sh", "-c", name.partition(" ")[2]]
+        # As UTF-8 whatever the locale, which in many images is ASCII.
+        line = ["/bin/sh", "-c", os.fsdecode(name.partition(" ")[2].encode())]
         self._pid = spawn(line, {}, True, {0: nothing, 1: to_out, 2: to_errors})
         for descriptor in (nothing, to_out, to_errors):
             os.close(descriptor)

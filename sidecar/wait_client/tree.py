@@ -25,12 +25,17 @@ def adopt_orphans() -> None:
         say("this Python lacks ctypes, so a process that the command abandons cannot be ended")
 
 
-def descendants() -> List[int]:
+def _children_by_parent() -> Dict[int, List[int]]:
     children: Dict[int, List[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
             parent = int(stat.read().rpartition(b")")[2].split()[1])
             children.setdefault(parent, []).append(int(name))
+    return children
+
+
+def descendants() -> List[int]:
+    children = _children_by_parent()
     found = children.pop(os.getpid(), [])
     for pid in found:
         found += children.pop(pid, [])
@@ -109,10 +114,13 @@ class Tree:
                 break
             if pid == self.pid:
                 self.status, self.ended_at = status_of(raw), time.monotonic()
-        if self.is_alive and self.kill_at is not None and time.monotonic() >= self.kill_at:
-            self.kill_at = time.monotonic() + 0.05
+        if not self.is_alive or self.kill_at is None:
+            return
+        if time.monotonic() >= self.kill_at:
             for pid in descendants():
                 send_signal(pid, signal.SIGKILL)
+        else:  # one that was forked as its parent was stopped has not been asked yet
+            self._ask(_children_by_parent().get(os.getpid(), []))
 
     def pass_on(self, number: int) -> None:
         if self.status is None and not (number == signal.SIGTERM and self.pid in self._asked):
@@ -122,7 +130,11 @@ class Tree:
         """SIGTERM to each process once, and SIGKILL to whatever is left after `grace`."""
         if self.is_alive and self.kill_at is None:
             self.kill_at = time.monotonic() + grace
-            for pid in set(descendants()) - self._asked:
+            self._ask(descendants())
+
+    def _ask(self, pids: List[int]) -> None:
+        for pid in pids:
+            if pid not in self._asked:
                 self._asked.add(pid)
                 send_signal(pid, signal.SIGTERM)
                 send_signal(pid, signal.SIGCONT)

@@ -96,7 +96,8 @@ class Launch:
                 assert pod.sidecar.running, f"rank {pod.rank} crashed"
                 with contextlib.suppress(OSError, http.client.HTTPException):
                     is_open = pod.sidecar.get("/ready", timeout=0.1).status == 200
-                    assert is_open or not pod.seen_open, f"rank {pod.rank} closed again"
+                    if pod.seen_open:
+                        assert is_open, f"rank {pod.rank} closed again"
                     assert not (is_open and self.held), "released early"
                     pod.seen_open = is_open
 

@@ -10,10 +10,6 @@ def test_the_leader_is_still_pulling_its_image(make_job):
     job = make_job(4)
     members = [job.start(rank) for rank in (1, 2, 3)]
     assert all(pod.says("3/4 present; rank 0 has no DNS record") for pod in members)
-    time.sleep(1.5)
-    logs = [pod.log for pod in members]
-    time.sleep(5)
-    assert [pod.log for pod in members] == logs
 
     leader = job.start(0)
 

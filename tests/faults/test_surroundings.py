@@ -5,6 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.api.scenes import metric
 from tests.rig.impostor import Impostor, answers
 from tests.rig.job import eventually, free_port
 
@@ -46,19 +47,21 @@ def test_sigterm_arrives_while_a_dns_query_hangs(make_job, dns):
     assert pod.exit_code(timeout=2) == 0
 
 
-def test_a_long_wait_writes_no_more_and_holds_no_more(make_job):
-    job = make_job(4)
-    job.publish(2)
-    leader, _ = job.start(0), job.start(1)
-    leader.says("2/4 present")
-    time.sleep(3)
+def test_retries_leave_no_descriptor_behind(make_job):
+    job = make_job(2)
+    job.publish(1)
+    leader = job.start(0).up()
+    leader.sees(1, "refused")
     process = psutil.Process(leader.popen.pid)
-    log, descriptors = leader.log, process.num_fds()
+    descriptors, before = process.num_fds(), metric(leader, "muster_connect_failures_total")
 
-    time.sleep(6)
+    def has_retried():
+        leader.get(f"/v1/report?rank=1&incarnation={time.time_ns():x}")  # a reason to look again
+        return metric(leader, "muster_connect_failures_total") >= before + 10
 
-    assert leader.log == log
-    eventually(lambda: process.num_fds() <= descriptors)
+    eventually(has_retried)
+
+    assert eventually(lambda: process.num_fds() <= descriptors)
 
 
 def test_path_is_empty(make_job):

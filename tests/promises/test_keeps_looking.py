@@ -1,6 +1,7 @@
 """Promise 8: after release, peers, names and requirements are still watched."""
 
 import re
+import signal
 
 from tests.rig.job import eventually
 
@@ -30,3 +31,18 @@ def test_a_requirement_that_is_no_longer_met_shows(make_job, tmp_path):
     member.sees(0, "blocked", 40)
     data.touch()
     assert member.get("/ready?live=true&wait=20").status == 200
+
+
+def test_a_leader_that_hangs_leaves_one_view_that_says_its_age(make_job):
+    leader, member, _ = pods = make_job(3).start_all()
+    assert all(pod.says("3/3 present; released") for pod in pods)
+    member.get("/peers")
+
+    leader.signal(signal.SIGSTOP)
+
+    group = eventually(lambda: (body := member.get("/peers").json)["stale"] and body)
+    assert group["present"] == sum(peer["ready"] for peer in group["peers"])
+    assert group["age_seconds"] >= 2
+    assert not group["whole"]
+    assert "and the leader does not answer" in group["summary"]
+    assert "and the leader does not answer" in member.summary

@@ -116,7 +116,8 @@ class Launch:
     def started(self, pod, number, attempt):
         assert attempt <= pod.role.restarts, "the budget is overspent"
         earlier = pod.waiter.attempts[:-1]
-        assert self.finished or not earlier or attempt > earlier[-1], "an attempt is not counted"
+        if earlier and not self.finished:
+            assert attempt > earlier[-1], "an attempt is not counted"
         self.reached["the group restarts"] |= attempt > 0
         counted = self.rounds[pod.latch.leader, number] if pod.latch.round == number else ()
         for other in self.group.every_pod:

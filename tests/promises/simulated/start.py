@@ -147,7 +147,8 @@ class Launch:
 
     def changed(self, pod, before):
         latch = pod.latch
-        assert latch.launch or not before.launch, "open did not stay open"
+        if before.launch:
+            assert latch.launch, "open did not stay open"
         if latch.admitted != before.admitted:
             assert not self.is_held, "released early"
             self.admitted |= {latch.incarnation, *latch.admitted}
