@@ -12,6 +12,7 @@ from sidecar.manifests import inject as manifests
 from sidecar.manifests.choices import Request
 from sidecar.manifests.finding import Reason
 from sidecar.manifests.source import read_stream
+from sidecar.manifests.stream import Stream
 from sidecar.manifests.survey import Survey
 from sidecar.text import plain
 
@@ -49,6 +50,10 @@ def inject(image: str, file: str | None, **given: Any) -> None:
     stream = read_stream(file)
     survey = Survey(stream.objects)
     survey.require_a_candidate(stream.source)
+    print_injected(stream, survey, request)
+
+
+def print_injected(stream: Stream, survey: Survey, request: Request) -> None:
     lines = []
     for outcome in manifests.inject(survey, request):
         if outcome.reason is Reason.INVALID:

@@ -38,7 +38,7 @@ class Stream:
 
     def text(self) -> str:
         """The input with its edits, in the format that it came in. Call it once."""
-        is_yaml = any(document.syntax for document in self._documents)
+        is_yaml = all(document.syntax for document in self._documents)  # as is a file of comments
         edited = self._write_yaml() if is_yaml else self._write_json()
         if edited == self._text:
             return self._original

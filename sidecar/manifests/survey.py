@@ -25,8 +25,14 @@ _STATEFULSET = ("apps", "StatefulSet")
 
 
 class Survey:
-    def __init__(self, objects: Sequence[Field], context: Sequence[Field] = ()) -> None:
-        """`context` is read like the rest, but holds no workload."""
+    def __init__(
+        self, objects: Sequence[Field], context: Sequence[Field] = (), is_mixed: bool = False
+    ) -> None:
+        """`context` is read like the rest, but holds no workload.
+
+        `is_mixed` says that nobody picked these objects out, so even a lone one may be no group.
+        """
+        self._is_mixed = is_mixed
         self.neighbours = Neighbours([*objects, *context])
         self.workloads = [w for each in objects for w in unwrapped(each) if kinds.makes_pods(w)]
         self._supported = sum(each.api in kinds.READERS for each in self.workloads)
@@ -49,7 +55,7 @@ class Survey:
 
     @property
     def has_several(self) -> bool:
-        return self._supported > 1
+        return self._is_mixed or self._supported > 1
 
     def choices(self, workload: Workload, flags: Choices) -> dict[str, str]:
         """An annotation beats a flag, which beats what an earlier run was told."""
