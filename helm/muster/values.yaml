@@ -80,3 +80,29 @@ monitoring:
     enabled: false
     # Seconds of waiting until MusterJobStuck fires. Keep it below muster.timeout.
     stuckAfter: 300
+
+# Gates the jobs in every namespace that is labelled muster/inject: "true". Enable it in one
+# release, with `kind: none`.
+injector:
+  enabled: false
+  # Options of `muster inject`, such as {timeout: 900}. A workload's annotations beat them.
+  defaults: {}
+  # The injector cannot read LimitRanges, ResourceQuotas or NetworkPolicies, so list here those
+  # that it should respect. One without a namespace stands for every namespace.
+  assume: []
+  # Never touched, beside kube-system, kube-public, kube-node-lease and the release's own.
+  excludeNamespaces: []
+  # More matchExpressions that a namespace must meet.
+  namespaceExpressions: []
+  # How long the API server waits until it admits a workload as it is.
+  timeoutSeconds: 3
+  certManager:
+    # Such as {kind: ClusterIssuer, name: internal-ca}. Default: the chart makes a certificate.
+    issuerRef: {}
+  replicas: 2
+  port: 8443
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  # Any fields of a pod's spec: nodeSelector, tolerations, imagePullSecrets and so on.
+  podSpec: {}

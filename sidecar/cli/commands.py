@@ -6,7 +6,18 @@ import click
 
 from sidecar import __version__
 
-NAMES = ["serve", "wait", "run", "status", "inject", "lint", "compat", "demo"]
+NAMES = [
+    "serve",
+    "wait",
+    "run",
+    "status",
+    "inject",
+    "lint",
+    "postrender",
+    "webhook",
+    "compat",
+    "demo",
+]
 
 
 class _Commands(click.Group):

@@ -5,7 +5,7 @@ import re
 import signal
 from pathlib import Path
 
-from tests.bench import large, leader_cost, one_process, restarts, starts
+from tests.bench import injector, large, leader_cost, one_process, restarts, starts
 from tests.rig.crowd import allow_many_files
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "cold-start": one_process.cold_start,
     "throughput": one_process.throughput,
     "flood": one_process.flood,
+    "injector": injector.reviews,
     "fan-out": large.fan_out,
     "100": lambda: large.growth(100),
     "1024": lambda: large.growth(1024),

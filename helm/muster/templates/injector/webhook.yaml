@@ -1,0 +1,48 @@
+{{- if (.Values.injector).enabled }}
+{{- $injector := .Values.injector }}
+{{- $issuer := ($injector.certManager).issuerRef }}
+{{- $spared := concat (list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace) ($injector.excludeNamespaces | default list) }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ include "muster.injector.clusterName" . | quote }}
+  labels:
+    {{- include "muster.injector.labels" . | nindent 4 }}
+  {{- if $issuer }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "muster.injector.name" . }}
+  {{- end }}
+webhooks:
+  {{- /* Selectors cannot say "or", so each place for the label has a webhook. */}}
+  {{- range $place := list "namespace" "workload" }}
+  {{- $isOwn := eq $place "workload" }}
+  - name: {{ $place }}.injector.muster
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    timeoutSeconds: {{ int $injector.timeoutSeconds }}
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service:
+        name: {{ include "muster.injector.name" $ | quote }}
+        namespace: {{ $.Release.Namespace | quote }}
+        path: /inject
+      {{- if not $issuer }}
+      caBundle: {{ get (include "muster.injector.tls" $ | fromYaml) "ca.crt" }}
+      {{- end }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $spared }}}
+        {{- if not $isOwn }}
+        - {key: muster/inject, operator: In, values: ["true"]}
+        {{- end }}
+        {{- range $injector.namespaceExpressions }}
+        - {{ toJson . }}
+        {{- end }}
+    objectSelector:
+      matchExpressions:
+        - {key: muster/inject, operator: {{ ternary "In" "NotIn" $isOwn }}, values: ["true"]}
+    rules:
+      {{- include "muster.injector.rules" $isOwn | trim | nindent 6 }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,11 @@
+# helm plugin install helm/post-renderer
+# helm install NAME CHART --post-renderer muster --post-renderer-args --image=IMAGE
+apiVersion: v1
+type: postrenderer/v1
+name: muster
+version: 0.1.0
+runtime: subprocess
+runtimeConfig:
+  platformCommand:
+    - command: muster
+      args: [postrender]

@@ -1,0 +1,62 @@
+"""`muster webhook`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sidecar.cli.inject import inject_options, request_from
+from sidecar.errors import ConfigError
+from sidecar.manifests.source import read_stream
+
+_DIRECTORY = click.Path(path_type=Path)
+
+
+@click.command()
+@click.option("--image", required=True, metavar="IMAGE", help="The Muster image to inject.")
+@click.option("--tls-dir", required=True, type=_DIRECTORY, help="Holds tls.crt and tls.key.")
+@click.option("--host", default="", metavar="ADDRESS", help="Default: every address.")
+@click.option("--port", default=8443, type=click.IntRange(0, 65535), help="Default: 8443.")
+@click.option(
+    "--assume",
+    metavar="FILE",
+    help="LimitRanges, ResourceQuotas and NetworkPolicies to take as present.",
+)
+@click.option("--api-server", metavar="URL", help="Default: that of this pod's cluster.")
+@click.option(
+    "--service-account",
+    default="/var/run/secrets/kubernetes.io/serviceaccount",
+    type=_DIRECTORY,
+    help="Holds token and ca.crt. Default: this pod's.",
+)
+@inject_options
+def webhook(
+    image: str,
+    tls_dir: Path,
+    host: str,
+    port: int,
+    assume: str | None,
+    api_server: str | None,
+    service_account: Path,
+    **given: Any,
+) -> None:
+    """Add Muster to workloads as they are admitted. The chart's injector.enabled runs this.
+
+    The options that it shares with `inject` are the cluster's defaults, and a workload's
+    annotations beat them. Here a gate that nobody gave a deadline starts anyway after 600 s.
+    """
+    # Here, so that `muster --help` does not load FastAPI.
+    from sidecar.webhook import certificate, gating, server, services
+
+    assumed = read_stream(assume).objects if assume else []
+    defaults = gating.Defaults(request_from(image, given), assumed)
+    api = services.Api(api_server or _own_api_server(), service_account)
+    server.serve(defaults, api, certificate.Certificate(tls_dir), host, port)
+
+
+def _own_api_server() -> str:
+    if not (host := os.environ.get("KUBERNETES_SERVICE_HOST")):
+        raise ConfigError("this is not a pod; install the chart, or give --api-server")
+    host = f"[{host}]" if ":" in host else host
+    return f"https://{host}:{os.environ.get('KUBERNETES_SERVICE_PORT', '443')}"

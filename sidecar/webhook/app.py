@@ -1,0 +1,77 @@
+"""The injector's routes. Any reply but 200 makes the API server admit the object as it is."""
+
+import asyncio
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
+
+from sidecar.text import plain
+from sidecar.webhook.review import AdmissionReview, Reviewer
+
+# An update holds two objects, and etcd stores none over 1.5 MiB.
+MAX_BODY = 3 << 20
+_MOST_BYTES_AT_ONCE = 8 * MAX_BODY
+_DEFAULT_PATIENCE = 10
+
+
+def make_app(reviewer: Reviewer) -> FastAPI:
+    app = FastAPI(title="Muster injector", openapi_url=None)
+    metrics = reviewer.metrics
+    # Off the loop, so that one large object holds up neither the probes nor the other reviews.
+    workers = ThreadPoolExecutor(4)
+    bodies: dict[int, bytearray] = {}
+
+    def refuse(status: int, reason: str, problem: str) -> HTTPException:
+        metrics.failed(reason)
+        return HTTPException(status, problem, {"connection": "close"})
+
+    async def read(request: Request, body: bytearray, patience: float) -> AdmissionReview:
+        too_large = f"the body is over {MAX_BODY >> 20} MiB; use `muster inject` on this workload"
+        if int(request.headers.get("content-length", 0)) > MAX_BODY:
+            raise refuse(413, "too_large", too_large)
+        try:
+            async with asyncio.timeout(patience):
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > MAX_BODY:
+                        raise refuse(413, "too_large", too_large)
+                    if sum(map(len, bodies.values())) > _MOST_BYTES_AT_ONCE:
+                        raise refuse(503, "late", "too many reviews at once; add replicas")
+            return AdmissionReview.model_validate_json(body)
+        except (TimeoutError, ClientDisconnect):
+            raise refuse(408, "late", "the body did not arrive in time") from None
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            problem = plain(": ".join([*map(str, first["loc"]), first["msg"]]))
+            raise refuse(400, "unreadable", f"not an AdmissionReview: {problem}") from None
+
+    @app.post("/inject")
+    async def inject(request: Request) -> Response:
+        # The API server says how long it will wait.
+        stated = re.fullmatch(r"([1-9]|[12][0-9]|30)s", request.query_params.get("timeout", ""))
+        patience = int(stated[1]) if stated else _DEFAULT_PATIENCE
+        deadline = time.monotonic() + patience
+        body = bodies[id(request)] = bytearray()
+        try:
+            with metrics.seconds.time():
+                review = await read(request, body, patience)
+                answer = workers.submit(reviewer.answer, review.request, deadline)
+                return JSONResponse(await asyncio.wrap_future(answer))
+        finally:
+            del bodies[id(request)]
+
+    @app.get("/healthz")
+    async def healthz() -> dict[str, bool]:
+        return {"ok": True}
+
+    @app.get("/metrics")
+    async def read_metrics() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return app

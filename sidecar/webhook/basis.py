@@ -1,0 +1,49 @@
+"""What a gate depends on. While these stay the same, so does the gate."""
+
+from typing import Any
+
+from sidecar.errors import ConfigError
+from sidecar.manifests import kinds
+from sidecar.manifests.finding import NotGated
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import templates_in
+from sidecar.manifests.read.workload import Workload, unwrapped
+from sidecar.webhook.gating import LABEL
+from sidecar.webhook.record import digest, root_of
+from sidecar.webhook.verdict import Manifest
+
+
+def rosters(bare: Manifest) -> list[Any]:
+    """Those that are written into the pods. The rest follow a resize by themselves."""
+    found: list[Any] = []
+    for workload in _workloads(bare):
+        try:
+            groups = kinds.read_groups(workload, Neighbours([]), {})
+        except (NotGated, ConfigError):
+            found.append(None)
+        else:
+            found += [(group.size, group.peers) for group in groups if group.roster is None]
+    return found
+
+
+def options(bare: Manifest) -> list[Any]:
+    found = []
+    for owner in (owner for workload in _workloads(bare) for owner in workload.owners):
+        annotations = owner["metadata"]["annotations"].mapping()
+        ours = {key: value for key, value in annotations.items() if key.startswith("muster/")}
+        found.append([ours, owner["metadata"]["labels"][LABEL].text() == "false"])
+    return found
+
+
+def containers(bare: Manifest) -> list[Any]:
+    """Not the rest of a template: a queue edits that when it admits or suspends a workload."""
+    specs = (template["spec"] for template in templates_in(root_of(bare)["spec"]))
+    return [[spec[key].value or [] for key in ("initContainers", "containers")] for spec in specs]
+
+
+def summary(bare: Manifest, namespace: str) -> str:
+    return digest([namespace, bare["metadata"].get("name"), rosters(bare), options(bare)])
+
+
+def _workloads(manifest: Manifest) -> list[Workload]:
+    return list(unwrapped(root_of(manifest)))

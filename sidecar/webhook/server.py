@@ -1,0 +1,69 @@
+"""Serves the app over TLS until SIGTERM."""
+
+import gc
+import logging
+import socket
+
+import uvicorn
+
+from sidecar.errors import ConfigError
+from sidecar.manifests.finding import Reason
+from sidecar.manifests.inject import inject_object
+from sidecar.webhook.app import make_app
+from sidecar.webhook.certificate import Certificate
+from sidecar.webhook.gating import Defaults
+from sidecar.webhook.review import Reviewer
+from sidecar.webhook.services import Api
+
+# Longer than the API server keeps an idle connection, so that it never posts into a closing one.
+_KEEP_ALIVE = 120
+
+
+def serve(defaults: Defaults, api: Api, certificate: Certificate, host: str, port: int) -> None:
+    _try_out(defaults)
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s muster: %(message)s")
+    logging.getLogger("muster").setLevel(logging.INFO)
+    config = uvicorn.Config(
+        make_app(Reviewer(defaults, api)),
+        ssl_certfile=certificate.chain,
+        ssl_keyfile=str(certificate.key),
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE,
+        timeout_graceful_shutdown=5,
+    )
+    config.load()
+    assert config.ssl
+    config.ssl.sni_callback = certificate.offer
+    sock = _listen(host, port)
+    logging.getLogger("muster").info("injecting, on port %d", sock.getsockname()[1])
+    gc.freeze()  # a full collection of the libraries' objects takes longer than a review
+    uvicorn.Server(config).run([sock])
+
+
+def _try_out(defaults: Defaults) -> None:
+    """A default that the sidecar would refuse stops the injector now, not each workload later."""
+    trainer = {"name": "trainer", "image": "python", "command": ["python3"]}
+    pods = {"completionMode": "Indexed", "completions": 2, "parallelism": 2}
+    job = {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "example"},
+        "spec": {**pods, "template": {"spec": {"containers": [trainer]}}},
+    }
+    (outcome,) = inject_object(job, defaults.request).outcomes
+    if outcome.reason is Reason.INVALID:
+        raise ConfigError(f"these defaults would gate nothing: {outcome.line}")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        if not host and socket.has_dualstack_ipv6():
+            return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise ConfigError(f"--port: cannot listen ({error.strerror}); choose another") from None

@@ -1,0 +1,123 @@
+"""The injector's part of the chart, and the post-renderer plugin."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from sidecar import __version__
+from sidecar.manifests.kinds import READERS
+from tests.chart.test_chart import CHART, pytestmark, render, template  # noqa: F401
+from tests.unit.manifests.command import IMAGE, inject, load, pod_spec, sample
+
+PLUGIN = CHART.parent / "post-renderer"
+
+
+def injector(**values):
+    return render(kind="none", injector={"enabled": True, **values})
+
+
+def test_it_is_off_by_default_and_never_beside_a_job():
+    assert not render(kind="none")
+    assert "also set kind=none" in template({"injector": {"enabled": True}}).stderr
+
+
+def test_it_has_two_replicas_a_budget_and_rights_on_services_alone():
+    made = injector()
+
+    assert made["Deployment"]["spec"]["replicas"] == 2
+    assert made["PodDisruptionBudget"]["spec"]["selector"] == made["Deployment"]["spec"]["selector"]
+    assert made["ClusterRole"]["rules"] == [
+        {"apiGroups": [""], "resources": ["services"], "verbs": ["get", "list", "create"]}
+    ]
+
+
+def test_it_fails_open_and_keeps_out_of_system_namespaces_and_its_own():
+    made = injector(excludeNamespaces=["infra"])
+
+    by_namespace, by_workload = webhooks = made["MutatingWebhookConfiguration"]["webhooks"]
+    for webhook in webhooks:
+        spared = webhook["namespaceSelector"]["matchExpressions"][0]
+        assert spared["operator"] == "NotIn"
+        assert {"kube-system", "kube-public", "team", "infra"} <= set(spared["values"])
+        assert (webhook["failurePolicy"], webhook["timeoutSeconds"]) == ("Ignore", 3)
+        assert webhook["clientConfig"]["caBundle"] == made["Secret"]["data"]["ca.crt"]
+    sent = {(r["apiGroups"][0], each) for r in by_workload["rules"] for each in r["resources"]}
+    assert {(group, f"{kind.lower()}s") for group, kind in READERS} <= sent
+    assert "statefulsets" not in json.dumps(by_namespace)
+
+
+def test_with_cert_manager_the_chart_makes_no_key():
+    issuer = {"kind": "ClusterIssuer", "name": "internal"}
+
+    made = injector(certManager={"issuerRef": issuer})
+
+    configuration, certificate = made["MutatingWebhookConfiguration"], made["Certificate"]["spec"]
+    assert "Secret" not in made
+    assert "caBundle" not in json.dumps(configuration)
+    assert configuration["metadata"]["annotations"] == {
+        "cert-manager.io/inject-ca-from": "team/train-injector"
+    }
+    assert certificate["issuerRef"] == issuer
+    assert certificate["dnsNames"] == [f"{made['Service']['metadata']['name']}.team.svc"]
+    mounted = pod_spec(made["Deployment"])["volumes"][0]["secret"]["secretName"]
+    assert certificate["secretName"] == mounted
+
+
+def test_defaults_become_flags():
+    defaults = {"check": ["test $(id -u) != 0", "true"], "leader-first": True, "pre-pull": False}
+
+    made = injector(defaults=defaults | {"timeout": 1000000})
+
+    assert pod_spec(made["Deployment"])["containers"][0]["args"][5:] == [
+        "--check=test $$(id -u) != 0",
+        "--check=true",
+        "--leader-first",
+        "--pre-pull=false",
+        "--timeout=1000000",
+    ]
+
+
+def test_the_monitor_scrapes_the_injector_too():
+    values = {"kind": "none", "injector": {"enabled": True}}
+    result = template(values | {"monitoring": {"podMonitor": {"enabled": True}}})
+
+    made = {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(result.stdout) if o}
+    monitor, deployment = (made[kind, "train-injector"] for kind in ("PodMonitor", "Deployment"))
+    assert monitor["spec"]["selector"] == deployment["spec"]["selector"]
+
+
+@pytest.fixture
+def helm_template(tmp_path):
+    """Of a chart with that one template, with the plugin installed."""
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = os.environ | {"HELM_DATA_HOME": str(tmp_path), "PATH": path}
+    subprocess.run(["helm", "plugin", "install", PLUGIN], env=env, check=True)
+    (tmp_path / "chart" / "templates").mkdir(parents=True)
+    (tmp_path / "chart" / "Chart.yaml").write_text("{apiVersion: v2, name: a, version: 1.0.0}")
+
+    def run(text):
+        (tmp_path / "chart" / "templates" / "a.yaml").write_text(text)
+        command = ["helm", "template", "a", tmp_path / "chart", "--post-renderer", "muster"]
+        command += ["--post-renderer-args", f"--image={IMAGE}"]
+        return list(filter(None, yaml.safe_load_all(subprocess.check_output(command, env=env))))
+
+    return run
+
+
+def test_the_plugin_does_what_inject_does(helm_template):
+    job, service = inject(sample("job")).objects
+
+    assert helm_template(sample("job")) == [service, job]
+    assert yaml.safe_load((PLUGIN / "plugin.yaml").read_text())["version"] == __version__
+
+
+def test_the_plugin_passes_a_chart_with_nothing_to_gate(helm_template):
+    server = load("statefulset")
+    pod_spec(server)["containers"][0] |= {"image": "example.com/store:1", "command": ["store"]}
+
+    assert helm_template(yaml.safe_dump(server)) == [server]
