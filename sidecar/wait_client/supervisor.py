@@ -54,6 +54,7 @@ class Supervisor:
         self._tree: Optional[Tree] = None
         self._round, self._story = 0, ""
         self._stopped = self._terminated = self._went_on = self._was_alive = False
+        self._got_sigterm = False
         self._ends_until = 0.0  # a command that ends before then was ended from outside
         self._wakeup, wake = os.pipe()
         os.set_blocking(wake, False)
@@ -127,6 +128,9 @@ class Supervisor:
         if self._was_alive:
             self._was_alive, self._deadline = False, self._new_deadline()
             self._summaries.forget()
+        if self._got_sigterm and self._restarts:
+            # The rank must be replaced, but a Job takes 0 for done, and Kubeflow 1 for fatal.
+            return self._end(128 + signal.SIGTERM)
         if self._terminated:
             return self._end(shell_code(status))
         action, is_attempt = self._order.get("action"), self._restarts and self._round
@@ -259,7 +263,7 @@ class Supervisor:
             if not front.has_reached(number, tree.pid):
                 tree.pass_on(number)
             if number == signal.SIGTERM:
-                self._terminated = True
+                self._terminated = self._got_sigterm = True
                 if tree.status is None:
                     tree.kill_at = None  # whoever sent it decides how long the command has
             elif number in ENDING:

@@ -169,7 +169,7 @@ def test_a_deleted_pod_keeps_its_own_grace_period_and_the_next_attempt_waits_for
     assert pods.sidecars[1].stays_shut(2)
     assert is_alive(pid)
     pods.end(1, 0)
-    assert old.exit_code() == 0
+    assert old.exit_code() == 143  # with 0, a Job would make no replacement
     pods.await_attempt(1)
 
 
