@@ -28,6 +28,8 @@ def request_from(image: str, given: dict[str, Any]) -> Request:
     flags = {}
     for row in INJECT_OPTIONS:
         if (value := given[row.key]) not in (None, False, ()):
+            if row.separator == "\n" and any(len(each.strip().splitlines()) > 1 for each in value):
+                raise ConfigError(f"{row.flag}: a command must be one line; join them with && or ;")
             flags[row.name] = "\n".join(value) if row.repeats else value if row.metavar else "true"
     return Request(image, flags)
 

@@ -16,7 +16,7 @@ def lint(file: str | None) -> None:
     """Find what would hang the workloads in FILE (default: stdin) at the gate.
 
     Prints one line for each finding, with the place and the fix, and exits 1 if there are any.
-    Pass a workload together with its Service.
+    Warnings go to stderr, and do not count. Pass a workload together with its Service.
     """
     stream = read_stream(file)
     survey = Survey(stream.objects)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
+from sidecar.config.command import parse_restarts
 from sidecar.config.options import INJECT_OPTIONS, OPTIONS, Option
 from sidecar.errors import ConfigError
 from sidecar.manifests.field import Field
@@ -83,6 +84,13 @@ def _check(option: Option, value: str, where: str) -> None:
         raise ConfigError(f"{where}: {plain(value, 40)!r} {quantity.NOT_ONE}")
     if option.name == "ssh-port":
         parse_port(value, where)
+    if option.name == "restarts":
+        try:
+            parse_restarts(value)
+        except ConfigError as error:
+            raise ConfigError(str(error).replace(option.flag, where, 1)) from None
+    if option.separator == "\n" and (not value.strip() or re.search(r"\\$", value, re.MULTILINE)):
+        raise ConfigError(f"{where}: give one whole command on each line, or put it in a script")
 
 
 def seconds(text: str) -> float | None:

@@ -71,3 +71,9 @@ def wrong_value(where: Field, problem: str, value: Any) -> Finding:
 def refused(where: Field, error: ConfigError) -> Finding:
     """The sidecar's own refusal, placed in the manifest."""
     return Finding(where, str(error))
+
+
+def too_low(where: Field, default: int, least: int) -> list[Finding]:
+    """Of a limit on failed pods, which under `--restarts` must not end the job first."""
+    problem = "lost pods count against it, and would end the job before --restarts is spent"
+    return [wrong_value(where, problem, least)] if where.number(default) < least else []

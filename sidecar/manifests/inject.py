@@ -5,7 +5,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sidecar.config.options import INJECT_OPTIONS
 from sidecar.errors import ConfigError
 from sidecar.manifests import add, checks
 from sidecar.manifests.choices import REMEMBERED, Choices, Request, chosen_gate, misspelt
@@ -115,6 +114,8 @@ def _gate(survey: Survey, workload: Workload, request: Request) -> Outcome:
     choices = survey.choices(workload, request.flags)
     # Read before any repair, which may remove the evidence for an option.
     groups = survey.groups(workload, choices)
+    if _agree_with_restarts(groups, choices, outcome):
+        groups = survey.groups(workload, choices)  # the deadline follows the new restart policy
     setups = [_setup(group, request, choices) for group in groups]
     _prepare(survey, outcome, setups)
 
@@ -142,12 +143,24 @@ def _gate(survey: Survey, workload: Workload, request: Request) -> Outcome:
     return outcome
 
 
+def _agree_with_restarts(groups: list[Group], choices: Choices, outcome: Outcome) -> bool:
+    """Whether that changed anything."""
+    is_changed = False
+    for group in groups:
+        found = list(checks.restarts.check(group, choices))
+        _stop_at_obstacle(found)
+        outcome.notes += [f"warning: {each}" for each in found if not each.fatal]
+        outcome.notes += [_repair(each) for each in found if each.repair]
+        is_changed = is_changed or any(each.repair for each in found)
+    return is_changed
+
+
 def _setup(group: Group, request: Request, choices: Choices) -> Setup:
-    needing = [o.flag for o in INJECT_OPTIONS if o.needs_exec_gate and o.name in choices]
+    needing = group.needing_exec(choices)
     usual: Gate = "exec" if needing else group.gate or group.default_gate
     gate = chosen_gate(choices) or usual
     if needing and gate != "exec":
-        raise group.workload.manifest.error(f"{needing[0]} needs the exec gate, not {gate}")
+        raise group.workload.manifest.error(f"{needing} needs the exec gate, not {gate}")
     flags = deadline.waiter_flags(group, choices, request.default_on_timeout)
     return Setup(request.image, gate, flags, choices, "gate" in choices or gate == group.gate)
 
@@ -231,4 +244,6 @@ def _described(group: Group, setup: Setup) -> str:
     if setup.gate == "none":
         return f"observing {pods}"
     ending = "no deadline" if setup.gate == "probe" else deadline.described(setup.waiter_flags)
+    if budget := group.setting("restarts", setup.choices):
+        ending += f", {budget} restart{'s' * (budget != '1')}"
     return f"gated {pods} ({setup.gate}, {ending})"

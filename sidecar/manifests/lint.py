@@ -1,7 +1,10 @@
 """Finds what would hang the workloads in the input, or keep `inject` from gating them."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 
+from sidecar.errors import ConfigError
 from sidecar.manifests import checks
 from sidecar.manifests.choices import Request, chosen_gate, misspelt
 from sidecar.manifests.finding import Finding, NotGated, Reason
@@ -17,18 +20,19 @@ _LIKELY_MEANT = (Reason.NOT_INDEXED, Reason.NEVER_WHOLE)
 
 
 def lint(survey: Survey) -> tuple[list[str], list[str]]:
-    """The faults, and notes on the workloads that would be left alone."""
+    """The faults, and notes: warnings, and the workloads that would be left alone."""
     faults: list[str] = []
-    notes = []
+    notes: list[str] = []
     for workload in survey.workloads:
         try:
             faults += _faults(survey, workload)
+            notes += (f"warning: {each}" for each in _warnings(survey, workload))
         except NotGated as stop:
             if _is_fault(survey, workload, stop.finding):
                 faults.append(str(stop.finding))
             elif stop.finding.reason is not Reason.OPTED_OUT:
                 notes.append(f"{stop.finding} (left as it is)")
-    return list(dict.fromkeys(faults)), notes
+    return list(dict.fromkeys(faults)), list(dict.fromkeys(notes))
 
 
 def _faults(survey: Survey, workload: Workload) -> list[str]:
@@ -41,7 +45,11 @@ def _faults(survey: Survey, workload: Workload) -> list[str]:
         for each in misspelt(o)
     ]
     for group in groups:
-        gate = group.gate or chosen_gate(choices) or group.default_gate
+        needing = group.needing_exec(choices)
+        gate = group.gate or chosen_gate(choices) or ("exec" if needing else group.default_gate)
+        if needing and gate != "exec":
+            found.append(Finding(workload.manifest, f"{needing} needs the exec gate, not {gate}"))
+        found += (each for each in checks.restarts.check(group, choices) if each.fatal)
         own = checks.of_workload(
             survey.neighbours, group, gate, bool(group.gate) or "gate" in choices
         )
@@ -61,6 +69,15 @@ def _faults(survey: Survey, workload: Workload) -> list[str]:
     if not any(group.gate for group in groups) and all(each.repair for each in found):
         faults += _would_stop_inject(survey, workload)
     return faults
+
+
+def _warnings(survey: Survey, workload: Workload) -> Iterator[Finding]:
+    choices = survey.choices(workload, {})
+    for group in survey.groups(workload, choices):
+        yield from (each for each in checks.restarts.check(group, choices) if not each.fatal)
+        # A field of the wrong type that only a warning reads is the API server's to refuse.
+        with suppress(ConfigError):
+            yield from checks.preflight.check(survey.neighbours, group, choices)
 
 
 def _would_stop_inject(survey: Survey, workload: Workload) -> list[str]:

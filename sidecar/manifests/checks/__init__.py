@@ -4,8 +4,10 @@ from sidecar.manifests.checks import (
     dns,
     init_containers,
     network,
+    preflight,
     probes,
     requirements,
+    restarts,
     room,
     roster,
     service,
@@ -17,6 +19,8 @@ from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Gate
+
+__all__ = ["network", "of_muster", "of_workload", "preflight", "restarts", "service", "wiring"]
 
 
 def of_workload(neighbours: Neighbours, group: Group, gate: Gate, is_chosen: bool) -> list[Finding]:

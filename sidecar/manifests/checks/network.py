@@ -10,6 +10,7 @@ from sidecar.manifests.read.neighbours import Neighbours, matches
 from sidecar.manifests.read.pod import GROUP_LABEL, Gate, Pod
 from sidecar.roster import DEFAULT_PORT
 
+_EPHEMERAL = (32768, 60999)  # the ends of Linux's default range
 _MESHES = {"sidecar.istio.io/inject": "true", "linkerd.io/inject": "enabled"}
 _EXEMPTIONS = (
     "traffic.sidecar.istio.io/excludeOutboundPorts",
@@ -32,6 +33,28 @@ def _check_policies(
     neighbours: Neighbours, group: Group, role: Role, port: int
 ) -> Iterator[Finding]:
     """Not repaired: what a policy lets through is its owner's decision."""
+    for where, side in _closed(neighbours, group, role, port):
+        yield Finding(
+            where,
+            f"it keeps the sidecars of {group.workload.label!r} from reaching each other",
+            f"allow TCP port {port} {side} the group's own pods",
+            Reason.NETWORK,
+        )
+
+
+def check_other_ports(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
+    for role in group.roles:
+        closed = (each for port in _EPHEMERAL for each in _closed(neighbours, group, role, port))
+        for where, side in () if role.pod.spec["hostNetwork"].flag() else closed:
+            problem = "NCCL and gloo connect on ports that the kernel picks, which it keeps closed"
+            fix = f"allow every TCP port {side} the group's own pods"
+            yield Finding(where, problem, fix, Reason.NETWORK, fatal=False)
+
+
+def _closed(
+    neighbours: Neighbours, group: Group, role: Role, port: int
+) -> Iterator[tuple[Field, str]]:
+    """The rules that keep the port closed within the group, each with "from" or "to"."""
     ours = {GROUP_LABEL: group.workload.label}
     policies = neighbours.policies_selecting(group.workload.namespace, role.labels | ours)
     for direction, side in (("ingress", "from"), ("egress", "to")):
@@ -41,12 +64,7 @@ def _check_policies(
             any(_admits(rule[side], peer.labels | ours, group) for rule in rules)
             for peer in group.roles
         ):
-            yield Finding(
-                binding[0][direction],
-                f"it keeps the sidecars of {group.workload.label!r} from reaching each other",
-                f"allow TCP port {port} {side} the group's own pods",
-                Reason.NETWORK,
-            )
+            yield binding[0][direction], side
 
 
 def _binds(spec: Field, direction: str) -> bool:
@@ -59,7 +77,8 @@ def _opens(rule: Field, port: int) -> bool:
     for each in rule["ports"]:
         first = each["port"].value
         in_range = isinstance(first, int) and first <= port <= each["endPort"].number(first)
-        if each["protocol"].text("TCP") == "TCP" and (in_range or first in (None, SIDECAR)):
+        is_named = first == SIDECAR and port not in _EPHEMERAL
+        if each["protocol"].text("TCP") == "TCP" and (in_range or is_named or first is None):
             return True
     return not rule["ports"].value
 

@@ -37,9 +37,9 @@ def _check_commands(pod: Pod, is_chosen: bool, is_only_gate: bool) -> Iterator[F
         and not is_wrapped(waiter.container)
     ):
         return  # it runs Muster itself
+    only = ", the only one for this kind," if is_only_gate else ""
     for trainer in pod.trainers:
         if not own_command(trainer):
-            only = ", the only one for this kind," if is_only_gate else ""
             yield Finding(
                 trainer["command"],
                 f"is missing, and the exec gate{only} wraps it",
@@ -47,7 +47,7 @@ def _check_commands(pod: Pod, is_chosen: bool, is_only_gate: bool) -> Iterator[F
                 Reason.INVALID if is_chosen else Reason.CANNOT_WRAP,
             )
         elif not is_chosen and (doubt := image.lacks_python(trainer)):
-            problem = f"the exec gate, the only one for this kind, needs python3, and {doubt}"
+            problem = f"the exec gate{only} needs python3, and {doubt}"
             fix = "if it has python3, annotate the workload with muster/gate: exec"
             yield Finding(trainer["image"], problem, fix, Reason.CANNOT_WRAP)
 

@@ -2,13 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 
 from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
 from sidecar.manifests.kinds import job
 from sidecar.manifests.kinds.stages import stages
-from sidecar.manifests.read.group import Group, Role, checked_size, dns_name, name_of, span
+from sidecar.manifests.read.group import (
+    Group,
+    Restarts,
+    Role,
+    checked_size,
+    dns_name,
+    name_of,
+    span,
+)
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Pod
 from sidecar.manifests.read.workload import Workload
@@ -19,7 +29,7 @@ HOSTNAME = "$(JOB_NAME)-$(JOB_INDEX)"
 
 def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
     spec = workload.spec
-    refuse_own_barrier(spec)
+    refuse_own_barrier(spec, choices)
     jobs = {dns_name(each["name"].required()): each for each in spec["replicatedJobs"].required()}
     needs = _dependencies(spec, jobs)
     awaited = {name for own in needs.values() for name, state in own.items() if state == "Complete"}
@@ -85,7 +95,42 @@ def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
             *not_ready_findings(spec),
             *(finding for each in job_specs for finding in job.parallelism_findings(each)),
         ],
+        restart_findings=partial(_restart_findings, spec, members, roles),
     )
+
+
+def _restart_findings(
+    spec: Field, members: list[Field], roles: list[Role], restarts: Restarts
+) -> Iterator[Finding]:
+    for member, role in zip(members, roles, strict=True):
+        job_spec = member["template"]["spec"]
+        yield from job.restart_findings(job_spec, role.pod, job.pod_count(job_spec), restarts)
+    yield from failure_policy_findings(spec, [member["name"].text() for member in members])
+
+
+def failure_policy_findings(spec: Field, names: list[str]) -> Iterator[Finding]:
+    """The first rule that matches a failed Job decides; with none, the JobSet is restarted."""
+    policy = spec["failurePolicy"]
+    rules = policy["rules"]
+    if not policy["maxRestarts"].number(0) and not rules.value:
+        return
+    rule = {
+        "name": f"muster_{names[0].replace('-', '_')}",
+        "action": "FailJobSet",
+        "onJobFailureReasons": ["PodFailurePolicy", "BackoffLimitExceeded"],
+        "targetReplicatedJobs": names,
+    }
+    ahead = takewhile(lambda each: each["name"].text().startswith("muster_"), rules)
+    if rule not in [each.value for each in ahead]:
+        yield Finding(
+            rules,
+            "the JobSet would start again after the group gives up, which multiplies --restarts",
+            "run `muster inject` again",
+            repair=lambda: rules.set(
+                [rule, *(each.value for each in rules if each["name"].text() != rule["name"])]
+            ),
+            repaired="now fails the JobSet once the group gives up",
+        )
 
 
 def subdomain(spec: Field, default: str) -> str:
@@ -97,10 +142,12 @@ def restart_policy(pod: Pod) -> str:
     return pod.spec["restartPolicy"].text("OnFailure")
 
 
-def refuse_own_barrier(spec: Field) -> None:
+def refuse_own_barrier(spec: Field, choices: Choices) -> None:
     strategy = spec["failurePolicy"]["restartStrategy"]
     if strategy.text() == "InPlaceRestart":
-        raise not_gated(strategy, Reason.UNSUPPORTED, "its in-place agent is a barrier already")
+        problem = "its in-place agent is a barrier already"
+        fix = "to use --restarts instead, remove this and the agent" * ("restarts" in choices)
+        raise not_gated(strategy, Reason.UNSUPPORTED, problem, fix)
 
 
 def hostname_findings(spec: Field) -> Iterator[Finding]:

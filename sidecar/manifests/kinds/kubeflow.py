@@ -4,12 +4,14 @@ Each pod has a Service of its own name, which lists it only while it is Ready. A
 could not name the pods sooner: that needs a `hostname` for each, and they share a template.
 """
 
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Reason, not_gated
-from sidecar.manifests.read.group import Group, Role, checked_size, name_of, span
+from sidecar.manifests.finding import Finding, Reason, not_gated, too_low, wrong_value
+from sidecar.manifests.read.group import Group, Restarts, Role, checked_size, name_of, span
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Pod
 from sidecar.manifests.read.workload import Workload
@@ -67,6 +69,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         examples={"REPLICA_JOB": example},
         named_only_when_ready=True,
         may_stay_short=_is_elastic(spec) or may_run_short(spec, size),
+        restart_findings=partial(_restart_findings, spec, roles),
     )
     return [group]
 
@@ -84,6 +87,31 @@ def restart_policy(replica: Field, default: str) -> str:
 def may_run_short(spec: Field, size: int) -> bool:
     """Whether a gang scheduler is told that fewer pods will do."""
     return spec["runPolicy"]["schedulingPolicy"]["minAvailable"].number(size) < size
+
+
+def _restart_findings(spec: Field, roles: list[Role], restarts: Restarts) -> Iterator[Finding]:
+    elastic, run_policy = spec["elasticPolicy"], spec["runPolicy"]
+    if _is_elastic(spec):
+        problem = "--restarts needs a group of one size, and this job is elastic"
+        fix = "make minReplicas and maxReplicas equal" if elastic else "remove it"
+        yield Finding(elastic or spec["enableDynamicWorker"], problem, f"{fix}, or drop --restarts")
+    elif may_run_short(spec, restarts.group_size):
+        problem = "--restarts needs every rank, and this lets the job run with fewer"
+        where = run_policy["schedulingPolicy"]["minAvailable"]
+        yield Finding(where, problem, f"set it to {restarts.group_size}, or drop --restarts")
+    # ExitCode replaces a pod that a signal ended (128 and up), and fails the job on any other code.
+    for policy in (role.pod.template.parent["restartPolicy"] for role in roles):
+        if policy.text() != "ExitCode":
+            problem = "only ExitCode both replaces a lost pod and ends a job that has given up"
+            yield wrong_value(policy, problem, "ExitCode")
+    if run_policy["backoffLimit"]:
+        yield from too_low(run_policy["backoffLimit"], 0, restarts.losses(restarts.group_size))
+    if elastic["maxRestarts"].number(0):
+        problem = "torchrun would restart its own workers too, which multiplies --restarts"
+        yield wrong_value(elastic["maxRestarts"], problem, 0)
+    if elastic["rdzvBackend"].text().startswith("etcd"):
+        problem = "a torchrun that fails closes its rendezvous, which in etcd outlives the attempt"
+        yield Finding(elastic["rdzvBackend"], problem, "use c10d", fatal=False)
 
 
 def _is_elastic(spec: Field) -> bool:

@@ -1,5 +1,7 @@
 """LeaderWorkerSet: each replica g is a group of `<name>-<g>` and workers `<name>-<g>-<w>`."""
 
+from collections.abc import Iterator
+
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, wrong_value
@@ -52,8 +54,17 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         title=f"each group of {size} pod{'s' * (size > 1)}",
         findings=statefulset.name_findings(workload, f"{example}-{last_group}"),
         gated_findings=[_order(spec["startupPolicy"], port * bool(is_equal))] if in_order else [],
+        restart_findings=lambda _: _restart_findings(workload),
     )
     return [group]
+
+
+def _restart_findings(workload: Workload) -> Iterator[Finding]:
+    policy = workload.spec["leaderWorkerTemplate"]["restartPolicy"]
+    if policy.text() not in ("None", "Default"):  # two names for one policy, and not the default
+        problem = "one lost pod would recreate the whole group, with a new budget of --restarts"
+        yield wrong_value(policy, problem, "None")
+    yield statefulset.never_ends(workload)
 
 
 def _order(policy: Field, port: int) -> Finding:

@@ -48,6 +48,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         findings=name_findings(workload, name),
         gated_findings=order,
         advice=[_ROLLOUT] if rolls else [],
+        restart_findings=lambda _: [never_ends(workload)],
     )
     return [group]
 
@@ -60,6 +61,12 @@ def is_for_training(workload: Workload) -> bool:
     )
     is_tuned = any(key.startswith("muster/") for key in metadata["annotations"].mapping())
     return is_asked or is_tuned or bool(pod.server) or any(map(image.is_trainer, pod.trainers))
+
+
+def never_ends(workload: Workload) -> Finding:
+    problem = "this kind cannot fail, so once --restarts is spent its containers keep exiting"
+    fix = "then delete the group's pods together, for a new budget"
+    return Finding(workload.manifest, problem, fix, fatal=False)
 
 
 def name_findings(workload: Workload, name: str) -> list[Finding]:

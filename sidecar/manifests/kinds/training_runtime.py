@@ -1,11 +1,14 @@
 """Kubeflow's (Cluster)TrainingRuntime: a JobSet template that each TrainJob names and sizes."""
 
+from collections.abc import Iterator
+from functools import partial
+
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, not_gated
 from sidecar.manifests.kinds import job, jobset, sshd
 from sidecar.manifests.read.call import SIDECAR
-from sidecar.manifests.read.group import Group, Role, checked_size
+from sidecar.manifests.read.group import Group, Restarts, Role, checked_size
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Pod
 from sidecar.manifests.read.workload import Workload, names_a_queue
@@ -20,7 +23,7 @@ _HOSTFILE_MOUNT = {"name": "mpi-hostfile", "mountPath": "/etc/mpi", "readOnly": 
 def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
     workload.manifest["metadata"]["name"].required()
     policy, spec = workload.spec["mlPolicy"], workload.spec["template"]["spec"]
-    jobset.refuse_own_barrier(spec)
+    jobset.refuse_own_barrier(spec, choices)
     if policy["flux"]:
         raise not_gated(policy["flux"], Reason.UNSUPPORTED, "Flux waits for its own brokers")
     if not policy["torch"] and not policy["mpi"]:
@@ -43,6 +46,7 @@ def _torch(workload: Workload, users: list[Field], size: int, choices: Choices) 
     peers = f"$(JOB_NAME)-{{rank}}.{jobset.subdomain(spec, '$(JOBSET_NAME)')}"
     role = Role(pod, 1, True, jobset.restart_policy(pod), "$(JOB_INDEX)", resources=_asked(users))
     replaces_command = "a TrainJob that sets trainer.command drops the exec gate"
+    is_wrapped = choices.get("gate") == "exec" or "check" in choices or "agree" in choices
     return Group(
         workload,
         [role],
@@ -58,8 +62,24 @@ def _torch(workload: Workload, users: list[Field], size: int, choices: Choices) 
         findings=list(jobset.hostname_findings(spec)),
         gated_findings=list(jobset.not_ready_findings(spec)),
         additions=_env_injection(policy["torch"], trainer["name"].text()),
-        advice=[replaces_command] if choices.get("gate") == "exec" else [],
+        advice=[replaces_command] if is_wrapped and "restarts" not in choices else [],
+        restart_findings=partial(_restart_findings, spec, trainer, users),
     )
+
+
+def _restart_findings(
+    spec: Field, trainer: Field, users: list[Field], restarts: Restarts
+) -> Iterator[Finding]:
+    for user in users:
+        if command := user["spec"]["trainer"]["command"]:
+            problem = "it replaces the runtime's command, and with it what --restarts needs"
+            yield Finding(command, problem, "move it into the runtime, and keep only args here")
+    pod = _pod(trainer)
+    if not users:
+        problem = "a TrainJob that sets trainer.command replaces this, and is never restarted"
+        yield Finding(pod.trainer["command"], problem, "set only trainer.args", fatal=False)
+    yield from job.restart_findings(trainer["template"]["spec"], pod, restarts.group_size, restarts)
+    yield from jobset.failure_policy_findings(spec, [trainer["name"].text()])
 
 
 def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) -> Group:

@@ -7,6 +7,7 @@ read the longer list would wait for ever for running pods that know the shorter 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
@@ -21,6 +22,7 @@ from sidecar.manifests.read.workload import Workload
 _PUBLISH = "--publish-not-ready-addresses"
 # Volcano's webhook adds `svc` to a job that has one of these.
 _IMPLY_SVC = ("mpi", "pytorch", "tensorflow", "ray")
+_FAILURES = ("*", "PodFailed", "PodEvicted", "TaskFailed")
 
 
 def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
@@ -65,6 +67,7 @@ def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
         title="" if is_all else f"the {size} pods of {', '.join(tasks)}",
         findings=[*_name_findings(tasks), *_plugin_findings(spec["plugins"])],
         gated_findings=[*_gang_findings(spec, tasks, is_all), *_publish_findings(spec["plugins"])],
+        restart_findings=lambda _: _restart_findings(spec, tasks),
     )
 
 
@@ -134,6 +137,36 @@ def _gang_findings(spec: Field, tasks: dict[str, Field], is_all: bool) -> Iterat
                 f"Volcano may run only {where.value} of {count} pods, and never the group whole"
             )
             yield Finding(where, problem, f"set it to {count}", Reason.NEVER_WHOLE)
+
+
+def _restart_findings(spec: Field, tasks: dict[str, Field]) -> Iterator[Finding]:
+    """With no policy, Volcano makes a deleted pod again, and fails the job once all have failed."""
+    for task in tasks.values():
+        policy = task["template"]["spec"]["restartPolicy"]
+        if policy.text() != "Never":
+            problem = "a container that has given up would be restarted, and the job not fail"
+            yield wrong_value(policy, problem, "Never")
+    for policies in (owner["policies"] for owner in (spec, *tasks.values())):
+        kept = list(filter(None, map(_without_failures, policies)))
+        if policies and kept != policies.value:
+            yield Finding(
+                policies,
+                "Volcano would restart or end the whole job over a failure that --restarts handles",
+                f"remove those for {', '.join(_FAILURES)}, and those that restart on an exit code",
+                repair=partial(policies.set, kept) if kept else policies.remove,
+                repaired="took out those that act on a failed or lost pod",
+            )
+
+
+def _without_failures(policy: Field) -> dict[str, object]:
+    if policy["exitCode"]:
+        return {} if policy["action"].text().startswith("Restart") else policy.mapping()
+    events = list(filter(None, [policy["event"].text(), *policy["events"].texts()]))
+    others = [event for event in events if event not in _FAILURES]
+    if others == events:
+        return policy.mapping()
+    rest = {key: value for key, value in policy.mapping().items() if key != "event"}
+    return rest | {"events": others} if others else {}
 
 
 def _has_service(plugins: Field) -> bool:

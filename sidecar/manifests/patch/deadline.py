@@ -8,6 +8,9 @@ from sidecar.manifests.read.group import Group
 DEFAULT_TIMEOUT = 600
 # A sound job may sit all of this out, with its GPUs idle.
 SHORT_TIMEOUT = 300
+# Under --restarts, running pods can wait for good, which no queue notices. Kueue's own 30 minutes
+# for pods that never start still come first.
+QUEUED_TIMEOUT = 3600
 
 
 def waiter_flags(group: Group, choices: Choices, default_action: str) -> list[str]:
@@ -21,6 +24,8 @@ def waiter_flags(group: Group, choices: Choices, default_action: str) -> list[st
         elif _failing_frees_the_pod(group):
             timeout = DEFAULT_TIMEOUT
             action = "start" if default_action == "start" else None
+        elif _fails(group) and group.setting("restarts", choices) is not None:
+            timeout = QUEUED_TIMEOUT
         else:
             timeout = 0
     elif timeout == DEFAULT_TIMEOUT and not _failing_frees_the_pod(group):
@@ -49,7 +54,11 @@ def described(flags: list[str]) -> str:
 def _failing_frees_the_pod(group: Group) -> bool:
     """Anywhere else the waiter restarts, which spends retries; and a queue has its own deadline."""
     is_queued = group.is_queued or group.workload.is_queued
-    return not is_queued and all(role.restart_policy == "Never" for role in group.roles)
+    return not is_queued and _fails(group)
+
+
+def _fails(group: Group) -> bool:
+    return all(role.restart_policy == "Never" for role in group.roles)
 
 
 def _earlier(group: Group) -> dict[str, str]:

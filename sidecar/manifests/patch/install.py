@@ -67,9 +67,11 @@ def install(group: Group, role: Role, setup: Setup) -> None:
     _remove_ours(pod, keep=wanted)
 
     wrapped = pod.trainers if setup.gate == "exec" else []
+    # One supervisor speaks for a pod. Under --restarts, the sidecar asks for it.
+    supervise = ["--supervise"] if group.setting("restarts", setup.choices) is None else []
     for container in pod.spec["containers"]:
         if container in wrapped:
-            _wrap(container, setup.waiter_flags)
+            _wrap(container, setup.waiter_flags + (supervise if container == wrapped[0] else []))
         elif is_wrapped(container):
             _unwrap(container)
 

@@ -1,10 +1,11 @@
 """What every workload kind comes down to: pods that should start together."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from sidecar.config.options import INJECT_OPTIONS
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.pod import Gate, Pod
@@ -13,6 +14,18 @@ from sidecar.roster import MAX_SIZE
 from sidecar.text import plain
 
 OPT_OUT = 'annotate it with muster/inject: "false"'
+
+
+class Restarts(NamedTuple):
+    """What a group was told by `--restarts` and `--fatal-exit-codes`."""
+
+    budget: int
+    fatal_exit_codes: frozenset[int]
+    group_size: int
+
+    def losses(self, pods: int) -> int:
+        """How many of `pods` may have to be replaced: all of them, in every attempt."""
+        return (self.budget + 1) * pods
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,8 @@ class Group:
     # What the workload needs once it has the sidecar.
     additions: list[Finding] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+    # Where the workload's own policy does not agree with `--restarts`.
+    restart_findings: Callable[[Restarts], Iterable[Finding]] | None = None
 
     @property
     def pods(self) -> list[Pod]:
@@ -89,6 +104,18 @@ class Group:
         """The one in the manifest."""
         gates: list[Gate] = [gate for pod in self.pods if (gate := pod.gate)]
         return max(gates, key=lambda each: each != "none", default=None)
+
+    def setting(self, name: str, choices: Mapping[str, str]) -> str | None:
+        """As chosen, else as a sidecar in the manifest has it. Empty if only the cluster knows."""
+        if name in choices:
+            return choices[name]
+        given = (server.options({}).get(name) for pod in self.pods if (server := pod.server))
+        return next((each.value or "" for each in given if each), None)
+
+    def needing_exec(self, choices: Mapping[str, str]) -> str:
+        """The flag of an option that works only under the exec gate, if one is set."""
+        options = (option for option in INJECT_OPTIONS if option.needs_exec_gate)
+        return next((o.flag for o in options if self.setting(o.name, choices) is not None), "")
 
 
 def name_of(workload: Workload, variable: str = "") -> tuple[str, str]:

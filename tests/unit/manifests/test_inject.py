@@ -80,7 +80,7 @@ def test_changing_the_gate_leaves_nothing_of_the_old_one(first, second):
 def test_a_pytorchjob_gets_the_exec_gate():
     for template in templates(inject(sample("pytorchjob"), "--timeout", "1.5").objects):
         command = template["spec"]["containers"][0]["command"]
-        assert command == [*CLIENT, "--timeout", "1.5", "--", "torchrun", "train.py"]
+        assert command == [*CLIENT, "--timeout", "1.5", "--supervise", "--", "torchrun", "train.py"]
 
 
 @pytest.mark.parametrize("gate", ["init", "probe"])
