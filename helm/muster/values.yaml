@@ -11,8 +11,8 @@ muster:
   image: ""
   # For the containers that run it. Default: as Kubernetes chooses.
   imagePullPolicy: ""
-  # init, exec, probe or none.
-  gate: init
+  # init, exec, probe or none. Default: init, or exec with restarts, checks or agree.
+  gate: ""
   # Seconds until the init and exec gates give up. 0 waits for ever. Default: 600 where a pod
   # that gives up fails and frees its GPUs (restartPolicy: Never, and no Kueue queue), else 0.
   timeout: null
@@ -21,6 +21,23 @@ muster:
   # Pull the trainer's image before the pod counts. Needs `sh` in that image.
   prePull: true
   port: 7411
+  # When a rank fails, stop every rank and start them all again, at most this many times. The
+  # workload's own policy is set to agree. Default: no rank is stopped.
+  restarts: null
+  # Exit codes that end the job without a restart, such as [2, 64-78].
+  fatalExitCodes: []
+  # Seconds from SIGTERM to SIGKILL when an attempt is stopped. Default: 10.
+  stopGrace: null
+  # What the built-in checks do: warn (the default), hold the group (strict), or nothing (off).
+  preflight: ""
+  # Shell commands, of one line each, that must succeed in the trainer's container.
+  checks: []
+  # Shell commands whose output must be the same on every rank.
+  agree: []
+  # Seconds that one of those may run. Default: 60.
+  checkTimeout: null
+  # Ports on which every rank should listen after the release.
+  expectPorts: []
   # More variables for the sidecar, such as {name: MUSTER_REQUIRE, value: "tcp://store:9000"}.
   env: []
   # The sidecar's cpu and memory, each used as both request and limit. Default: follows the pod.

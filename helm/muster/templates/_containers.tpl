@@ -41,6 +41,9 @@ env:
   {{- if ne $port 7411 }}
   - {name: MUSTER_LISTEN, value: ":{{ $port }}"}
   {{- end }}
+  {{- with include "muster.optionVariables" .muster | trim }}
+  {{- . | nindent 2 }}
+  {{- end }}
   {{- with .muster.env }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
@@ -98,6 +101,9 @@ imagePullPolicy: {{ quote . }}
 {{- $timeout := .muster.timeout }}
 {{- if kindIs "invalid" $timeout }}
   {{- $timeout = or $isFree (ne $action "") | ternary 600 0 }}
+  {{- if and (not $timeout) (eq (.spec.restartPolicy | default "") "Never") (include "muster.hasRestarts" .muster) }}
+    {{- $timeout = 3600 }}
+  {{- end }}
 {{- else if and (eq (int64 $timeout) 600) (not $isFree) }}
   {{- $action = $action | default "fail" }}
 {{- end }}

@@ -4,10 +4,13 @@ Takes a dict of kind, name, size, template and muster (as in this chart's values
 Kueue admits the workload. The trainers are the first container and any with an accelerator.
 */}}
 {{- define "muster.podTemplate" -}}
-{{- $muster := dict "gate" "init" "prePull" true "port" 7411 }}
+{{- $muster := dict "prePull" true "port" 7411 }}
 {{- range $key, $value := .muster }}{{ $_ := set $muster $key $value }}{{ end }}
+{{- $_ := set $muster "gate" (include "muster.gate" $muster) }}
+{{- $hasRestarts := include "muster.hasRestarts" $muster }}
 {{- $template := deepCopy .template }}
 {{- $spec := $template.spec }}
+{{- if and $hasRestarts (has .kind (list "Job" "JobSet")) }}{{ $_ := set $spec "restartPolicy" "Never" }}{{ end }}
 {{- $trainer := first $spec.containers }}
 {{- $group := dict "kind" .kind "name" .name "size" (int .size) "muster" $muster "spec" $spec "trainer" $trainer }}
 {{- $_ := set $group "ownContainers" (concat ($spec.initContainers | default list) $spec.containers) }}
@@ -19,6 +22,7 @@ Kueue admits the workload. The trainers are the first container and any with an 
   {{- $names := keys ($resources.requests | default dict) ($resources.limits | default dict) }}
   {{- if or $resources.claims (contains "/" (join "," $names)) }}{{ $trainers = append $trainers . }}{{ end }}
 {{- end }}
+{{- if $hasRestarts }}{{ include "muster.checkRestarts" $trainers }}{{ end }}
 
 {{- $metadata := $template.metadata | default dict }}
 {{- $_ := set $metadata "labels" (merge (dict "muster/group" .name) ($metadata.labels | default dict)) }}
@@ -54,12 +58,14 @@ Kueue admits the workload. The trainers are the first container and any with an 
 {{- end }}
 {{- $_ := set $spec "initContainers" $inits }}
 
-{{- range $trainer := eq $muster.gate "exec" | ternary $trainers list }}
+{{- range $index, $trainer := eq $muster.gate "exec" | ternary $trainers list }}
   {{- if not $trainer.command }}
     {{- fail (printf "%s.command: is missing, and the exec gate wraps it; copy the image's ENTRYPOINT into it" $trainer.name) }}
   {{- end }}
   {{- $python := regexFind "^(/.*/python3[0-9.]*|/.*conda.*/python)$" (first $trainer.command) | default "python3" }}
-  {{- $client := concat (list $python "/run/muster/muster-wait.py") (include "muster.waiterFlags" $group | fromJsonArray) (list "--") }}
+  {{- $client := concat (list $python "/run/muster/muster-wait.py") (include "muster.waiterFlags" $group | fromJsonArray) }}
+  {{- if and (eq $index 0) (not $hasRestarts) }}{{ $client = append $client "--supervise" }}{{ end }}
+  {{- $client = append $client "--" }}
   {{- $_ := set $trainer "command" (concat $client $trainer.command) }}
   {{- $mount := dict "name" "muster-state" "mountPath" "/run/muster" "readOnly" true }}
   {{- $_ := set $trainer "volumeMounts" (append ($trainer.volumeMounts | default list) $mount) }}

@@ -50,7 +50,7 @@ leader's address and port itself.
 {{- $taken := dict }}
 {{- range $own }}{{ $_ := set $taken .name true }}{{ end }}
 {{- $sources := dict "NNODES" (printf "value: %q" (int .Values.size | toString)) "NODE_RANK" (include "muster.rank" .Values.kind) }}
-{{- if ne .Values.muster.gate "exec" }}
+{{- if ne (include "muster.gate" .Values.muster) "exec" }}
   {{- $leader := include "muster.leaderHost" (dict "kind" .Values.kind "name" (include "muster.name" .)) }}
   {{- $_ := set $sources "MASTER_ADDR" (printf "value: %q" $leader) }}
   {{- $_ := set $sources "MASTER_PORT" `value: "29500"` }}

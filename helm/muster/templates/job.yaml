@@ -1,5 +1,10 @@
 {{- if eq .Values.kind "Job" }}
-{{- $own := .Values.workload.spec | default dict }}
+{{- $own := deepCopy (.Values.workload.spec | default dict) }}
+{{- if not (or (hasKey $own "backoffLimit") (hasKey $own "backoffLimitPerIndex")) }}
+  {{- $_ := set $own "backoffLimit" 0 }}
+{{- end }}
+{{- $trainer := (.Values.trainer | default dict).name | default "trainer" }}
+{{- $own = include "muster.jobPolicy" (dict "size" .Values.size "muster" .Values.muster "trainer" $trainer "spec" $own) | fromYaml }}
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -8,10 +13,7 @@ spec:
   completionMode: Indexed
   completions: {{ int .Values.size }}
   parallelism: {{ int .Values.size }}
-  {{- if not (or (hasKey $own "backoffLimit") (hasKey $own "backoffLimitPerIndex")) }}
-  backoffLimit: 0
-  {{- end }}
-  {{- include "muster.workloadSpec" (list . "completionMode" "completions" "parallelism" "template") | nindent 2 }}
+  {{- include "muster.workloadSpec" (list (dict "Values" (dict "workload" (dict "spec" $own))) "completionMode" "completions" "parallelism" "template") | nindent 2 }}
   template:
     {{- include "muster.trainerPod" . | nindent 4 }}
 {{- end }}

@@ -4,14 +4,16 @@ kind: JobSet
 metadata:
   {{- include "muster.workloadMetadata" . | nindent 2 }}
 spec:
-  {{- include "muster.workloadSpec" (list . "replicatedJobs" "network" "coordinator") | nindent 2 }}
+  {{- $own := include "muster.jobSetPolicy" (dict "muster" .Values.muster "spec" .Values.workload.spec) | fromYaml }}
+  {{- include "muster.workloadSpec" (list (dict "Values" (dict "workload" (dict "spec" $own))) "replicatedJobs" "network" "coordinator") | nindent 2 }}
   replicatedJobs:
     - name: workers
       template:
         spec:
           completions: {{ int .Values.size }}
           parallelism: {{ int .Values.size }}
-          backoffLimit: 0
+          {{- $trainer := (.Values.trainer | default dict).name | default "trainer" }}
+          {{- include "muster.jobPolicy" (dict "size" .Values.size "muster" .Values.muster "trainer" $trainer "spec" (dict "backoffLimit" 0)) | nindent 10 }}
           template:
             {{- include "muster.trainerPod" . | nindent 12 }}
 {{- end }}

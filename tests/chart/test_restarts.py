@@ -1,0 +1,83 @@
+"""The chart's values for restarts and preflight."""
+
+import pytest
+
+from tests.chart import test_chart
+from tests.chart.test_chart import KINDS, TRAINER, render, template, without_muster
+from tests.unit.manifests.command import inject, lint, pod_spec, variables_of
+
+pytestmark = test_chart.pytestmark
+
+CHECKS = ["""test "$(nvidia-smi -L | wc -l)" = 8 # it's: {{a}}""", "echo $$ <b> & '\\n'"]
+VALUES = {
+    "restarts": 3,
+    "fatalExitCodes": [2, "64-78"],
+    "stopGrace": 2.5,
+    "preflight": "strict",
+    "checks": CHECKS,
+    "agree": ["id -u"],
+    "checkTimeout": 300,
+    "expectPorts": [8000, 8001],
+}
+FLAGS = [
+    *["--restarts", "3", "--fatal-exit-codes", "2,64-78", "--stop-grace", "2.5"],
+    *["--preflight", "strict", "--check", CHECKS[0], "--check", CHECKS[1], "--agree", "id -u"],
+    *["--check-timeout", "300", "--expect-port", "8000", "--expect-port", "8001"],
+]
+OWN_RULE = {"action": "Count", "onExitCodes": {"operator": "In", "values": [137]}}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        *({"kind": kind} for kind in KINDS),
+        {"size": 1},
+        {"pod": {"spec": {"restartPolicy": "OnFailure"}}},
+        {"workload": {"labels": {"kueue.x-k8s.io/queue-name": "gpus"}}},
+        {
+            "workload": {
+                "spec": {"backoffLimitPerIndex": 1, "podFailurePolicy": {"rules": [OWN_RULE]}}
+            }
+        },
+        {"kind": "JobSet", "workload": {"spec": {"failurePolicy": {"maxRestarts": 2}}}},
+    ],
+)
+def test_the_chart_makes_what_inject_would(values):
+    kind = values.get("kind", "Job")
+    plain = without_muster(render(trainer=TRAINER, muster={"gate": "exec"}, **values)[kind])
+
+    rendered = render(trainer=TRAINER, muster=VALUES, **values)
+
+    assert inject(plain, *FLAGS).objects[0] == rendered[kind]
+    assert lint(list(rendered.values())).out == ""
+
+
+def test_zero_is_a_setting_and_a_bare_off_is_not_false():
+    job = render(muster={"restarts": 0, "stopGrace": 0, "preflight": False})["Job"]
+
+    found = variables_of(job)
+    assert [found[f"MUSTER_{n}"] for n in ("RESTARTS", "STOP_GRACE", "PREFLIGHT")] == [
+        "0",
+        "0",
+        "off",
+    ]
+    assert pod_spec(job)["containers"][0]["command"][1] == "/run/muster/muster-wait.py"
+
+
+@pytest.mark.parametrize(
+    ("muster", "trainer", "told"),
+    [
+        ({"restarts": -1}, {}, "restarts"),
+        ({"restarts": 1, "gate": "init"}, {}, "muster.restarts: needs the exec gate"),
+        ({"agree": ["id"], "gate": "probe"}, {}, "muster.agree: needs the exec gate"),
+        ({"fatalExitCodes": [2]}, {}, "set that too"),
+        ({"restarts": 1, "fatalExitCodes": ["9-300"]}, {}, "not a failure's exit code"),
+        ({"checks": ["a\nb"]}, {}, "must be one line"),
+        ({"restarts": 1}, {"command": ["torchrun", "--max-restarts=3", "a.py"]}, "multiplies"),
+    ],
+)
+def test_a_bad_value_is_named(muster, trainer, told):
+    result = template({"muster": muster, "trainer": TRAINER | trainer})
+
+    assert (result.returncode, result.stdout) == (1, "")
+    assert told in result.stderr
