@@ -4,6 +4,7 @@ A waiter that *supervises* stays the command's parent and reports its end. One t
 becomes the command, and is never heard from again.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sidecar.core import history as rules
@@ -34,8 +35,9 @@ class Supervision:
         pod, waiter = self._pod, self.waiter
         role, latch = pod.role, pod.latch
         if pod.released:
-            is_down = latch.down and not (waiter and waiter.idle)
-            return [Blocker(Cause.COMMAND, detail=latch.down)] if is_down else []
+            if latch.down and waiter and waiter.idle:
+                return list(waiter.unmet)
+            return [Blocker(Cause.COMMAND, detail=latch.down)] if latch.down else []
         if latch.runner or (waiter and waiter.running and not waiter.went_on):
             return [Blocker(Cause.STOPPING)]
         if latch.went_on and not pod.supervised:
@@ -87,7 +89,9 @@ class Supervision:
         if not pod.supervised:
             if waiter.status is not None:
                 return Order("exit", exit_code=exit_code(waiter.status))
-            starts = is_runner if waiter.supervises else self._may_start(waiter)
+            if waiter.supervises and self.waiter and self.waiter.waiter == waiter.waiter:
+                return Order("start" if is_runner else "wait", latch.round)
+            starts = self._may_start(replace(waiter, supervises=False))  # as in a second container
             return Order("start" if starts else "wait", latch.round)
         if is_runner and latch.phase is Phase.RELEASED:
             return Order("start", latch.round)

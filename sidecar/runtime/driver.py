@@ -22,7 +22,7 @@ from sidecar.core.role import Role
 from sidecar.core.view import View
 from sidecar.runtime.long_polls import Caller, LongPolls
 from sidecar.watch.bare_peer import watch_bare_peer
-from sidecar.watch.intervals import GOODBYE_POLL, MASTER_POLL, Budget, Intervals
+from sidecar.watch.intervals import GOODBYE_POLL, LOCAL_POLL, Budget, Intervals
 from sidecar.watch.outside import Outside
 from sidecar.watch.peer import Watcher
 from sidecar.watch.timings import Timings
@@ -168,7 +168,7 @@ class Driver:
                 leader.master_listens(self.now())
                 self.settle()
             else:
-                await asyncio.sleep(MASTER_POLL)
+                await asyncio.sleep(LOCAL_POLL)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         """A task that died would hang the job in silence; a sidecar that exits is restarted."""

@@ -24,7 +24,7 @@ from sidecar.runtime.state_dir import StateDir
 from sidecar.runtime.summary_log import SummaryLog
 from sidecar.runtime.waiters import Waiters
 from sidecar.runtime.wire import Encoder
-from sidecar.watch.intervals import OWN_RESTART
+from sidecar.watch.intervals import HOOK_TO_SIGTERM, LOCAL_POLL, OWN_RESTART
 from sidecar.watch.requirement import watch_requirement
 from sidecar.watch.trainer import watch_expected_ports
 
@@ -97,7 +97,7 @@ class Sidecar(Driver):
     async def leave(self) -> None:
         """Under --restarts a goodbye stops the job, so a sidecar that goes alone says none."""
         if self._supervises_a_command and not self._own_waiter:
-            await asyncio.sleep(OWN_RESTART / 4)  # if the pod is going, the waiter says so
+            await self._await_waiters_word(OWN_RESTART / 4)
             if self._supervises_a_command:
                 return
         await super().leave()
@@ -127,6 +127,14 @@ class Sidecar(Driver):
     def _supervises_a_command(self) -> bool:
         return self.barrier.supervised and self.barrier.phase is Phase.RELEASED
 
+    async def _await_waiters_word(self, patience: float) -> None:
+        """A hook and SIGTERM also come when only the sidecar restarts. If the pod is going, its
+        supervisor gets SIGTERM too, and says so.
+        """
+        deadline = self.now() + patience
+        while self._supervises_a_command and self.now() < deadline:
+            await asyncio.sleep(LOCAL_POLL)
+
     def _store(self) -> None:
         if self._file:
             self._file.store(self.barrier.latch)
@@ -146,8 +154,7 @@ class Sidecar(Driver):
     async def _mind_state_dir(self, state_dir: StateDir) -> None:
         while True:
             if self.barrier.left_at is None and state_dir.says_leaving():
-                if self._supervises_a_command:  # the hook also runs when only the sidecar restarts
-                    await asyncio.sleep(OWN_RESTART)
+                await self._await_waiters_word(HOOK_TO_SIGTERM)
                 log.info("this pod is shutting down, and no longer counts")
                 self.say_goodbye()
             self.check_lock()

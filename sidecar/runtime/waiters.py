@@ -29,6 +29,7 @@ from sidecar.watch.trainer import TrainerChecks
 log = logging.getLogger("muster")
 
 _MOST_WAITERS, _LONGEST_LINE = 32, 1 << 18
+_ONE_SUPERVISOR = "another waiter supervises this pod, and --restarts allows one to a pod"
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class Waiters:
         )
         if words.trainer and host.barrier.role.preflight and line is self._first_choice():
             await self._checks.check_now(words.trainer)
-            if not self._checking:
+            if not self._checking or self._checking.done():
                 self._checking = host.spawn(self._checks.keep_checking(words.trainer))
         self._elect(heard=line)
         host.settle()
@@ -167,6 +168,8 @@ class Waiters:
         host, settings, pod = self._host, self._settings, self._host.barrier
         order = line.order = pod.command.order(command)
         seen = host.view.snapshot(host.now())
+        if pod.supervised and command.supervises and line is not self._speaker:
+            seen = replace(seen, summary=_ONE_SUPERVISOR)
         if (order, seen.summary) == line.told:
             return
         line.told = order, seen.summary

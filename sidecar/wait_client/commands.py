@@ -57,9 +57,8 @@ class _Run:
         return why
 
     def end(self, is_reaped: bool = False) -> None:
-        for kill in [os.killpg, os.kill][: 2 - is_reaped]:  # it may not have its group yet
-            with contextlib.suppress(OSError):
-                kill(self._pid, signal.SIGKILL)
+        with contextlib.suppress(OSError):
+            os.killpg(self._pid, signal.SIGKILL)
         for descriptor in self.pipes:
             os.close(descriptor)
         for _ in range(0 if is_reaped else 20):  # one that is stuck in a driver will not die

@@ -1,12 +1,15 @@
-"""Two processes, so that the command's tree outlives neither.
+"""Three processes, so that each signal reaches the command once, and its tree outlives none.
 
-The *front* is the one that was started: it gets the signals, and gives the exit code. Its child is
-the supervisor, which is the command's parent. A pipe carries each signal from one to the other, and
-its closing tells the supervisor that the front was killed.
+    front -> janitor -> supervisor -> command
 
-Each signal must reach the command once. So the supervisor and the command have process groups of
-their own, and see only what the front passes on. On a terminal they stay in the front's group, for
-job control to work; there, a signal that the supervisor got too has reached the command already.
+The *front* is the one that was started. It gets the signals and gives the exit code. A pipe carries
+each signal to the supervisor, and its closing tells the supervisor that the front was killed.
+
+The *supervisor* stays in the front's process group, so a signal that it gets too was meant for the
+whole group. The command has a group of its own, which is then given that signal. On a terminal it
+stays in the front's, for job control to work, and has had such a signal already.
+
+The *janitor* is in no group but its own. If the other two are killed together, it ends the tree.
 """
 
 import contextlib
@@ -26,7 +29,7 @@ from sidecar.wait_client.tree import (
 
 class Front:
     def __init__(self) -> None:
-        """Returns in both processes. `supervisor` is 0 in the child."""
+        """Returns in the front, where `janitor` is a process id, and in the supervisor."""
         self.on_terminal = _has_terminal()
         self.pipe, self._to_supervisor = os.pipe()
         os.set_blocking(self._to_supervisor, False)
@@ -34,17 +37,13 @@ class Front:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignored, it would lose the exit code
         adopt_orphans()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
-        self.supervisor = os.fork()
-        if self.supervisor:
-            os.close(self.pipe)
-        else:
-            os.close(self._to_supervisor)
-            adopt_orphans()
-            if not self.on_terminal:
-                os.setpgid(0, 0)
+        self.janitor = os.fork()
+        os.close(self.pipe if self.janitor else self._to_supervisor)
+        if not self.janitor:
+            _fork_supervisor()
         for number in PASSED_ON:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, self.pass_on if self.supervisor else self._note)
+                signal.signal(number, self.pass_on if self.janitor else self._note)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def pass_on(self, number: int, _: object = None) -> None:
@@ -53,27 +52,36 @@ class Front:
 
     def exit_code(self) -> int:
         """In the front. As a container's first process, it also collects the orphans."""
-        while True:
-            pid, raw = os.wait()
-            if pid == self.supervisor:
-                if os.WIFSIGNALED(raw):
-                    kill_descendants()
-                return shell_code(status_of(raw))
+        return _outlast(self.janitor)
 
     def signals(self) -> Optional[List[int]]:
         """In the supervisor, once the pipe is readable. None if the front has died."""
         return list(os.read(self.pipe, 256)) or None
 
-    def has_reached(self, number: int, pid: int) -> bool:
-        """Whether that signal was sent to the whole group, and `pid` is in it."""
-        got_it = time.monotonic() - self._direct.pop(number, float("-inf")) < 1
-        try:
-            return got_it and self.on_terminal and os.getpgid(pid) == os.getpgrp()
-        except OSError:
-            return False
+    def was_for_the_group(self, number: int) -> bool:
+        return time.monotonic() - self._direct.pop(number, float("-inf")) < 1
 
     def _note(self, number: int, _: object) -> None:
         self._direct[number] = time.monotonic()
+
+
+def _fork_supervisor() -> None:
+    """Only the child returns."""
+    adopt_orphans()
+    supervisor = os.fork()
+    if supervisor:
+        os.setpgid(0, 0)
+        os._exit(_outlast(supervisor))
+    adopt_orphans()
+
+
+def _outlast(child: int) -> int:
+    while True:
+        pid, raw = os.wait()
+        if pid == child:
+            if os.WIFSIGNALED(raw):
+                kill_descendants()
+            return shell_code(status_of(raw))
 
 
 def _has_terminal() -> bool:

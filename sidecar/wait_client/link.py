@@ -1,5 +1,6 @@
 """The line to this pod's sidecar. Each side sends its whole state, so either may restart."""
 
+import contextlib
 import json
 import socket
 from typing import Optional
@@ -44,6 +45,13 @@ class Link:
             return None
 
     def close(self) -> None:
+        """For the janitor too, which holds it so that it closes only after the tree has ended."""
+        if self.sock:
+            with contextlib.suppress(OSError):
+                self.sock.shutdown(socket.SHUT_RDWR)
+        self.let_go()
+
+    def let_go(self) -> None:
         if self.sock:
             self.sock.close()
         self.sock, self._sent, self._unread = None, None, b""

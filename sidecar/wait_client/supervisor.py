@@ -236,8 +236,8 @@ class Supervisor:
             return 2
         if self._job.command and not self._front and (self._restarts or self._job.supervise):
             self._front = Front()
-            if self._front.supervisor:
-                self._link.close()
+            if self._front.janitor:
+                self._link.let_go()
                 return self._front.exit_code()
             signal.signal(signal.SIGCHLD, lambda *_: None)
         if order["story"] != self._story and order["action"] != "start":
@@ -257,11 +257,11 @@ class Supervisor:
             return 128 + signal.SIGKILL
         for number in numbers:
             if not tree or not self._was_alive:
-                if number in ENDING:
-                    return self._end(128 + number)
+                if number in ENDING:  # the signal that ended a command may reach us after its end
+                    status = tree.status if tree and not self._stopped else None
+                    return self._end(128 + number if status is None else shell_code(status))
                 continue
-            if not front.has_reached(number, tree.pid):
-                tree.pass_on(number)
+            tree.pass_on(number, front.was_for_the_group(number))
             if number == signal.SIGTERM:
                 self._terminated = self._got_sigterm = True
                 if tree.status is None:

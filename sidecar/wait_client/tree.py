@@ -66,6 +66,9 @@ def spawn(
             become(command, launch)
         finally:
             os._exit(126)
+    if own_group:  # here too, as the child may not have run yet
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return pid
 
@@ -122,9 +125,16 @@ class Tree:
         else:  # one that was forked as its parent was stopped has not been asked yet
             self._ask(_children_by_parent().get(os.getpid(), []))
 
-    def pass_on(self, number: int) -> None:
-        if self.status is None and not (number == signal.SIGTERM and self.pid in self._asked):
-            send_signal(self.pid, number)
+    def pass_on(self, number: int, to_group: bool) -> None:
+        """If the command shares our group, a signal for that group has reached it already."""
+        if self.status is not None or (number == signal.SIGTERM and self.pid in self._asked):
+            return
+        with contextlib.suppress(OSError):
+            group = os.getpgid(self.pid)
+            if not to_group or group not in (self.pid, os.getpgrp()):
+                os.kill(self.pid, number)
+            elif group == self.pid:
+                os.killpg(group, number)
 
     def stop(self, grace: float) -> None:
         """SIGTERM to each process once, and SIGKILL to whatever is left after `grace`."""

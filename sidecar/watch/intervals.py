@@ -9,11 +9,12 @@ HINT_LASTS = 10.0
 PACKET_PATIENCE = 0.5  # for a peer that has just answered a small question
 CHECK_PATIENCE = 1.0
 PEERS_POLL = 0.02
-MASTER_POLL = 0.05
+LOCAL_POLL = 0.05
 GOODBYE_POLL = 0.005
 ROLL_PATIENCE = 2.0
 REQUIREMENT_AUDIT = 15.0
-OWN_RESTART = 1.0  # after a preStop hook, the wait for a sign of whether the whole pod is going
+OWN_RESTART = 1.0  # for a supervisor to find a sidecar that has restarted
+HOOK_TO_SIGTERM = 5.0
 
 
 @dataclass(frozen=True)

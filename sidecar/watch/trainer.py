@@ -35,10 +35,11 @@ class TrainerChecks:
             strikes = strikes + 1 if flaws else 0
             if not 0 < strikes < _STRIKES:
                 self._by_name, self._pending = flaws, False
-            if not pod.released and self._local:
+            is_held = not (pod.released or pod.latch.runner or pod.latch.went_on)
+            if is_held and self._local:  # otherwise our own trainer may have the master port
                 await self.check_now(trainer)
             self._tell()
-            if not flaws and (pod.released or not self._local):
+            if not flaws and not (is_held and self._local):
                 return
             await asyncio.sleep(
                 host.intervals.requirement(CHECK_PATIENCE * min(max(strikes, 1), 30))

@@ -92,3 +92,27 @@ def test_a_second_step_without_a_run_id_is_named_with_the_fix(make_job):
     job.start(1, "--", "sleep", 600, command="run")
 
     assert "give each step its own --run-id" in leader.says("rank 1 finished and started again")
+
+
+def test_a_restarted_trainer_that_fails_its_check_is_named(make_job):
+    job = make_job(2)
+    pods = running(job, "--check", f"test ! -e {job.directory}/broken")
+    pods.end(1, 1)
+    pods.waiters[1].exit_code()
+
+    (job.directory / "broken").touch()
+    pods.start_waiter(1)
+
+    assert pods.sidecars[0].says("1/2 present").count("started again") == 0
+    assert eventually(
+        lambda: "has not passed --check" in (pods.sidecars[0].peer(1)["detail"] or "")
+    )
+    assert len(pods.starts()) == 2
+
+
+def test_a_second_container_that_supervises_starts_too(make_job):
+    pods = running(make_job(1))
+
+    pods.start_waiter(0)
+
+    assert eventually(lambda: len(pods.starts()) == 2)

@@ -67,6 +67,19 @@ def test_each_signal_arrives_once_however_it_is_sent(make_job, tmp_path, on_term
     os.close(terminal)
 
 
+@pytest.mark.parametrize(("send", "heard"), [(os.killpg, True), (os.kill, False)])
+def test_a_signal_for_the_group_reaches_the_commands_children_too(make_job, send, heard):
+    job = make_job(1)
+    trainer = "trap 'echo checkpointed; exit' INT; echo training; sleep 2 & wait"
+    run = job.run(alone(job, "--", "bash", "-c", 'trap "exit 7" INT; bash -c "$0"', trainer))
+    eventually(lambda: "training" in run.log)
+
+    send(run.popen.pid, signal.SIGINT)
+
+    assert run.exit_code() == 7
+    assert ("checkpointed" in run.log) == heard
+
+
 def test_the_tree_does_not_outlive_a_run_that_is_killed(make_job):
     job = make_job(1)
     script = "(setsid sh -c 'echo stray $$; exec sleep 600' &); exec sleep 600"

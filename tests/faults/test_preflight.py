@@ -1,5 +1,6 @@
 """The checks of the trainer's container. Each has a real fault, and a look-alike that is sound."""
 
+import shutil
 import socket
 
 import pytest
@@ -214,3 +215,17 @@ def test_the_spare_port_is_closed_before_the_release(make_job):
     assert leader.opens()
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection((leader.host, port))
+
+
+def test_strict_lets_a_restart_go_once_its_warning_has_passed(make_job):
+    port = free_port()
+    pods = Supervised(make_job(2), "--restarts", 1, "--preflight", "strict", "--master-port", port)
+    if shutil.disk_usage("/dev/shm").total <= 64 << 20:
+        pytest.skip("this machine's own /dev/shm would hold the group")
+    pods.start_all().await_attempt(0)
+
+    with socket.create_server(("127.0.0.1", port)):
+        pods.end(1, 1)
+        pods.sidecars[0].says("held by --preflight strict")
+
+    pods.await_attempt(1)

@@ -242,3 +242,24 @@ def test_a_waiter_that_cannot_supervise_gets_one_line(make_job):
         assert (waiter.exit_code(), waiter.log.count("\n")) == (2, 1)
         assert "give it --state-dir and the command" in waiter.log
     assert pod.stays_shut(0)
+
+
+def test_an_exit_code_of_0_is_not_lost_to_a_later_sigterm(make_job):
+    pods = running(make_job(1), "--restarts", 1)
+    pods.sidecars[0].kill()
+    pods.end(0, 0)
+    eventually(lambda: "the sidecar has gone" in pods.waiters[0].log)
+
+    assert pods.waiters[0].terminate() == 0
+
+
+def test_a_hook_and_sigterm_for_the_sidecar_alone_stop_nobody(make_job):
+    pods = running(make_job(2), "--restarts", 1)
+
+    (pods.state_dir(1) / "leaving").touch()
+    time.sleep(2)
+    assert pods.sidecars[1].terminate() == 0
+    pods.start_sidecar(1)
+
+    assert pods.sidecars[1].up().get("/ready?live=true&wait=20").status == 200
+    assert all(is_alive(start.pid) for start in pods.starts())
