@@ -19,7 +19,7 @@ class Faults:
         self.group, self.clock, self.chance = group, group.clock, group.chance
         self.network = group.network
         self.reached = Counter()  # the hard cases
-        self.ends = 0.0
+        self.ends, self.broke_connections = 0.0, False
         self.disturbed = {}  # rank -> until when it may not have been able to hear the leader
         self.network.slowest = self.chance.choice([0.002, 0.002, 0.1, 0.8])
         self.reached["messages are late and reordered"] = self.network.slowest > 0.01
@@ -57,13 +57,13 @@ class Faults:
             self.until(seconds, lambda: None, rank)
 
     def cut(self, rank):
-        other = self.chance.randrange(self.group.size)
+        other, self.broke_connections = self.chance.randrange(self.group.size), True
         for cut in [(rank, other), (other, rank)][: self.chance.randint(1, 2)]:
             self.network.cuts.append(cut)
             self.until(self.how_long(), lambda cut=cut: self.network.cuts.remove(cut), rank, other)
 
     def loss(self, _):
-        self.reached["messages are lost"] = 1
+        self.reached["messages are lost"] = self.broke_connections = True
         self._spoil("loss", 0.2, 0.0)
 
     def dns_outage(self, _):

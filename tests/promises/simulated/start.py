@@ -12,7 +12,7 @@ from tests.promises.simulated.faults import Faults, any_size
 from tests.rig.sim.group import Group
 
 PATIENCE = 150
-BROKEN_POLL = 10  # how long after a fault a member may still be waiting on a dead connection
+BROKEN_POLL = 15  # how long after a fault a member may still be waiting on a dead connection
 HOLDS = {
     "absence": {Cause.MISSING},
     "no record": {Cause.MISSING},
@@ -216,6 +216,8 @@ class Launch:
         if not check:
             return
         self.stay(check=True)
+        if self.faults.broke_connections:  # no goodbye gets through those
+            self.group.run(self.faults.ends + BROKEN_POLL - self.clock.now)
         last = self.group.pods[self.group.size - 1]
         last.start_waiter()
         self.wait_for(lambda: last.waiter.is_running, "no command starts")

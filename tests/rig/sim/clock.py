@@ -12,7 +12,7 @@ class Clock:
         self._queue, self._order = [], itertools.count()
 
     def at(self, when, call):
-        heapq.heappush(self._queue, (when, next(self._order), call))
+        heapq.heappush(self._queue, (when, when, next(self._order), call))
         return call
 
     def after(self, seconds, action, *args):
@@ -34,12 +34,12 @@ class Clock:
                 if not queue or queue[0][0] > end:
                     self.now = end
                     return
-                self.now, _, call = heapq.heappop(queue)
+                self.now, due, order, call = heapq.heappop(queue)
                 loop = call.loop
                 if call.action is None or (loop and loop.dead):
                     continue
                 if loop and loop.thaws > self.now:
-                    self.at(loop.thaws, call)
+                    heapq.heappush(queue, (loop.thaws, due, order, call))  # keeping its turn
                     continue
                 if loop is not running:
                     asyncio._set_running_loop(running := loop)
