@@ -255,3 +255,10 @@ def test_another_chart_can_use_the_named_templates(tmp_path):
     service, job = yaml.safe_load_all(result.stdout)
     assert sidecar_of(job)["image"] == IMAGE
     assert inject(without_muster(job)).objects == [job, service]
+
+
+def test_the_example_values_render_a_job_that_passes_lint():
+    result = template(yaml.safe_load((CHART.parents[1] / "examples" / "values.yaml").read_text()))
+
+    assert "completions: 8" in result.stdout
+    assert (lint(result.stdout).code, lint(result.stdout).out) == (0, "")

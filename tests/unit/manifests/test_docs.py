@@ -1,17 +1,17 @@
 """The manual's YAML and messages are what the commands produce."""
 
-import re
 from pathlib import Path
 
 import yaml
 
 from tests.unit.manifests.command import inject, lint, muster, pod_spec, sample
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "kubernetes.md").read_text()
+ROOT = Path(__file__).parents[3]
+MANUAL = (ROOT / "docs" / "kubernetes.md").read_text()
 
 
 def test_the_plain_yaml_is_what_inject_makes():
-    pasted = list(yaml.safe_load_all(re.search(r"```yaml\n(.*?)```", MANUAL, re.S)[1]))
+    pasted = list(yaml.safe_load_all((ROOT / "examples" / "by-hand.yaml").read_text()))
     bare = yaml.safe_load(yaml.safe_dump(pasted[0]))
     image = pod_spec(bare)["initContainers"][0]["image"]
     for field in ("initContainers", "volumes", "subdomain"):

@@ -1,0 +1,77 @@
+# What `muster inject` makes of a four-pod Job. Change the name and size everywhere, then run
+# `muster lint`.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+  annotations: {muster/pre-pull: "false"}
+spec:
+  completionMode: Indexed
+  completions: 4
+  parallelism: 4
+  backoffLimit: 0
+  template:
+    metadata:
+      labels: {muster/group: train}
+    spec:
+      restartPolicy: Never
+      subdomain: muster-train
+      volumes:
+        - name: muster-state
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+      initContainers:
+        - name: muster
+          image: registry.example.com/muster:0.1.0
+          restartPolicy: Always
+          args: [serve]
+          env:
+            - {name: MUSTER_PEERS, value: "train-{rank}.muster-train"}
+            - {name: MUSTER_SIZE, value: "4"}
+            - {name: MUSTER_BEYOND_ROSTER, value: pass}
+            - name: MUSTER_RANK
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}
+            - name: MUSTER_RUN_ID
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}
+            - {name: MUSTER_STATE_DIR, value: /run/muster}
+            - {name: MUSTER_NEEDS_WAITER, value: "true"}
+            - {name: MUSTER_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            - {name: MUSTER_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+          ports: [{name: muster, containerPort: 7411}]
+          lifecycle:
+            preStop: {exec: {command: [touch, /run/muster/leaving]}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts: [{name: muster-state, mountPath: /run/muster}]
+          livenessProbe: # Puts the summary in the pod's Events, and never restarts anything.
+            exec:
+              command: [python3, -IS, /opt/muster/muster-wait.py, --explain, --state-dir, /run/muster]
+            initialDelaySeconds: 5
+            periodSeconds: 15
+            timeoutSeconds: 10
+            failureThreshold: 31536000
+          securityContext: &restricted
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+        - name: muster-wait
+          image: registry.example.com/muster:0.1.0
+          args: [wait, --state-dir, /run/muster, --timeout, "600"]
+          volumeMounts: [{name: muster-state, mountPath: /run/muster, readOnly: true}]
+          securityContext: *restricted
+      containers:
+        - name: trainer
+          image: python:3.12-slim
+          command: [echo, started]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: muster-train
+  labels: {muster/group: train}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {muster/group: train}
+  ports: [{name: muster, port: 7411}]

@@ -1,0 +1,47 @@
+"""The files of examples/, with only their images changed."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.cluster.namespace import ENFORCE
+from tests.cluster.workloads import IMAGE, TRAINER_IMAGE, injected
+
+pytestmark = pytest.mark.cluster
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def example(namespace, name):
+    namespace.kubectl("label", "namespace", namespace.name, f"{ENFORCE}=baseline", "--overwrite")
+    text = (EXAMPLES / name).read_text().replace("python:3.12-slim", TRAINER_IMAGE)
+    return list(yaml.safe_load_all(text.replace("registry.example.com/muster:0.1.0", IMAGE)))
+
+
+def test_the_first_job_completes(namespace):
+    namespace.apply(*injected(*example(namespace, "job.yaml")))
+
+    namespace.await_job("train", "Complete")
+
+    logs = ["logs", "--selector", "muster/group=train", "--prefix", "--ignore-errors"]
+    assert namespace.kubectl(*logs).count(" started at ") == 3
+    assert namespace.kubectl(*logs, "--container", "muster").count("; released") >= 3
+
+
+def test_the_flaky_job_restarts_once_and_completes(namespace):
+    namespace.apply(*injected(*example(namespace, "restarts.yaml")))
+
+    namespace.await_job("flaky", "Complete")
+
+    for rank, pod in enumerate(namespace.pods(3)):
+        assert f"rank {rank} starts attempt 1" in namespace.output(pod)
+        assert "failed first (exit 1)" in namespace.output(pod)
+
+
+def test_the_job_that_was_gated_by_hand_completes(namespace):
+    namespace.apply(*example(namespace, "by-hand.yaml"))
+
+    namespace.await_job("train", "Complete")
+
+    assert all("started" in namespace.output(pod) for pod in namespace.pods(4))
