@@ -5,6 +5,7 @@ from typing import Any
 from sidecar.errors import ConfigError
 from sidecar.manifests import kinds
 from sidecar.manifests.finding import NotGated
+from sidecar.manifests.read import quantity
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import templates_in
 from sidecar.manifests.read.workload import Workload, unwrapped
@@ -38,11 +39,25 @@ def options(bare: Manifest) -> list[Any]:
 def containers(bare: Manifest) -> list[Any]:
     """Not the rest of a template: a queue edits that when it admits or suspends a workload."""
     specs = (template["spec"] for template in templates_in(root_of(bare)["spec"]))
-    return [[spec[key].value or [] for key in ("initContainers", "containers")] for spec in specs]
+    lists = ("initContainers", "containers")
+    return [_meaning({key: spec[key].value for key in lists}) for spec in specs]
 
 
 def summary(bare: Manifest, namespace: str) -> str:
     return digest([namespace, bare["metadata"].get("name"), rosters(bare), options(bare)])
+
+
+def _meaning(value: Any, is_amount: bool = False) -> Any:
+    """A Go client that reads an object and writes it back respells empty fields and amounts."""
+    if isinstance(value, dict):
+        inner = {
+            key: _meaning(each, is_amount or key in ("requests", "limits"))
+            for key, each in value.items()
+        }
+        return {key: each for key, each in inner.items() if each}
+    if isinstance(value, list):
+        return list(map(_meaning, value))
+    return quantity.parse(str(value)) if is_amount else value
 
 
 def _workloads(manifest: Manifest) -> list[Workload]:

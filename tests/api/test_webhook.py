@@ -325,6 +325,18 @@ def test_a_queues_edits_pass_and_change_nothing_else(injector, upgraded, kind):
     assert upgraded.admit(stored, resumed).manifest == stored
 
 
+def test_a_client_that_respells_the_containers_changes_no_gate(injector, upgraded):
+    job = load("pytorchjob")
+    pod_spec(job)["containers"][0] |= {"resources": {"limits": {"cpu": "2000m"}}, "tty": False}
+    stored = stored_by(injector, job)
+    respelled = deepcopy(stored)
+    first, second = (template["spec"]["containers"][0] for template in templates(respelled))
+    first["resources"]["limits"]["cpu"], second["resources"] = "2", {}
+    del first["tty"]
+
+    assert upgraded.admit(respelled, stored).manifest == respelled
+
+
 @for_every_kind
 def test_an_update_gates_nothing_new_but_a_cronjob(injector, manifest):
     admitted = injector.admit(manifest, deepcopy(manifest))
