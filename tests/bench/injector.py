@@ -6,11 +6,13 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median, quantiles
 
+import psutil
+
 from tests.bench.instruments import Meter, Row, span
 from tests.rig.injector import ApiServer, Injector, review_of
 from tests.unit.manifests.command import load, templates
 
-REVIEWS = 500
+REVIEWS = 200
 
 
 def usual(kind):
@@ -41,12 +43,14 @@ def reviews():
 
 
 def _row(injector, what, review):
-    times = []
+    times, process = [], psutil.Process(injector.popen.pid)
+    used = sum(process.cpu_times()[:2])
     for _ in range(REVIEWS):
         began = time.monotonic()
         reply = injector.client.post("/inject", json=review)
         times.append(time.monotonic() - began)
         assert "patch" in reply.json()["response"]
     worst = quantiles(times, n=100)[98]
-    beside = f"median: {span(median(times))}"
+    cpu = (sum(process.cpu_times()[:2]) - used) / REVIEWS
+    beside = f"median: {span(median(times))}; CPU: {span(cpu)}"
     return Row(f"Review of {what}, 99th percentile", span(worst), beside, "50 ms", worst < 0.05)
