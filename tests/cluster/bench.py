@@ -8,6 +8,7 @@ import statistics
 import sys
 import time
 
+from tests.cluster import supervised
 from tests.cluster.namespace import Namespace
 from tests.cluster.workloads import IMAGE, RESTRICTED, TRAINER_IMAGE, injected, workload
 from tests.unit.manifests import operators
@@ -60,15 +61,41 @@ def late_leader(namespace, job, service):
     return began, namespace.start_times([pod["metadata"]["name"] for pod in pods])
 
 
+def restarts(size):
+    """Three crashes, 30 s apart: too old for Muster's back-off, but not for the kubelet's."""
+    namespace = Namespace()
+    try:
+        job = supervised.manifest("job", size)
+        namespace.apply(*injected(job, "--restarts", "3"))
+        pods = namespace.pods(size)
+        supervised.start_times(namespace, pods, 0)
+        print("crash  rank  to the last rank's new start (target: 0.5 s)")
+        for attempt, pause in enumerate((12, 27, 27), 1):
+            time.sleep(pause)
+            rank = attempt % size
+            supervised.crash(namespace, pods[rank])
+            time.sleep(3)  # so that reading the logs takes no processor time from the restart
+            last = max(supervised.start_times(namespace, pods, attempt))
+            print(
+                f"{attempt:5} {rank:5}  {last - supervised.crash_time(namespace, pods[rank]):.3f} s"
+            )
+    finally:
+        namespace.close()
+
+
 def main():
     parser = argparse.ArgumentParser(prog="make bench-cluster ARGS=...", description=__doc__)
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS)[:4])
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--pods", type=int, default=2)
     parser.add_argument("--late-leader", action="store_true", help="create it 5 s after the rest")
+    parser.add_argument("--restarts", action="store_true", help="time restarts instead of starts")
     options = parser.parse_args()
     if not IMAGE:
         sys.exit("set MUSTER_TEST_IMAGE to a Muster image that kubectl's cluster can run")
+    if options.restarts:
+        restarts(options.pods)
+        return
     scenario = late_leader if options.late_leader else together
     results = {variant: [] for variant in options.variants}
     namespace = Namespace()
