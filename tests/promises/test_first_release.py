@@ -85,5 +85,5 @@ def test_under_restarts_its_sidecar_and_its_client_are_named(make_job, release):
     def problems():
         return " ".join(each["what"] for each in leader.get("/peers").json["problems"])
 
-    assert eventually(lambda: "rank 0 has a waiter that cannot supervise" in problems())
+    assert eventually(lambda: "rank 0 has a waiter that has not connected" in problems())
     assert eventually(lambda: "rank 1 has a release of Muster that lacks --restarts" in problems())

@@ -96,8 +96,8 @@ _FORMS = {
         "[was|were] shut down, and [has|have] had no replacement", "is it Pending?"
     ),
     (Cause.WAITER, "unconnected"): _Words(
-        "[has|have] a waiter that cannot supervise or run checks",
-        "use this release's `muster wait --state-dir DIR -- CMD`, on an emptyDir",
+        "[has|have] a waiter that has not connected, to supervise or run checks",
+        "that takes this release's `muster wait --state-dir DIR -- CMD`, on an emptyDir",
     ),
     (Cause.NOT_LISTENING, "loopback"): _Words(
         "[listens|listen] on port {subject} only on loopback", "bind it to 0.0.0.0"

@@ -143,6 +143,12 @@ class Launch:
     def check_giving_up(self):
         self.reached["the group gives up"] = 1
         ends = [p.ended.exit for p in self.group.pods.values() if p.latch.phase is Phase.GIVEN_UP]
+        leaders = [pod for pod in self.group.every_pod if pod.rank == 0]
+        if any(pod.latch.history.given_up for pod in leaders[:-1]):
+            # Its replacement may judge again before it hears of that verdict.
+            self.reached["a leader is lost after giving up"] = 1
+            assert all(code for code, _ in ends), f"a pod gave up with exit 0: {ends}"
+            return True
         assert len({message for _, message in ends}) == 1, f"the messages differ: {ends}"
         assert sum(code != 125 for code, _ in ends) <= 1, f"there are two culprits: {ends}"
         return True

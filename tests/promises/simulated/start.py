@@ -209,7 +209,9 @@ class Launch:
             return
         self.check_counted_are_released()
         self.replace_for_good(1)
-        self.check_true_cause({self.lost.rank}, {Cause.MISSING})
+        # If it was a replacement that nobody saw, the last word on its rank is the old pod's.
+        said_goodbye = any(p.is_deleted for p in self.group.every_pod if p.rank == self.lost.rank)
+        self.check_true_cause({self.lost.rank}, {Cause.MISSING, *[Cause.LEAVING] * said_goodbye})
 
     def member_finishes(self, check=False):
         """It is remembered as finished, through a pause or a restart of the leader."""
