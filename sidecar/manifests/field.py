@@ -26,7 +26,7 @@ class Document:
     syntax: Node | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Field:
     document: Document
     path: tuple[str | int, ...] = ()
@@ -50,16 +50,18 @@ class Field:
     def value(self) -> Any:
         """None if the field, or anything above it, is absent."""
         value = self.document.data
-        for depth, step in enumerate(self.path):
-            if value is None:
-                break
-            if isinstance(step, str) and type(value) is dict:
+        depth = 0
+        for step in self.path:
+            if type(value) is dict and type(step) is str:
                 value = value.get(step)
-            elif isinstance(step, int) and type(value) is list:
+            elif type(value) is list and type(step) is int:
                 value = value[step] if step < len(value) else None
+            elif value is None:
+                break
             else:
                 above = Field(self.document, self.path[:depth], self.object_depth)
                 raise above._wrong_type(dict if isinstance(step, str) else list)
+            depth += 1  # noqa: SIM113 (this loop is a third of what `inject` costs)
         return value
 
     def text(self, default: str = "") -> str:
@@ -79,7 +81,8 @@ class Field:
         return mapping
 
     def texts(self) -> list[str]:
-        return [item.text() for item in self]
+        items = enumerate(self._typed(list, []))
+        return [item if type(item) is str else self[index].text() for index, item in items]
 
     def required(self) -> "Field":
         if self.value in (None, "", [], {}):

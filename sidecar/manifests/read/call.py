@@ -42,11 +42,12 @@ class Call:
         variables = _variables(self.container, examples)
         known = {name: each.value for name, each in variables.items()}
         where = self.container["args"] or self.container["command"]
+        flags = {word.partition("=")[0] for word in self.words}
         found = {}
         for option in OPTIONS.values():
             if not option.metavar and option.flag in self.words:
                 found[option.name] = Given(where, "true")
-            elif given := self.values(option.flag):
+            elif option.flag in flags and (given := self.values(option.flag)):
                 value = downward.expand("\n".join(given) if option.repeats else given[-1], known)
                 found[option.name] = Given(where, None if value is None or "$" in value else value)
             elif (variable := variables.get(option.variable)) and variable.value != "":
