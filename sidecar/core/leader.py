@@ -58,8 +58,13 @@ class Leader(Decider):
         ]
 
     def disputes(self) -> dict[str, list[list[int]]]:
-        digests = {r: p.report.digests for r, p in self.peers.items() if p.report and not p.cause}
-        return preflight.disputes(digests | {0: self.latch.digests})
+        return preflight.disputes(self._digests())
+
+    def uncompared(self) -> dict[str, list[int]]:
+        return preflight.uncompared(self._digests()) if self.role.preflight else {}
+
+    def is_held_by_warning(self) -> bool:
+        return self.role.strict and bool(self.odd_clocks() or self.uncompared())
 
     def odd_clocks(self) -> dict[int, int]:
         skews = {rank: peer.skew for rank, peer in self.peers.items() if not peer.cause}
@@ -127,10 +132,14 @@ class Leader(Decider):
         if peer.cause or seen.skew != peer.skew or (old and new and old.digests != new.digests):
             self._agrees = None
 
+    def _digests(self) -> dict[int, preflight.Digests]:
+        heard = {r: p.report.digests for r, p in self.peers.items() if p.report and not p.cause}
+        return {**heard, 0: self.latch.digests}
+
     def _all_agree(self) -> bool:
         if self._agrees is None or self._compared != self.latch.digests:
             self._compared = self.latch.digests
-            self._agrees = not (self.disputes() or (self.role.strict and self.odd_clocks()))
+            self._agrees = not (self.disputes() or self.is_held_by_warning())
         return self._agrees
 
     def _decide(self, now: float) -> None:

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import combinations
 from statistics import median_low
 
 MOST_SKEW = 5
+MOST_COMMANDS = 32  # compared in pairs; every rank may have its own
 
 Digests = Iterable[tuple[str, str]]
 
@@ -23,6 +25,18 @@ def disputes(digests: Mapping[int, Digests]) -> dict[str, list[list[int]]]:
         for command, ranks in sides.items()
         if len(ranks) > 1
     }
+
+
+def uncompared(digests: Mapping[int, Digests]) -> dict[str, list[int]]:
+    """Two --agree commands that no rank has both of, as when one is misspelt, and their ranks."""
+    runners: dict[str, set[int]] = defaultdict(set)
+    for rank, outputs in digests.items():
+        for command, _ in outputs:
+            runners[command].add(rank)
+    for one, other in combinations(sorted(runners)[:MOST_COMMANDS], 2):
+        if runners[one].isdisjoint(runners[other]):
+            return {command: sorted(runners[command]) for command in (one, other)}
+    return {}
 
 
 def odd_clocks(skews: Mapping[int, int]) -> dict[int, int]:

@@ -176,6 +176,20 @@ def test_ranks_that_disagree_are_held_until_they_agree(make_job, outputs, said):
     pods.await_attempt("none")
 
 
+@pytest.mark.parametrize(
+    ("members", "said"),
+    [
+        ("echo  8", "--agree cannot compare `echo  8` on rank 1 with `echo 8` on rank 0"),
+        ("echo 8\necho members only", ""),
+    ],
+)
+def test_agree_commands_that_no_rank_shares_are_warned_of(make_job, members, said):
+    job = make_job(2)
+    job.env["MUSTER_AGREE"] = "echo 8"
+
+    check_outcome(start(job, env={"MUSTER_AGREE": members}), "agree", said)
+
+
 def test_an_expected_port_is_read_from_the_socket_table_and_never_dialled(make_job):
     job, port = make_job(2), free_port()
     leader, member = job.start(0), job.start(1, "--expect-port", port)

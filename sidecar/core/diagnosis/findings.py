@@ -293,7 +293,7 @@ class _Case:
             findings.append(
                 Finding(Cause.DISAGREE, what, wording.hint(Cause.DISAGREE, True), since)
             )
-        if pod.role.strict and not pod.released and pod.odd_clocks():
+        if not pod.released and pod.is_held_by_warning():
             what, hint = "the group is held by --preflight strict", "mend the warning"
             findings.append(Finding(Cause.PREFLIGHT, what, hint, pod.blocked_since))
         return findings

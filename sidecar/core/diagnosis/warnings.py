@@ -1,7 +1,7 @@
 """What preflight found, for the whole group: pods with the same flaw share a warning."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from sidecar.core.causes import Cause
@@ -10,7 +10,7 @@ from sidecar.core.diagnosis.links import Edge, assign_blame
 from sidecar.core.leader import Leader
 from sidecar.core.messages import Finding, Flaw
 from sidecar.core.participant import Participant
-from sidecar.text import duration
+from sidecar.text import duration, shorten
 
 _PORTS_HINT = "NCCL and gloo use such ports; allow every TCP port within the group"
 
@@ -39,6 +39,12 @@ def warnings(pod: Participant, nodes: Mapping[int, str]) -> list[Finding]:
         what = f"{_name(clocks, nodes)}: the clock is {apart} off the others'"
         since = min(pod.peers[rank].since if rank else own_arrival for rank in clocks)
         found.append(_warning("clock", what, "is time synchronised on that node?", since))
+    if isinstance(pod, Leader) and (commands := pod.uncompared()):
+        sides = [f"`{shorten(text, 60)}` on {_name(ranks, {})}" for text, ranks in commands.items()]
+        what = f"--agree cannot compare {' with '.join(sides)}"
+        ranks = [rank for side in commands.values() for rank in side]
+        since = max(pod.peers[rank].since if rank else own_arrival for rank in ranks)
+        found.append(_warning("agree", what, "give every rank the same text", since))
     return _varied(found)
 
 
@@ -46,7 +52,7 @@ def _warning(check: str, what: str, hint: str, since: float) -> Finding:
     return replace(Finding(Cause.PREFLIGHT, what, hint, since), check=check)
 
 
-def _name(ranks: Mapping[int, object], nodes: Mapping[int, str]) -> str:
+def _name(ranks: Collection[int], nodes: Mapping[int, str]) -> str:
     theirs = {nodes.get(rank, "") for rank in ranks}
     return wording.name(list(ranks), "", theirs.pop() if len(theirs) == 1 else "")
 
