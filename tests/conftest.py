@@ -1,3 +1,4 @@
+import re
 import signal
 
 import pytest
@@ -7,6 +8,9 @@ from tests.rig.dns_server import DnsServer
 from tests.rig.job import Job
 
 pytest_plugins = ["tests.rig.browser", "tests.rig.namespaces"]
+
+# Lines that begin like "E0131 " are torchrun's, which logs one when rank 0 is the first to exit.
+TRACEBACK = re.compile(r"^(?!E\d{4} ).*Traceback", re.MULTILINE)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -40,4 +44,4 @@ def make_job(dns, tmp_path):
         job.close()
     logs = [process.log for job in jobs for process in job.processes]
     print(*logs, sep="\n---\n")
-    assert not any("Traceback" in log for log in logs)
+    assert not any(TRACEBACK.search(log) for log in logs)
