@@ -100,8 +100,11 @@ class Exchange:
                 nearby, expected = self._hints(rank)
             elif pod.latch.launch and pod.latch.launch.digest != question.launch:
                 launch = pod.latch.launch
+        report = channel.report
+        if report.spare_port and pod.latch.launch:  # closed since this edition was made
+            report = replace(report, spare_port=0)
         return Answer(
-            channel.report,
+            report,
             edition=channel.edition,
             age=now,
             admitted=admitted,

@@ -1,6 +1,7 @@
 import pytest
 
 from sidecar.core.causes import Cause
+from sidecar.core.exchange import Exchange, Question
 from sidecar.core.identity import identify, mismatch
 from sidecar.core.neighbours import neighbours
 from sidecar.core.presence import Observation
@@ -146,3 +147,19 @@ def test_only_the_same_group_run_and_rank_counts(theirs, cause):
 @pytest.mark.parametrize("peers", ["a.svc.one,b.svc.two", "head.one,head.two"])
 def test_names_that_say_their_namespace_may_span_several(peers):
     assert mismatch(identity(peers, 0, "", "one"), 1, identity(peers, 1, "", "two")) is None
+
+
+def test_a_released_pod_offers_no_spare_port_though_its_next_edition_is_not_out():
+    """The port is closed by then, and a refusal from one that is offered is taken for a filter."""
+    group = Group(2)
+    group.arrive(0, 1, spare_port=40_000)
+    leader, member = group.pods[0].barrier, group.pods[1].barrier
+    member.observe(0, group.look(1, 0), 0)
+    exchange = Exchange(member, group.pods[1].view, "")
+    question = Question(0, leader.latch.incarnation, "", "", 0)
+    assert exchange.answer(question, 0, 0, 0).report.spare_port == 40_000
+
+    group.settle()
+
+    assert member.released
+    assert exchange.answer(question, 0, 0, 0).report.spare_port == 0
