@@ -27,5 +27,6 @@ spec:
               rank, attempt = os.environ["NODE_RANK"], os.environ["MUSTER_ATTEMPT"]
               print(f"rank {rank} starts attempt {attempt}", flush=True)
               time.sleep(1)
-              assert (rank, attempt) != ("1", "0"), "a bad batch"
+              if (rank, attempt) == ("1", "0"):
+                  raise SystemExit("a bad batch")
               time.sleep(60 if attempt == "0" else 0)

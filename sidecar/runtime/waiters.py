@@ -49,7 +49,6 @@ class _Line:
     writer: asyncio.StreamWriter
     command: Command | None = None
     order: Order | None = None
-    told: object = None
 
 
 class Waiters:
@@ -158,6 +157,7 @@ class Waiters:
             self._host.barrier.command.hear(chosen.command, self._host.now())
 
     async def _keep_informed(self, line: _Line) -> None:
+        """Even with no news, since a waiter may have held a line back, and gives reminders."""
         while True:
             is_idle = not (line.command and line.command.running)
             await asyncio.sleep(self._host.intervals.inform_waiter(is_idle))
@@ -168,13 +168,10 @@ class Waiters:
         host, settings, pod = self._host, self._settings, self._host.barrier
         order = line.order = pod.command.order(command)
         seen = host.view.snapshot(host.now())
-        if pod.supervised and command.supervises and line is not self._speaker:
+        if pod.supervised and command.supervises and line is not self._first_choice():
             seen = replace(seen, summary=_ONE_SUPERVISOR)
-        if (order, seen.summary) == line.told:
-            return
-        line.told = order, seen.summary
         if line.writer.is_closing() or line.writer.transport.get_write_buffer_size() > 1 << 20:
-            line.order = line.told = None  # it is not reading; try again when it speaks
+            line.order = None  # it is not reading; try again when it speaks
             return
         fields = order._asdict() | {
             "summary": seen.summary,

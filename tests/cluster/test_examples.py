@@ -37,6 +37,7 @@ def test_the_flaky_job_restarts_once_and_completes(namespace):
     for rank, pod in enumerate(namespace.pods(3)):
         assert f"rank {rank} starts attempt 1" in namespace.output(pod)
         assert "failed first (exit 1)" in namespace.output(pod)
+        assert "another waiter" not in namespace.output(pod)
 
 
 def test_the_job_that_was_gated_by_hand_completes(namespace):

@@ -244,6 +244,25 @@ def test_a_waiter_that_cannot_supervise_gets_one_line(make_job):
     assert pod.stays_shut(0)
 
 
+def test_only_a_second_supervisor_in_a_pod_is_told_that_there_is_another(make_job):
+    pods = Supervised(make_job(2), "--restarts", 1)
+    pods.generations[0] = 0
+    pods.start_sidecar(0)
+    pods.sidecars[0].up().signal(signal.SIGSTOP)
+    pods.start_waiter(0)
+    time.sleep(1.5)  # a waiter keeps what it hears in its first moments to itself
+    pods.sidecars[0].signal(signal.SIGCONT)
+    pods.start(1)
+    pods.await_attempt(0)
+    first = pods.waiters[0]
+
+    pods.start_waiter(0)
+
+    eventually(lambda: "another waiter supervises this pod" in pods.waiters[0].log)
+    assert "another waiter" not in first.log
+    assert len(pods.starts()) == 2
+
+
 def test_an_exit_code_of_0_is_not_lost_to_a_later_sigterm(make_job):
     pods = running(make_job(1), "--restarts", 1)
     pods.sidecars[0].kill()
