@@ -92,11 +92,7 @@ class Scout:
 
     async def _call_witnesses(self, denial: Reply) -> None:
         """Scout names that are known to exist, to learn how far a denial can be believed."""
-        witnesses = [
-            (str(rrset.name), _BELIEVE_WITH_ZONE)
-            for rrset in denial.authority()[:1]
-            if rrset.rdtype == dns.rdatatype.SOA
-        ]
+        witnesses = [(zone, _BELIEVE_WITH_ZONE)] if (zone := denial.zone()) else []
         if self._cluster_domain:
             witnesses.insert(0, (f"kubernetes.default.svc.{self._cluster_domain}.", float("inf")))
         believe_for = _BELIEVE_BLINDLY

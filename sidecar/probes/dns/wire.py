@@ -9,12 +9,10 @@ from functools import lru_cache
 
 import dns.exception
 import dns.flags
-import dns.message
 import dns.name
 import dns.rcode
 import dns.rdataclass
 import dns.rdatatype
-import dns.rrset
 
 _HEADER = struct.Struct("!2s5H")  # id, flags, and how many records each section has
 _RECORD = struct.Struct("!HHIH")  # after its name: type, class, time to live, and length
@@ -48,11 +46,15 @@ class Reply:
         readable = answers and questions == 1 and not self.truncated
         self.addresses = _addresses(question, wire, answers) if readable else []
 
-    def authority(self) -> list[dns.rrset.RRset]:
+    def zone(self) -> str | None:
+        """The name of the zone that a denial comes from."""
+        from dns.message import from_wire  # slow to load, and the last pod to start needs none
+
         try:
-            return dns.message.from_wire(self._wire, ignore_trailing=True).authority
+            authority = from_wire(self._wire, ignore_trailing=True).authority
         except dns.exception.DNSException:
-            return []
+            return None
+        return next((str(r.name) for r in authority[:1] if r.rdtype == dns.rdatatype.SOA), None)
 
 
 def _addresses(question: Question, wire: bytes, records: int) -> list[str]:

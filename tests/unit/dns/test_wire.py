@@ -59,4 +59,4 @@ def test_a_damaged_reply_is_read_or_refused(at, noise, cut):
         reply = Reply(question, damaged)
 
         assert damaged[:2] == question.id
-        assert len(reply.authority()) <= 1
+        assert reply.zone() is None or reply.zone().endswith(".")
