@@ -123,7 +123,8 @@ class Driver:
         if self._coalescing is None:
             is_aftermath = self.exchange.release_is_unsaid
             delay = self.intervals.aftermath() if is_aftermath else self.intervals.coalesce()
-            self._coalescing = self._loop.call_later(delay, self._publish)
+            awaited = pod.unclear if pod.rank == 0 and not pod.released else 0
+            self._coalescing = self._loop.call_later(delay, self._publish, awaited)
         self._set_alarm(pod.due)
         awaiting = self._awaiting_master
         if isinstance(pod, Leader) and pod.holds_members and (not awaiting or awaiting.done()):
@@ -142,9 +143,15 @@ class Driver:
     def _tell_waiters(self) -> None:
         """Let whatever waits in this pod see the change."""
 
-    def _publish(self) -> None:
-        self._coalescing = None
-        self._wake(self.exchange.publish())
+    def _publish(self, awaited: int = 0) -> None:
+        """Progress costs a leader a request from every member. If a third of the ranks that it
+        `awaited` have come meanwhile, the release is likely to say it all, and is given time to.
+        """
+        if 0 < 3 * self.barrier.unclear < 2 * awaited:
+            self._coalescing = self._loop.call_later(self.intervals.coalesce(), self._publish)
+        else:
+            self._coalescing = None
+            self._wake(self.exchange.publish())
 
     def _wake(self, channels: list[Channel]) -> None:
         for channel in channels:

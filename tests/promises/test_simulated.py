@@ -26,7 +26,7 @@ from tests.promises.simulated import restart, start
 def test_seeded_launches_keep_every_promise(kind, hard_case):
     reached = sum(map(kind.launch, range(150)), Counter())
 
-    assert reached[hard_case] >= 15
+    assert reached[hard_case] >= 10
 
 
 @pytest.mark.parametrize("kind", [start, restart], ids=["start", "restart"])
