@@ -69,12 +69,12 @@ def test_it_rejects_the_200_of_another_jobs_sidecar_on_the_same_port(make_job):
     assert first.opens()
 
     second = job.start(0, "--state-dir", job.state_dir(0, 1))
-    job.state_dir(0, 1).mkdir(exist_ok=True)
+    assert second.exit_code() == 2
     waiting = job.muster(
         "wait", "--url", first.url, "--state-dir", job.state_dir(0, 1), "--timeout", 1
     )
 
-    assert (second.exit_code(), waiting.exit_code()) == (2, 124)
+    assert waiting.exit_code() == 124
     assert "is in use" in second.log
     assert "another pod's" in waiting.log
 

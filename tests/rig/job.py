@@ -36,8 +36,9 @@ def eventually(check, timeout=20):
 
 
 def free_port():
-    """A port below the ephemeral range, so that no outgoing connection takes it meanwhile."""
-    for port in random.SystemRandom().sample(range(10_000, 29_000), 100):
+    """Below the ephemeral range and of this worker's own share, so nothing takes it meanwhile."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    for port in random.SystemRandom().sample(range(10_000 + worker % 16, 29_000, 16), 100):
         with socket.socket() as sock:
             try:
                 sock.bind(("0.0.0.0", port))
