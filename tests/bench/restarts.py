@@ -16,8 +16,8 @@ from tests.rig.training import CRASHES, OFFLINE, Training
 
 SIZE, RUNS = 8, 5
 HAS_TORCH = importlib.util.find_spec("torch") is not None
-# It loads nothing, so that only the launcher is timed.
-STAMPED = 'echo "$$ $(date +%s.%N)" >>"$0/stamps"; exec sleep 600'
+# It loads nothing, so that only the launcher is timed. torchrun would turn a `$$` into `$`.
+STAMPED = 'read pid _ </proc/self/stat; echo "$pid $(date +%s.%N)" >>"$0/stamps"; exec sleep 600'
 
 
 def stamps(job):
