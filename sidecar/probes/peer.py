@@ -18,7 +18,7 @@ from sidecar.roster import Endpoint
 CONNECT_PATIENCE = 2.0
 _BASE_BYTES, _BYTES_PER_ADDRESS, _BYTES_PER_STANDING = 65_536, 46, 1024
 
-_ANSWER = TypeAdapter(Answer)
+ANSWER = TypeAdapter(Answer)
 _NO_BODY = httpx.ByteStream(b"")
 
 
@@ -78,7 +78,7 @@ class PeerProbe:
 
     def _judge(self, body: bytes, address: str) -> Observation:
         try:
-            answer = _ANSWER.validate_json(body)
+            answer = ANSWER.validate_json(body)
         except ValueError:
             return _misunderstood(body, address)
         if answer.protocol != PROTOCOL:

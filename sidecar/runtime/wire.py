@@ -1,12 +1,10 @@
 """Answers as JSON. Thousands go out at a release, so their large parts are encoded once."""
 
-from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from sidecar.core.messages import PROTOCOL, Answer, Launch, Report
 from sidecar.core.view import View
-
-_REPORT = TypeAdapter(Report)
+from sidecar.probes.peer import ANSWER
 
 
 class Encoder:
@@ -28,7 +26,7 @@ class Encoder:
         if answer.launch and answer.launch is not self._launch[0]:
             self._launch = (answer.launch, to_json(answer.launch))
         launch = self._launch[1] if answer.launch else b"null"
-        return b'%b"report":%b,"launch":%b}' % (head.encode(), self._report(answer.report), launch)
+        return b'%b%b,"launch":%b}' % (head.encode(), self._report(answer.report), launch)
 
     def roll(self) -> bytes:
         if self._roll[0] is not self._view.own_progress:
@@ -36,9 +34,10 @@ class Encoder:
         return self._roll[1]
 
     def _report(self, report: Report) -> bytes:
+        """`"report":{...}`, cut from an answer: an adapter of its own would slow every start."""
         for known, encoded in self._reports:
             if known is report:
                 return encoded
-        encoded = _REPORT.dump_json(report, exclude_defaults=True)
+        encoded = ANSWER.dump_json(Answer(report), exclude_defaults=True)[1:-1]
         self._reports = [(report, encoded), *self._reports[:1]]
         return encoded
