@@ -1,5 +1,6 @@
 """The state directory, from a disk that may hang."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -47,6 +48,11 @@ class Directory:
         if self.path and not self._is_locked and not self.trouble:
             self._disk.call(lambda: self._lock(self.path or ""), None)
 
+    def unlock(self) -> None:
+        """For every process that shares the lock, as a supervisor's three do."""
+        if self._is_locked:
+            self._disk.call(self._unlock, None)
+
     def state(self) -> Dict[str, Any]:
         return self._disk.call(self._read_state, {}) if self.path else {}
 
@@ -63,6 +69,11 @@ class Directory:
             return  # the sidecar is testing the lock, or has yet to make the directory
         except OSError as error:
             self.trouble = f"cannot lock {path} ({error.strerror}); --needs-waiter needs that"
+
+    def _unlock(self) -> None:
+        if self.descriptor is not None:
+            with contextlib.suppress(OSError):
+                fcntl.flock(self.descriptor, fcntl.LOCK_UN)
 
     def _read_state(self) -> Dict[str, Any]:
         try:

@@ -122,4 +122,7 @@ def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) 
         launch = poller.attempt(deadline, job.live, with_env=bool(job.command))
         if launch is None:
             time.sleep(max(0.0, min(began + 0.05, deadline) - time.monotonic()))
-    return Supervisor(job, link, summaries, deadline).run()
+    try:
+        return Supervisor(job, link, summaries, deadline).run()
+    finally:
+        directory.unlock()  # before the link closes, or it would pass for another waiter's lock

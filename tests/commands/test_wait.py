@@ -1,5 +1,10 @@
+import contextlib
+import fcntl
+import json
+import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 
@@ -45,6 +50,36 @@ def test_after_a_timeout_the_command_does_not_run_and_the_pod_stops_counting(mak
     assert not (tmp_path / "ran").exists()
     assert waiter(job, 1).exit_code() == 0
     assert member.opens()
+
+
+@pytest.mark.parametrize("flags", [(), ("--supervise",)])
+@pytest.mark.parametrize("is_terminated", [False, True])
+def test_its_lock_has_gone_by_the_time_it_hangs_up(make_job, tmp_path, flags, is_terminated):
+    """Or the sidecar would take the lock for another waiter's, and go on counting the pod."""
+    order = {"action": "wait", "summary": "1/2", "present": 1, "story": "heard", "commands": []}
+    directory = os.open(tmp_path, os.O_RDONLY)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"/proc/self/fd/{directory}/muster.sock")
+        listener.listen()
+        listener.settimeout(20)
+        arguments = "--state-dir", tmp_path, "--timeout", 0 if is_terminated else 0.5, *flags
+        waiting = make_job(2).muster("wait", *arguments, "--", "true")
+        with listener.accept()[0] as line, line.makefile("rb") as said:
+            line.settimeout(20)
+            said.readline()
+            with contextlib.suppress(BrokenPipeError):
+                line.sendall(json.dumps(order).encode() + b"\n")
+            if is_terminated:
+                eventually(lambda: "heard" in waiting.log)
+                with pytest.raises(BlockingIOError):
+                    fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                waiting.terminate()
+            with contextlib.suppress(ConnectionResetError):
+                said.read()
+            fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    os.close(directory)
+
+    assert waiting.exit_code() == (143 if is_terminated else 124)
 
 
 def test_the_termination_message_keeps_the_first_cause_when_others_give_up(make_job):
