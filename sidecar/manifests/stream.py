@@ -11,7 +11,7 @@ from sidecar.manifests.field import Document, Field
 from sidecar.manifests.yaml import render, tree
 from sidecar.manifests.yaml.splice import splice
 
-MAX_BYTES = 8 << 20
+MAX_BYTES = 32 << 20
 # Each value needs one of these marks, so counting them bounds the work before any is done.
 MAX_MARKS = 300_000
 
@@ -23,7 +23,10 @@ class Stream:
     def __init__(self, content: bytes, source: str) -> None:
         self.source = source
         self._original = _decode(content, source)
-        self._text = re.sub("\r\n?", "\n", self._original).removesuffix("\n") + "\n"
+        # Not re.sub, which would hold every line at once before the lines have been counted.
+        self._text = self._original.replace("\r\n", "\n").replace("\r", "\n")
+        if not self._text.endswith("\n"):
+            self._text += "\n"
         if sum(map(self._text.count, _MARKS)) > MAX_MARKS:
             raise ConfigError(
                 f"{source}: has over {MAX_MARKS:,} lines, commas and opening brackets; split it"

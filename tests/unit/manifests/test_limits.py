@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.unit.manifests.command import IMAGE, inject, load, pod_spec, trainer_of
+from tests.unit.manifests.command import IMAGE, inject, load, pod_spec, sidecar_of, trainer_of
 
 # Each is far below the limit on aliases.
 ALIASED = "kind: Note\na0: &a0 [x]\n" + "".join(
@@ -29,7 +29,8 @@ def many_containers():
 
 
 PAST_A_LIMIT = {
-    "is over 8 MiB": lambda: "#" * (9 << 20),
+    "is over 32 MiB": lambda: "#" * (33 << 20),
+    "300,000 lines, commas": lambda: "#\N{ROCKET}\r\n" + "ab\r\n" * 8_000_000,
     "has over 300,000 lines": lambda: "kind: Note\nitems: [" + "[]," * 2_000_000 + "]",
     "expands too far": lambda: "---\n".join([ALIASED] * 100),
     "nested too deeply": lambda: '{"a":' * 200 + "1" + "}" * 200,
@@ -51,6 +52,18 @@ def test_it_is_refused_within_512_mib(told):
 
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert told in result.stderr
+
+
+def test_large_objects_beside_a_workload_pass_through_up_to_the_limit():
+    secret = {"apiVersion": "v1", "kind": "Secret", "data": {"key": "A" * 1_000_000}}
+    secrets = [secret | {"metadata": {"name": f"s{n}"}} for n in range(33)]
+
+    result = inject(json.dumps({"kind": "List", "items": [*secrets, load("job")]}))
+
+    assert result.code == 0, result.err
+    *kept, job, _service = json.loads(result.out)["items"]
+    assert kept == secrets
+    assert sidecar_of(job)["image"] == IMAGE
 
 
 def test_variables_that_double_are_not_expanded_without_end():
