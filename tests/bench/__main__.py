@@ -26,7 +26,7 @@ PARTS = {
     "1024": lambda: large.growth(1024),
     "4096": lambda: large.growth(4096),
     "cost-1024": lambda: leader_cost.for_each_pod(1024, runs=3),
-    "cost-4096": lambda: leader_cost.for_each_pod(4096, runs=1),
+    "cost-4096": lambda: leader_cost.for_each_pod(4096, runs=3),
     "late-1024": lambda: large.late_leader(1024),
     "late-2048": lambda: large.late_leader(2048),
     "late-4096": lambda: large.late_leader(4096),
