@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause, Reason
-from sidecar.core.diagnosis import story, wording
-from sidecar.core.messages import Finding
+from sidecar.core.diagnosis import history_text, wording
+from sidecar.core.progress import Finding
 from sidecar.core.view import Snapshot
 from sidecar.probes import network
 from sidecar.runtime.sidecar import Sidecar
@@ -106,10 +106,10 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
         pod.size,
         seen.summary,
         pod.rank,
-        pod.latch.incarnation,
+        pod.state.incarnation,
         sidecar.state_dir.mark if sidecar.state_dir else "",
         waiter=not pod.released
-        and not pod.latch.went_on
+        and not pod.state.went_on
         and (sidecar.waiters.any_held or (pod.command.locked and not pod.command.waiter)),
         needs_connection=sidecar.settings.needs_command,
         leader_gone=pod.released and pod.leader_is_gone,
@@ -145,7 +145,7 @@ async def peers(sidecar: Sidecar, problems_only: bool) -> Peers:
                 f.rank,
                 f.node or None,
                 f.exit_code,
-                story.failure(f),
+                history_text.failure(f),
                 _span(f.when, wall),
             )
             for f in pod.history.failures

@@ -8,7 +8,8 @@ from pydantic import TypeAdapter
 
 from sidecar.api.bodies import Peers, Ready, Refusal
 from sidecar.api.query import LONGEST_WAIT
-from sidecar.core.messages import Answer, Roll
+from sidecar.core.messages import Answer
+from sidecar.core.progress import RankTable
 
 Schema = dict[str, Any]
 
@@ -42,7 +43,10 @@ def describe(app: FastAPI) -> Schema:
         title=app.title, summary=app.summary, version=app.version, routes=app.routes
     )
     bodies, definitions = TypeAdapter.json_schemas(
-        [(body, "validation", TypeAdapter(body)) for body in (Ready, Peers, Refusal, Answer, Roll)],
+        [
+            (body, "validation", TypeAdapter(body))
+            for body in (Ready, Peers, Refusal, Answer, RankTable)
+        ],
         ref_template="#/components/schemas/{model}",
     )
     json = {body: {"application/json": {"schema": ref}} for (body, _), ref in bodies.items()}
@@ -55,7 +59,7 @@ def describe(app: FastAPI) -> Schema:
             503: ("Not yet", _TEXT | json[Ready]),
         },
         "/v1/report": {200: ("The report", json[Answer])},
-        "/v1/roll": {200: ("Every rank", json[Roll])},
+        "/v1/roll": {200: ("Every rank", json[RankTable])},
         "/": {200: ("The page", {"text/html": {"schema": {"type": "string"}}})},
     }
     for path, item in schema["paths"].items():

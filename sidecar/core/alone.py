@@ -16,6 +16,6 @@ class Alone(Decider):
             return
         addresses = [self.peers[r].address if r in self.peers else "" for r in range(self.size)]
         launch = self._launch(addresses)
-        if launch and (launch != self.latch.launch or rules.has_failed(self.history)):
+        if launch and (launch != self.state.launch or rules.has_failed(self.history)):
             self.store(history=self._next_round(now) if self.released else self._first_round(now))
-            self._release(launch, self.latch.incarnation, now)
+            self._release(launch, self.state.incarnation, now)

@@ -6,7 +6,8 @@ import signal
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from sidecar.core.messages import Blocker, Token
+from sidecar.core.fields import Token
+from sidecar.core.messages import Blocker
 
 OTHERS_EXIT_CODE = 125
 

@@ -5,16 +5,17 @@ from dataclasses import replace
 
 from sidecar.core import history as rules
 from sidecar.core.identity import digest
-from sidecar.core.latch import Latch
-from sidecar.core.messages import Arrival, History, Launch
+from sidecar.core.messages import History, Launch
 from sidecar.core.participant import Participant
+from sidecar.core.pod_state import PodState
+from sidecar.core.progress import Arrival
 from sidecar.core.role import Role
 
 
 class Decider(Participant):
-    def __init__(self, role: Role, latch: Latch, now: float) -> None:
-        super().__init__(role, latch, now)
-        self._master_port = latch.launch.master_port if latch.launch else role.master_port
+    def __init__(self, role: Role, state: PodState, now: float) -> None:
+        super().__init__(role, state, now)
+        self._master_port = state.launch.master_port if state.launch else role.master_port
         self.wants_port = False  # all that the release lacks is `give_port`
 
     @property
@@ -42,7 +43,7 @@ class Decider(Participant):
 
     def _last_arrival(self) -> Arrival | None:
         times = {rank: peer.arrived for rank, peer in self.peers.items()}
-        times.setdefault(self.rank, self.latch.arrived)
+        times.setdefault(self.rank, self.state.arrived)
         known = [(time, rank) for rank, time in times.items() if time is not None]
         if len(known) < max(2, len(times)):
             return None

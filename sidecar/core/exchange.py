@@ -78,11 +78,14 @@ class Exchange:
     def ask(self, question: Question) -> Channel | None:
         """The channel on which to hold this caller; None if it is to be answered now."""
         channel = self._channel(question)
-        if question.since in channel.goodbyes and (seat := self.seat(question)) is not None:
-            self._told_goodbye.add(seat)
+        if (
+            question.since in channel.goodbyes
+            and (rank := self.verified_rank(question)) is not None
+        ):
+            self._told_goodbye.add(rank)
         return channel if question.wait > 0 and question.since == channel.edition else None
 
-    def seat(self, question: Question) -> int | None:
+    def verified_rank(self, question: Question) -> int | None:
         """The caller's rank, if it claims to be a pod that we have verified."""
         peer = None if question.rank is None else self._pod.peers.get(question.rank)
         is_known = peer and peer.report and peer.report.incarnation == question.incarnation
@@ -98,10 +101,10 @@ class Exchange:
             counted = peer.report.incarnation if peer.report and not peer.cause else ""
             if not admitted or admitted != question.incarnation:
                 nearby, expected = self._hints(rank)
-            elif pod.latch.launch and pod.latch.launch.digest != question.launch:
-                launch = pod.latch.launch
+            elif pod.state.launch and pod.state.launch.digest != question.launch:
+                launch = pod.state.launch
         report = channel.report
-        if report.spare_port and pod.latch.launch:  # closed since this edition was made
+        if report.spare_port and pod.state.launch:  # closed since this edition was made
             report = replace(report, spare_port=0)
         return Answer(
             report,
@@ -158,17 +161,17 @@ class Exchange:
 
     def _urgent_state(self) -> tuple[object, ...]:
         pod = self._pod
-        latch, history = pod.latch, pod.history
+        state, history = pod.state, pod.history
         # Each pod must tell a round's end while it can: with the leader finished, to neighbours.
-        ends = (pod.leaving, pod.leaving and latch.runner, history.given_up, latch.evidence)
+        ends = (pod.leaving, pod.leaving and state.runner, history.given_up, state.evidence)
         if not isinstance(pod, Member):
             over = pod.supervised and (rules.has_failed(history), rules.is_over(history))
-            return *ends, over, history.round, latch.round, latch.master_seen
+            return *ends, over, history.round, state.round, state.master_seen
         leader = pod.leader
         if not (leader and pod.clear):
             return *ends, not leader and rules.has_failed(history)
-        is_ready = pod.supervised and latch.phase is Phase.WAITING and rules.is_over(history)
-        return *ends, leader.incarnation, is_ready and history.round + 1, latch.digests
+        is_ready = pod.supervised and state.phase is Phase.WAITING and rules.is_over(history)
+        return *ends, leader.incarnation, is_ready and history.round + 1, state.digests
 
 
 def _for_neighbours(report: Report) -> tuple[object, ...]:

@@ -51,7 +51,7 @@ def with_goodbye(history: History, rank: int, report: Report) -> History:
     return history if goodbyes == history.goodbyes else replace(history, goodbyes=goodbyes)
 
 
-def weigh(
+def with_evidence(
     history: History, evidence: Evidence, when: float, judge: str, silent: Iterable[int]
 ) -> History:
     """Name the culprit, or correct it by earlier evidence. `when` is on the judge's wall clock.

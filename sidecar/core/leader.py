@@ -7,21 +7,21 @@ from sidecar.core import history as rules
 from sidecar.core import preflight
 from sidecar.core.barrier import Phase
 from sidecar.core.decider import Decider
-from sidecar.core.latch import Latch
 from sidecar.core.messages import Answer, Evidence, History, Replacement, Report
 from sidecar.core.peer import Peer
+from sidecar.core.pod_state import PodState
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
 
 
 class Leader(Decider):
-    def __init__(self, role: Role, latch: Latch, now: float) -> None:
-        super().__init__(role, latch, now)
-        self._roll_changed = True
+    def __init__(self, role: Role, state: PodState, now: float) -> None:
+        super().__init__(role, state, now)
+        self._ranks_changed = True
         self._not_listening: set[int] = set()
         self._reviewed_for = self._expected_round
         self._agrees: bool | None = None  # None: to be worked out when it matters
-        self._compared = latch.digests
+        self._compared = state.digests
         self._back_off: tuple[int, float] = (-1, 0.0)  # a round, and when the next may begin
 
     @property
@@ -35,14 +35,14 @@ class Leader(Decider):
     @property
     def holds_members(self) -> bool:
         """Under leader-first: the leader is released, and its trainer does not listen yet."""
-        first = self.role.leader_first and len(self.latch.admitted) > 1 and self.released
-        return first and not self.latch.master_seen
+        first = self.role.leader_first and len(self.state.admitted) > 1 and self.released
+        return first and not self.state.master_seen
 
     def admitted(self, rank: int) -> str:
         """The incarnation that may be released at `rank`, if any."""
-        if self.holds_members or not 0 <= rank < len(self.latch.admitted):
+        if self.holds_members or not 0 <= rank < len(self.state.admitted):
             return ""
-        return self.latch.admitted[rank]
+        return self.state.admitted[rank]
 
     def stragglers(self) -> list[int]:
         """Ranks that were admitted and are still up, but have not said that they are released."""
@@ -93,14 +93,14 @@ class Leader(Decider):
         if peer.cause or not report:
             return False
         if rank == 0:
-            return report.incarnation == self.latch.incarnation
-        if report.blockers or report.links or report.leader != self.latch.incarnation:
+            return report.incarnation == self.state.incarnation
+        if report.blockers or report.links or report.leader != self.state.incarnation:
             return False
         return self._expected_round in (0, report.ready_for)
 
     def _hear(self, rank: int, answer: Answer, now: float) -> None:
-        peer, report, latch = self.peers[rank], answer.report, self.latch
-        was_admitted = bool(latch.admitted) and report.incarnation == latch.admitted[rank]
+        peer, report, state = self.peers[rank], answer.report, self.state
+        was_admitted = bool(state.admitted) and report.incarnation == state.admitted[rank]
         is_of_this_round = report.round == self.history.round
         if report.leaving and report.opened and (is_of_this_round or was_admitted):
             self.store(history=rules.with_goodbye(self.history, rank, report))
@@ -108,18 +108,18 @@ class Leader(Decider):
             return
         for evidence in report.evidence:
             if evidence.rank in (0, rank):
-                self._weigh(evidence, peer.started + evidence.at)
+                self._consider(evidence, peer.started + evidence.at)
         number, finished = self.history.round, self.history.goodbyes.finished
         if not self.supervised or report.leaving:
             return
-        if latch.round == number and not was_admitted and not rules.has(finished, rank):
+        if state.round == number and not was_admitted and not rules.has(finished, rank):
             old = peer.report
             node = old.node if old and old.incarnation != report.incarnation else ""
-            self._weigh(Evidence(number, rank, node, rules.REPLACED, 0), peer.lost_at or now)
+            self._consider(Evidence(number, rank, node, rules.REPLACED, 0), peer.lost_at or now)
         # We lead a round that we did not begin, which those who ran in it may not live to say.
-        is_followed = report.leader == latch.incarnation
-        if latch.round < number and is_followed and not rules.has(finished, 0):
-            self._weigh(Evidence(number, 0, "", rules.REPLACED, 0), now)
+        is_followed = report.leader == state.incarnation
+        if state.round < number and is_followed and not rules.has(finished, 0):
+            self._consider(Evidence(number, 0, "", rules.REPLACED, 0), now)
 
     def _before_update(self, peer: Peer, seen: Observation) -> None:
         old, new = peer.report, seen.answer.report if seen.answer else peer.report
@@ -127,23 +127,23 @@ class Leader(Decider):
             self._not_listening.add(new.identity.rank)
         elif new:
             self._not_listening.discard(new.identity.rank)
-        if _on_the_roll(seen.address, new) != _on_the_roll(peer.address, old):
-            self._roll_changed = True
+        if _admission_facts(seen.address, new) != _admission_facts(peer.address, old):
+            self._ranks_changed = True
         if peer.cause or seen.skew != peer.skew or (old and new and old.digests != new.digests):
             self._agrees = None
 
     def _digests(self) -> dict[int, preflight.Digests]:
         heard = {r: p.report.digests for r, p in self.peers.items() if p.report and not p.cause}
-        return {**heard, 0: self.latch.digests}
+        return {**heard, 0: self.state.digests}
 
     def _all_agree(self) -> bool:
-        if self._agrees is None or self._compared != self.latch.digests:
-            self._compared = self.latch.digests
+        if self._agrees is None or self._compared != self.state.digests:
+            self._compared = self.state.digests
             self._agrees = not (self.disputes() or self.is_held_by_warning())
         return self._agrees
 
     def _decide(self, now: float) -> None:
-        if self.latch.phase is Phase.FINISHED and self.latch.round == self.history.round:
+        if self.state.phase is Phase.FINISHED and self.state.round == self.history.round:
             self.store(history=rules.with_goodbye(self.history, 0, self.brief_report()))
         self._review_all(now)
         if self._should_admit(now):
@@ -159,8 +159,8 @@ class Leader(Decider):
     def _should_admit(self, now: float) -> bool:
         history, restarts = self.history, self.role.restarts
         if restarts is None:
-            is_behind = rules.has_failed(history) or history.round != self.latch.round
-            return (self._roll_changed or is_behind) and self.gathered
+            is_behind = rules.has_failed(history) or history.round != self.state.round
+            return (self._ranks_changed or is_behind) and self.gathered
         if not self._expected_round or rules.reason_to_give_up(history, restarts):
             return False
         if rules.has_failed(history):
@@ -184,18 +184,18 @@ class Leader(Decider):
             addresses[0] = seen_as.most_common(1)[0][0]
         if not (launch := self._launch(addresses)):
             return
-        self._roll_changed, latch, history = False, self.latch, self.history
+        self._ranks_changed, state, history = False, self.state, self.history
         is_same = (launch, tuple(admitted), history.round) == (
-            latch.launch,
-            latch.admitted,
-            latch.round,
+            state.launch,
+            state.admitted,
+            state.round,
         )
         if is_same and not self._expected_round and not rules.has_failed(history):
             return
         self.store(history=self._history_after(now), admitted=tuple(admitted))
         if self.supervised:
             self.store(master_seen=False)
-        self._release(launch, latch.incarnation, now)
+        self._release(launch, state.incarnation, now)
 
     def _history_after(self, now: float) -> History:
         if self.supervised:
@@ -205,7 +205,7 @@ class Leader(Decider):
         members = [peer.report for rank, peer in self.peers.items() if rank and peer.report]
         if not self.released and not any(report.opened for report in members):
             return self._first_round(now)
-        history, before = self._next_round(now), self.latch.admitted
+        history, before = self._next_round(now), self.state.admitted
         for report in members if self.released else [self.report()]:
             rank = report.identity.rank
             if not before or report.incarnation != before[rank]:
@@ -215,6 +215,6 @@ class Leader(Decider):
         return history
 
 
-def _on_the_roll(address: str, report: Report | None) -> tuple[str, ...]:
+def _admission_facts(address: str, report: Report | None) -> tuple[str, ...]:
     """The part of an observation that an admission records."""
     return (address, report.incarnation, report.leader_address) if report else (address,)

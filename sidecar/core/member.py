@@ -21,7 +21,7 @@ class Member(Participant):
 
     @property
     def is_counted(self) -> bool:
-        return self.counted in ("", self.latch.incarnation)
+        return self.counted in ("", self.state.incarnation)
 
     @property
     def gathered(self) -> bool:
@@ -39,7 +39,7 @@ class Member(Participant):
     def leader_is_gone(self) -> bool:
         peer, goodbyes = self.peers[0], self.history.goodbyes
         if peer.answers and not peer.said_goodbye and peer.report:
-            return self.latch.leader not in ("", peer.report.incarnation)
+            return self.state.leader not in ("", peer.report.incarnation)
         return not (rules.has(goodbyes.finished, 0) or rules.has(goodbyes.ended, 0))
 
     @property
@@ -58,7 +58,7 @@ class Member(Participant):
         return found
 
     def report(self) -> Report:
-        leader, latch = self.leader, self.latch
+        leader, state = self.leader, self.state
         is_ready = self.supervised and self.phase is Phase.WAITING and rules.is_over(self.history)
         return Report(
             **self._brief_fields(),
@@ -70,12 +70,12 @@ class Member(Participant):
             leader=leader.incarnation if leader else "",
             leader_address=self.peers[0].address if leader else "",
             second_leader=self.peers[0].twin_since is not None,
-            arrived=latch.arrived,
+            arrived=state.arrived,
             ready_for=self.history.round + 1 if is_ready else 0,
-            evidence=latch.evidence,
-            flaws=latch.flaws,
+            evidence=state.evidence,
+            flaws=state.flaws,
             closed_links=self.closed_links,
-            digests=latch.digests,
+            digests=state.digests,
             not_listening=self.not_listening,
         )
 
@@ -85,7 +85,7 @@ class Member(Participant):
         return rules.has(self.history.goodbyes.finished, 0) and super()._judges
 
     def _hear(self, rank: int, answer: Answer, now: float) -> None:
-        report, latch = answer.report, self.latch
+        report, state = answer.report, self.state
         if rank:
             return
         if answer.counted != self.counted:
@@ -93,14 +93,16 @@ class Member(Participant):
             self.revision += 1
         if self.supervised and self._is_new_leader(report):
             old = self.peers[0]
-            node = old.report.node if old.report and old.report.incarnation == latch.leader else ""
-            self._testify(Evidence(latch.round, 0, node, rules.REPLACED, old.lost_at or now))
-        launch = answer.launch or latch.launch
-        if launch and answer.admitted == latch.incarnation and self._accepts(report):
+            node = old.report.node if old.report and old.report.incarnation == state.leader else ""
+            self._record_evidence(
+                Evidence(state.round, 0, node, rules.REPLACED, old.lost_at or now)
+            )
+        launch = answer.launch or state.launch
+        if launch and answer.admitted == state.incarnation and self._accepts(report):
             self._release(launch, report.incarnation, now)
 
     def _is_new_leader(self, report: Report) -> bool:
-        if self.latch.leader in ("", report.incarnation) or report.leaving:
+        if self.state.leader in ("", report.incarnation) or report.leaving:
             return False
         return not rules.has(self.history.goodbyes.finished, 0)
 
@@ -108,7 +110,7 @@ class Member(Participant):
         """Under --restarts, only a round that is new to us and has not failed."""
         if not self.supervised:
             return True
-        is_current = leader.round == self.history.round > self.latch.round
+        is_current = leader.round == self.history.round > self.state.round
         return is_current and self.phase is Phase.WAITING and not rules.has_failed(self.history)
 
     def changed(self, now: float) -> None:

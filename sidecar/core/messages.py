@@ -7,25 +7,26 @@ was, so a report stays the same while time passes and no two clocks need agree.
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause
-from sidecar.text import plain
+from sidecar.core.fields import (
+    Address,
+    Count,
+    ExitCode,
+    Port,
+    RankBits,
+    Ranks,
+    Seconds,
+    Text,
+    Timestamp,
+    Token,
+)
+from sidecar.core.progress import Arrival, Progress
 
 # Adding a field with a default keeps the number; anything else changes it.
 PROTOCOL = 1
-
-Text = Annotated[str, AfterValidator(lambda text: plain(text, 260))]
-Token = Annotated[str, Field(pattern=r"^[0-9a-f]{0,32}$")]
-Address = Annotated[str, Field(pattern=r"^[0-9a-f:.]{0,45}$")]
-Count = Annotated[int, Field(ge=0, le=1 << 20)]
-Seconds = Annotated[float, Field(ge=-1e9, le=1e9)]
-Timestamp = Annotated[float, Field(ge=0, le=1e11)]  # a wall clock
-Port = Annotated[int, Field(ge=0, le=65535)]
-ExitCode = Annotated[int, Field(ge=0, le=255)]
-Ranks = Annotated[tuple[Count, ...], Field(max_length=32)]
-RankBits = Annotated[str, Field(pattern=r"^[0-9a-f]+$", max_length=4096)]  # bit r is rank r
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,45 +65,6 @@ class Flaw:
     check: Text
     what: Text
     hint: Text
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    cause: Cause
-    what: Text
-    hint: Text
-    since: Seconds
-    unready_since: Seconds | None = None  # if those ranks had another trouble before
-    at_least: bool = False  # it may be older than the sidecar that saw it
-    settles: bool | None = None  # whether it usually passes in a moment; None: by its cause
-    later_hint: Text = ""  # replaces `hint` from `later`, when DNS caches have expired
-    later: Seconds = 0.0
-    check: Text = ""  # of a warning
-
-
-@dataclass(frozen=True, slots=True)
-class Arrival:
-    rank: Count
-    lag: Seconds  # after the rank before it
-    node: Text
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    """The group's state, in a size that does not grow with it."""
-
-    present: Count
-    whole: bool
-    absent: Annotated[dict[Text, Count], Field(max_length=32)]  # reason -> ranks
-    findings: Annotated[tuple[Finding, ...], Field(max_length=8)]
-    lost: Count = 0
-    last_arrival: Arrival | None = None
-    more: Count = 0  # findings that were left out
-    warnings: Annotated[tuple[Finding, ...], Field(max_length=8)] = ()
-    finished: Count = 0
-    gone: Count = 0  # said goodbye without having finished
-    not_listening: Count = 0
-    gathered: bool = False  # whole, but for --expect-port
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,25 +190,3 @@ class Answer:
     counted: Token = ""  # the incarnation that the leader now counts at the asker's rank
     clock: Timestamp = 0.0
     held: Seconds = 0.0  # how long the question waited for this answer
-
-
-@dataclass(frozen=True, slots=True)
-class Standing:
-    """One rank, as `/peers` shows it."""
-
-    cause: Cause | None  # None: it is ready
-    address: Address = ""
-    detail: Text = ""
-    node: Text = ""
-    since: Seconds = 0.0
-    arrived: Seconds | None = None
-    phase: Phase | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Roll:
-    """The leader's standing of every rank."""
-
-    incarnation: Token
-    standings: tuple[Standing, ...]
-    progress: Progress | None = None  # of the same moment

@@ -11,18 +11,18 @@ from typing import Any
 from sidecar.core import history as rules
 from sidecar.core.barrier import Event, Phase, advance
 from sidecar.core.causes import Cause
-from sidecar.core.latch import Latch
 from sidecar.core.messages import Answer, Blocker, Evidence, Flaw, History, Launch, Report
 from sidecar.core.neighbours import tests_ports
 from sidecar.core.peer import Peer
+from sidecar.core.pod_state import PodState
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
 from sidecar.core.supervision import Supervision
 
 
 class Participant(ABC):
-    def __init__(self, role: Role, latch: Latch, now: float) -> None:
-        self.role, self.latch = role, latch
+    def __init__(self, role: Role, state: PodState, now: float) -> None:
+        self.role, self.state = role, state
         self.rank, self.size = role.identity.rank, role.identity.size
         self.supervised = role.restarts is not None
         self.resumed_at = now  # above 0 if the sidecar has restarted
@@ -46,23 +46,23 @@ class Participant(ABC):
 
     @property
     def phase(self) -> Phase:
-        stored = self.latch.phase
+        stored = self.state.phase
         return stored if self.left_at is None else advance(stored, Event.LEFT)
 
     @property
     def history(self) -> History:
-        return self.latch.history
+        return self.state.history
 
     @property
     def released(self) -> bool:
         """The gate. Only --restarts ever closes it again."""
         if self.supervised:
-            return self.latch.phase in (Phase.RELEASED, Phase.FINISHED)
-        return self.latch.launch is not None
+            return self.state.phase in (Phase.RELEASED, Phase.FINISHED)
+        return self.state.launch is not None
 
     @property
     def leaving(self) -> bool:
-        return self.left_at is not None or self.latch.phase is Phase.FINISHED
+        return self.left_at is not None or self.state.phase is Phase.FINISHED
 
     @property
     def unclear(self) -> int:
@@ -98,14 +98,14 @@ class Participant(ABC):
         return tuple(rank for rank, peer in self._port_tested() if peer.port_is_open is False)
 
     def waited(self, now: float) -> float:
-        latch = self.latch
-        return (latch.released_at or 0.0 if self.released else now) - latch.waiting_since
+        state = self.state
+        return (state.released_at or 0.0 if self.released else now) - state.waiting_since
 
     def blockers(self) -> tuple[Blocker, ...]:
         found = [Blocker(Cause.REQUIREMENT, label, why) for label, why in self.unmet.items()]
         found += self.command.blockers()
         if self.role.strict and not self.released:
-            if self.latch.flaws or self.closed_links:
+            if self.state.flaws or self.closed_links:
                 found.append(Blocker(Cause.PREFLIGHT))
             elif self.checking or self._has_untried_port():
                 found.append(Blocker(Cause.CHECK, "the built-in checks", "still running"))
@@ -119,7 +119,7 @@ class Participant(ABC):
         return self.brief_report()
 
     def observe(self, rank: int, seen: Observation, now: float) -> None:
-        peer, answer, latch = self.peers[rank], seen.answer, self.latch
+        peer, answer, state = self.peers[rank], seen.answer, self.state
         is_news = peer.is_news(seen)
         if answer:
             peer.heard = now if seen.heard is None else seen.heard
@@ -135,14 +135,14 @@ class Participant(ABC):
             self._review(rank, now)
             vanished = peer.lost_at is not None and not peer.said_goodbye
             (self._silent.add if vanished else self._silent.discard)(rank)
-            if was_present and peer.cause and not peer.said_goodbye and self.latch.launch:
+            if was_present and peer.cause and not peer.said_goodbye and self.state.launch:
                 self.losses += 1
-        if is_news or self.latch is not latch:
+        if is_news or self.state is not state:
             self.changed(now)
 
     def requirement(self, label: str, why_not: str | None, now: float) -> None:
         """A requirement met once stays met until release."""
-        if why_not == self.unmet.get(label) or not (label in self.unmet or self.latch.launch):
+        if why_not == self.unmet.get(label) or not (label in self.unmet or self.state.launch):
             return
         if why_not is None:
             del self.unmet[label]
@@ -151,7 +151,7 @@ class Participant(ABC):
         self.changed(now)
 
     def checked(self, flaws: tuple[Flaw, ...], pending: bool, now: float) -> None:
-        if (flaws, pending) != (self.latch.flaws, self.checking):
+        if (flaws, pending) != (self.state.flaws, self.checking):
             self.checking = pending
             self.store(flaws=flaws)
             self.changed(now)
@@ -171,28 +171,30 @@ class Participant(ABC):
     def leave(self, now: float) -> None:
         if self.left_at is not None:
             return
-        latch = self.latch
+        state = self.state
         self._cut_short = bool(
-            latch.runner or latch.down or self.supervised or not self.role.may_finish
+            state.runner or state.down or self.supervised or not self.role.may_finish
         )
-        if self.supervised and latch.phase is Phase.RELEASED:
-            self.testify("its pod was shut down", now)
+        if self.supervised and state.phase is Phase.RELEASED:
+            self.record_own_failure("its pod was shut down", now)
         self.left_at = now
         self.changed(now)
 
-    def testify(self, how: str, at: float, exit_code: int | None = None) -> None:
+    def record_own_failure(self, how: str, at: float, exit_code: int | None = None) -> None:
         """This pod's own command has failed."""
         role = self.role
         fatal = exit_code in role.fatal_exit_codes
-        self._testify(Evidence(self.latch.round, self.rank, role.node, how, at, exit_code, fatal))
+        self._record_evidence(
+            Evidence(self.state.round, self.rank, role.node, how, at, exit_code, fatal)
+        )
 
     def move(self, event: Event) -> None:
-        self.store(phase=advance(self.latch.phase, event))
+        self.store(phase=advance(self.state.phase, event))
 
     def store(self, **changes: Any) -> None:
         """The latch is replaced only when it differs, so that `is` tells whether to write it."""
-        if any(getattr(self.latch, name) != value for name, value in changes.items()):
-            self.latch = replace(self.latch, **changes)
+        if any(getattr(self.state, name) != value for name, value in changes.items()):
+            self.state = replace(self.state, **changes)
 
     def changed(self, now: float) -> None:
         """Draw every conclusion."""
@@ -206,14 +208,14 @@ class Participant(ABC):
         if blocked and not self._was_blocked:
             self.blocked_since = now
         self._was_blocked = blocked
-        if self.latch.arrived is None and not blocked:
+        if self.state.arrived is None and not blocked:
             self.store(arrived=now)
         self._decide(now)
         self.command.hand_over()
 
     @property
     def _judges(self) -> bool:
-        return self.latch.phase is not Phase.FINISHED
+        return self.state.phase is not Phase.FINISHED
 
     @abstractmethod
     def _decide(self, now: float) -> None: ...
@@ -243,17 +245,17 @@ class Participant(ABC):
         if report.history and (self.history.round or report.phase is not Phase.GONE):
             self.store(history=rules.merge(self.history, report.history))
 
-    def _testify(self, evidence: Evidence) -> None:
-        if all(known.rank != evidence.rank for known in self.latch.evidence):
-            self.store(evidence=(*self.latch.evidence, evidence))
+    def _record_evidence(self, evidence: Evidence) -> None:
+        if all(known.rank != evidence.rank for known in self.state.evidence):
+            self.store(evidence=(*self.state.evidence, evidence))
 
-    def _weigh(self, evidence: Evidence, at: float) -> None:
-        when, judge = self.role.epoch + at, self.latch.incarnation
-        self.store(history=rules.weigh(self.history, evidence, when, judge, self._silent))
+    def _consider(self, evidence: Evidence, at: float) -> None:
+        when, judge = self.role.epoch + at, self.state.incarnation
+        self.store(history=rules.with_evidence(self.history, evidence, when, judge, self._silent))
 
     def _judge(self, now: float) -> None:
-        for evidence in self.latch.evidence:
-            self._weigh(evidence, evidence.at)
+        for evidence in self.state.evidence:
+            self._consider(evidence, evidence.at)
         restarts = self.role.restarts
         reason = "" if restarts is None else rules.reason_to_give_up(self.history, restarts)
         if not reason or self.history.given_up:
@@ -266,9 +268,9 @@ class Participant(ABC):
             self.due = self._give_up_at
 
     def _follow_history(self, now: float) -> None:
-        latch, history = self.latch, self.history
-        attempt_is_over = latch.evidence or rules.has_failed(history) or history.round > latch.round
-        if attempt_is_over and latch.phase is Phase.RELEASED:
+        state, history = self.state, self.history
+        attempt_is_over = state.evidence or rules.has_failed(history) or history.round > state.round
+        if attempt_is_over and state.phase is Phase.RELEASED:
             self.move(Event.FAILED)
             self.store(waiting_since=now)
         if self.command.has_stopped:
@@ -278,7 +280,7 @@ class Participant(ABC):
 
     def _release(self, launch: Launch, leader: str, now: float) -> None:
         was_released = self.released
-        if self.history.round != self.latch.round:
+        if self.history.round != self.state.round:
             self.store(round=self.history.round, evidence=())
         self.store(launch=launch, leader=leader)
         self.move(Event.RELEASED)
@@ -286,18 +288,18 @@ class Participant(ABC):
             self.store(released_at=now)
 
     def _brief_fields(self) -> dict[str, Any]:
-        latch = self.latch
+        state = self.state
         return {
             "identity": self.role.identity,
-            "incarnation": latch.incarnation,
+            "incarnation": state.incarnation,
             "opened": self.released,
             "leaving": self.leaving,
             "phase": self.phase,
-            "round": latch.round,
+            "round": state.round,
             "cut_short": self._cut_short,
-            "busy": self.supervised and bool(latch.runner),
+            "busy": self.supervised and bool(state.runner),
             "node": self.role.node,
-            "spare_port": 0 if latch.launch else self.role.spare_port,
+            "spare_port": 0 if state.launch else self.role.spare_port,
         }
 
     def _port_tested(self) -> list[tuple[int, Peer]]:

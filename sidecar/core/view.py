@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause
-from sidecar.core.diagnosis import story, wording
+from sidecar.core.diagnosis import history_text, wording
 from sidecar.core.diagnosis.findings import Diagnosis, Surroundings, diagnose
 from sidecar.core.member import Member
-from sidecar.core.messages import Finding, Progress, Roll, Standing
 from sidecar.core.participant import Participant
+from sidecar.core.progress import Finding, Progress, RankStatus, RankTable
 
-_UNWATCHED = Standing(Cause.UNKNOWN, detail="is known only to the leader")
+_UNWATCHED = RankStatus(Cause.UNKNOWN, detail="is known only to the leader")
 _WORTH_DATING = 15.0
 
 
@@ -27,7 +27,7 @@ class Snapshot:
     stale: bool  # the leader has since failed to answer
     leaderless: bool
     whole: bool
-    standings: tuple[Standing, ...] = ()  # only from `View.with_standings`
+    standings: tuple[RankStatus, ...] = ()  # only from `View.with_standings`
 
 
 class View:
@@ -35,7 +35,7 @@ class View:
         self._pod, self._around = pod, around
         self._diagnosis: Diagnosis | None = None
         self._revision = -1
-        self._roll: tuple[Roll, float] | None = None  # the leader's, and when it came
+        self._roll: tuple[RankTable, float] | None = None  # the leader's, and when it came
         self._unanswered_at = -1.0
         self._uncounted_since: float | None = None
 
@@ -61,13 +61,13 @@ class View:
         roll = self.roll()
         return replace(self._snapshot(self.own_progress, now, None), standings=roll.standings)
 
-    def roll(self) -> Roll:
+    def roll(self) -> RankTable:
         """Every rank, by this pod's own observations and on its own clock."""
         known = self._own().standings
         standings = tuple(known.get(rank, _UNWATCHED) for rank in range(self._pod.size))
-        return Roll(self._pod.latch.incarnation, standings, self.own_progress)
+        return RankTable(self._pod.state.incarnation, standings, self.own_progress)
 
-    def roll_fetched(self, roll: Roll | None, now: float) -> None:
+    def roll_fetched(self, roll: RankTable | None, now: float) -> None:
         """None if the leader did not answer. That colours the view, and changes no verdict."""
         if roll:
             self._roll = (roll, now)
@@ -113,7 +113,7 @@ class View:
             tail.append(wording.LEADERLESS)
         if stale or age > _WORTH_DATING:
             tail.append(wording.dated(age, stale))
-        told = story.tell(pod, progress, pod.role.epoch + now)
+        told = history_text.tell(pod, progress, pod.role.epoch + now)
         summary = wording.summary(progress, pod.size, clock, pod.released, told, tail)
         whole = pod.whole and progress.whole and not stale
         return Snapshot(progress, clock, summary, age, stale, leaderless, whole)

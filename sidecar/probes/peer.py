@@ -8,8 +8,9 @@ from pydantic import TypeAdapter
 
 from sidecar.core.causes import Cause
 from sidecar.core.identity import mismatch
-from sidecar.core.messages import PROTOCOL, Answer, Identity, Roll
+from sidecar.core.messages import PROTOCOL, Answer, Identity
 from sidecar.core.presence import CLOSED, SILENT, TIMED_OUT, Observation
+from sidecar.core.progress import RankTable
 from sidecar.probes.http_client import explain, httpx
 from sidecar.probes.peer_reply import BodyTooLarge
 from sidecar.probes.peer_transport import PeerTransport
@@ -48,7 +49,7 @@ class PeerProbe:
             return Observation(Cause.NOT_MUSTER, address, f"HTTP {status}")
         return self._judge(body, address)
 
-    async def roll(self, address: str, patience: float) -> Roll | None:
+    async def roll(self, address: str, patience: float) -> RankTable | None:
         """The leader's standing of every rank, if it gives one."""
         limit = _BASE_BYTES + self._ours.size * _BYTES_PER_STANDING
         try:
@@ -115,5 +116,5 @@ def _misunderstood(body: bytes, address: str) -> Observation:
 
 
 @cache
-def _roll_adapter() -> TypeAdapter[Roll]:
-    return TypeAdapter(Roll)
+def _roll_adapter() -> TypeAdapter[RankTable]:
+    return TypeAdapter(RankTable)

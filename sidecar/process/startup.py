@@ -47,7 +47,7 @@ def start_supervisor(job: "Job") -> tuple["Front", socket.socket]:
 
     ours, theirs = socket.socketpair()
     front = Front()
-    if not front.janitor:
+    if not front.cleaner:
         ours.close()
         deadline = time.monotonic() + (job.timeout or math.inf) + _LONGEST_LOAD
         link = Link(Directory(None), theirs)

@@ -12,11 +12,11 @@ from sidecar.core.alone import Alone
 from sidecar.core.decider import Decider
 from sidecar.core.diagnosis.hints import Surroundings
 from sidecar.core.exchange import Channel, Exchange, Question
-from sidecar.core.latch import Latch
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
 from sidecar.core.messages import Answer
 from sidecar.core.participant import Participant
+from sidecar.core.pod_state import PodState
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
 from sidecar.core.view import View
@@ -30,10 +30,10 @@ from sidecar.watch.timings import Timings
 
 class Driver:
     def __init__(
-        self, role: Role, latch: Latch, around: Surroundings, outside: Outside, resumed_at: float
+        self, role: Role, state: PodState, around: Surroundings, outside: Outside, resumed_at: float
     ) -> None:
         kind = Alone if role.bare_peers else Member if role.identity.rank else Leader
-        self.barrier: Participant = kind(role, latch, resumed_at)
+        self.barrier: Participant = kind(role, state, resumed_at)
         self.outside, self.now, self._roster = outside, outside.now, around.roster
         self.view = View(self.barrier, around)
         self.intervals = Intervals(self.barrier.rank, self.barrier.size)
@@ -102,8 +102,8 @@ class Driver:
             watcher.knock(question.incarnation, question.wait)
         asked, answered = self.now(), True
         if channel := self.exchange.ask(question):
-            seat = self.exchange.seat(question)
-            answered = await self._polls[channel].hold(caller, question.wait, seat)
+            rank = self.exchange.verified_rank(question)
+            answered = await self._polls[channel].hold(caller, question.wait, rank)
         if watcher and question.wait:
             watcher.call_ended(question.incarnation, answered)
         now = self.now()
@@ -170,7 +170,7 @@ class Driver:
         self.settle()
 
     async def _await_master(self, leader: Leader) -> None:
-        while leader.holds_members and (launch := leader.latch.launch):
+        while leader.holds_members and (launch := leader.state.launch):
             if self.outside.listens(launch.master_port):
                 leader.master_listens(self.now())
                 self.settle()

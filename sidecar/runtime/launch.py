@@ -15,12 +15,12 @@ _LONGEST_VALUE = 128 * 1024 - 64
 
 def environment(pod: Participant) -> dict[str, str] | None:
     """None while the gate is shut."""
-    launch = pod.latch.launch
+    launch = pod.state.launch
     if launch is None or not pod.released:
         return None
     leader = pod.leader if isinstance(pod, Member) else None
     # Another leader's address must not be paired with this one's port.
-    is_verified = leader and pod.latch.leader in ("", leader.incarnation)
+    is_verified = leader and pod.state.leader in ("", leader.incarnation)
     values = _environment(launch, pod.rank, pod.peers[0].address if is_verified else "")
     return values | {"MUSTER_ATTEMPT": str(pod.history.attempt)} if pod.supervised else values
 

@@ -17,25 +17,25 @@ class LongPolls:
         """`most` strangers are held at a time. The others are answered at once."""
         self._most = most
         self._strangers: dict[Hashable, asyncio.Future[bool]] = {}
-        self._seated: dict[Hashable, asyncio.Future[bool]] = {}
+        self._by_rank: dict[Hashable, asyncio.Future[bool]] = {}
 
     @property
     def full(self) -> bool:
         return len(self._strangers) >= self._most
 
-    async def hold(self, caller: Caller, seconds: float, seat: int | None = None) -> bool:
+    async def hold(self, caller: Caller, seconds: float, rank: int | None = None) -> bool:
         """Wait for `wake`, at most `seconds`. False if the caller hung up.
 
-        A caller with a `seat` is held however many strangers there are, in place of its last hold.
+        A caller with a `rank` is held however many strangers there are, in place of its last hold.
         """
         if caller.lost:
             return False
-        if seat is None and self.full:
+        if rank is None and self.full:
             return True
         loop = asyncio.get_running_loop()
         future: asyncio.Future[bool] = loop.create_future()
         caller.hold = future
-        table, key = (self._strangers, future) if seat is None else (self._seated, seat)
+        table, key = (self._strangers, future) if rank is None else (self._by_rank, rank)
         if key in table:
             _answer(table[key])
         table[key] = future
@@ -49,7 +49,7 @@ class LongPolls:
                 del table[key]
 
     def wake(self) -> None:
-        for table in (self._seated, self._strangers):
+        for table in (self._by_rank, self._strangers):
             for future in table.values():
                 _answer(future)
 

@@ -15,12 +15,12 @@ from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.spare_port import SparePort
 from sidecar.roster import is_address
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.latch_file import LatchFile, new_latch
 from sidecar.runtime.long_polls import LongPolls
 from sidecar.runtime.machine import Machine
 from sidecar.runtime.peer_list import PeerList
 from sidecar.runtime.roles import role_for
 from sidecar.runtime.state_dir import StateDir
+from sidecar.runtime.state_file import StateFile, new_state
 from sidecar.runtime.summary_log import SummaryLog
 from sidecar.runtime.waiters import Waiters
 from sidecar.runtime.wire import Encoder
@@ -43,19 +43,19 @@ class Sidecar(Driver):
         """With its `own_waiter`, as under `muster run`, it is a new arrival whatever is stored."""
         self.settings, self.state_dir, self._own_waiter = settings, state_dir, own_waiter
         pod, role, began = settings.pod, role_for(settings), time.monotonic()
-        self._file = state_dir and LatchFile(state_dir, role.identity, pod, _url(settings))
+        self._file = state_dir and StateFile(state_dir, role.identity, pod, _url(settings))
         stored = self._file.load() if self._file and not own_waiter else None
         if stored and stored.launch and not (pod.uid or settings.run_id):
             log.warning(
                 "open already, by %s; if this is a new run, empty that directory or set --run-id",
                 settings.state_dir,
             )
-        latch = stored or new_latch()
-        born = began if latch.born is None else min(latch.born, began)
+        state = stored or new_state()
+        born = began if state.born is None else min(state.born, began)
         self.machine = Machine(settings, role.identity, born)
         role = replace(role, epoch=time.time() - self.machine.now())
         self._spare_port: SparePort | None = None
-        if role.preflight and settings.size > 1 and not (role.bare_peers or latch.launch):
+        if role.preflight and settings.size > 1 and not (role.bare_peers or state.launch):
             with contextlib.suppress(OSError):
                 host = settings.listen.host
                 self._spare_port = SparePort(host if is_address(host) else "")
@@ -64,7 +64,7 @@ class Sidecar(Driver):
             role = replace(role, needs_connection=True)
         lacks_cluster_dns = pod.in_kubernetes and not pod.dns.cluster_domain
         around = Surroundings(settings.roster, lacks_cluster_dns)
-        super().__init__(role, replace(latch, born=born), around, self.machine, began - born)
+        super().__init__(role, replace(state, born=born), around, self.machine, began - born)
         self.encoder = Encoder(self.view)
         self.peer_list = PeerList(self.barrier, self.view, self.machine, self.intervals)
         self.held_requests = LongPolls(MOST_WAITERS)
@@ -108,7 +108,7 @@ class Sidecar(Driver):
         if self._spare_port:
             self._spare_port.close()
         if self._file:
-            self._file.store(self.barrier.latch, urgent=True)
+            self._file.store(self.barrier.state, urgent=True)
 
     def check_lock(self) -> None:
         """Only where it matters, since a waiter that is connected speaks for itself."""
@@ -116,9 +116,9 @@ class Sidecar(Driver):
         if not self.state_dir or self._own_waiter or (pod.command.waiter and pod.released):
             return
         is_awaited = pod.role.needs_waiter or pod.role.needs_connection
-        if (is_awaited and not pod.released) or pod.latch.runner or pod.supervised:
+        if (is_awaited and not pod.released) or pod.state.runner or pod.supervised:
             locked = self.state_dir.has_waiter()
-            may_reconnect = pod.latch.runner and self.now() - pod.resumed_at < OWN_RESTART
+            may_reconnect = pod.state.runner and self.now() - pod.resumed_at < OWN_RESTART
             if locked or (locked is not None and not may_reconnect):
                 pod.command.lock_seen(locked, self.now())
                 self.settle()
@@ -137,11 +137,11 @@ class Sidecar(Driver):
 
     def _store(self) -> None:
         if self._file:
-            self._file.store(self.barrier.latch)
+            self._file.store(self.barrier.state)
 
     def _tell_waiters(self) -> None:
         pod = self.barrier
-        if pod.latch.launch:
+        if pod.state.launch:
             if self._spare_port:
                 self._spare_port.close()
             self.released.set()
@@ -159,7 +159,7 @@ class Sidecar(Driver):
                 self.say_goodbye()
             self.check_lock()
             if self._file:
-                self._file.store(self.barrier.latch, urgent=True)
+                self._file.store(self.barrier.state, urgent=True)
             await asyncio.sleep(self.intervals.state_dir(self.barrier.released))
 
     async def _check_own_name(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from sidecar.core.diagnosis import story
+from sidecar.core.diagnosis import history_text
 from sidecar.core.participant import Participant
 from sidecar.core.view import View
 from sidecar.wait_client import gist
@@ -49,7 +49,10 @@ class SummaryLog:
         if news != self._told_failure:
             self._told_failure = news
             log.warning(
-                "%s", story.failure(last) if restarts is None else story.attempt(history, restarts)
+                "%s",
+                history_text.failure(last)
+                if restarts is None
+                else history_text.attempt(history, restarts),
             )
 
     def _write(self) -> None:

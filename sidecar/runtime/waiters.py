@@ -17,7 +17,7 @@ from pydantic_core import to_json
 from sidecar.config.settings import Settings
 from sidecar.core.causes import Cause
 from sidecar.core.command import Command, Order
-from sidecar.core.diagnosis import story
+from sidecar.core.diagnosis import history_text
 from sidecar.core.messages import Blocker
 from sidecar.probes.checks import Place, Trainer
 from sidecar.probes.dns.resolver import Resolver
@@ -178,7 +178,7 @@ class Waiters:
             "present": seen.progress.present,
             "story": ""
             if settings.restarts is None
-            else story.attempt(pod.history, settings.restarts),
+            else history_text.attempt(pod.history, settings.restarts),
             "environment": launch.environment(pod) if order.action == "start" else None,
             "restarts": settings.restarts,
             "stop_grace": settings.stop_grace,

@@ -1,6 +1,6 @@
 """Three processes, so that each signal reaches the command once, and its tree outlives none.
 
-    front -> janitor -> supervisor -> command
+    front -> cleaner -> supervisor -> command
 
 The *front* is the one that was started. It gets the signals and gives the exit code. A pipe carries
 each signal to the supervisor, and its closing tells the supervisor that the front was killed.
@@ -9,7 +9,7 @@ The *supervisor* stays in the front's process group, so a signal that it gets to
 whole group. The command has a group of its own, which is then given that signal. On a terminal it
 stays in the front's, for job control to work, and has had such a signal already.
 
-The *janitor* is in no group but its own. If the other two are killed together, it ends the tree.
+The *cleaner* is in no group but its own. If the other two are killed together, it ends the tree.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ from sidecar.wait_client.tree import (
 
 class Front:
     def __init__(self) -> None:
-        """Returns in the front, where `janitor` is a process id, and in the supervisor."""
+        """Returns in the front, where `cleaner` is a process id, and in the supervisor."""
         self.on_terminal = _has_terminal()
         self.pipe, self._to_supervisor = os.pipe()
         os.set_blocking(self._to_supervisor, False)
@@ -37,13 +37,13 @@ class Front:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignored, it would lose the exit code
         adopt_orphans()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
-        self.janitor = os.fork()
-        os.close(self.pipe if self.janitor else self._to_supervisor)
-        if not self.janitor:
+        self.cleaner = os.fork()
+        os.close(self.pipe if self.cleaner else self._to_supervisor)
+        if not self.cleaner:
             _fork_supervisor()
         for number in PASSED_ON:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, self.pass_on if self.janitor else self._note)
+                signal.signal(number, self.pass_on if self.cleaner else self._note)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def pass_on(self, number: int, _: object = None) -> None:
@@ -52,7 +52,7 @@ class Front:
 
     def exit_code(self) -> int:
         """In the front. As a container's first process, it also collects the orphans."""
-        return _outlast(self.janitor)
+        return _outlast(self.cleaner)
 
     def signals(self) -> Optional[List[int]]:
         """In the supervisor, once the pipe is readable. None if the front has died."""

@@ -45,7 +45,7 @@ class Link:
             return None
 
     def close(self) -> None:
-        """For the janitor too, which holds it so that it closes only after the tree has ended."""
+        """For the cleaner too, which holds it so that it closes only after the tree has ended."""
         if self.sock:
             with contextlib.suppress(OSError):
                 self.sock.shutdown(socket.SHUT_RDWR)

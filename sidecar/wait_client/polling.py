@@ -76,5 +76,5 @@ class Poller:
         mark = self._directory.mark()
         if mark and fields.get("state_dir_mark") == mark:
             return True
-        latch = self._directory.state().get("latch")  # sandboxes may number one volume twice
-        return isinstance(latch, dict) and latch.get("incarnation", 0) == fields.get("incarnation")
+        state = self._directory.state().get("latch")  # sandboxes may number one volume twice
+        return isinstance(state, dict) and state.get("incarnation", 0) == fields.get("incarnation")

@@ -236,7 +236,7 @@ class Supervisor:
             return 2
         if self._job.command and not self._front and (self._restarts or self._job.supervise):
             self._front = Front()
-            if self._front.janitor:
+            if self._front.cleaner:
                 self._link.let_go()
                 return self._front.exit_code()
             signal.signal(signal.SIGCHLD, lambda *_: None)

@@ -108,11 +108,11 @@ class Watcher:
         self, address: str, padding: int = 0, patience: float = 0, since: str = "", wait: float = 0
     ) -> Observation:
         barrier, outside = self._host.barrier, self._outside
-        query = f"rank={barrier.rank}&incarnation={barrier.latch.incarnation}"
+        query = f"rank={barrier.rank}&incarnation={barrier.state.incarnation}"
         if since:
             query += f"&since={since}&wait={wait:.2f}"
-        if self._rank == 0 and barrier.latch.launch:
-            query += f"&launch={barrier.latch.launch.digest}"
+        if self._rank == 0 and barrier.state.launch:
+            query += f"&launch={barrier.state.launch.digest}"
         patience, asked = patience or wait + self._host.intervals.patience(), outside.wall_clock()
         seen = await self._asker.ask(address, query, patience, padding)
         ahead = seen.answer and skew(seen.answer, asked, outside.wall_clock())

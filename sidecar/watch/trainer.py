@@ -26,7 +26,7 @@ class TrainerChecks:
     async def keep_checking(self, trainer: checks.Trainer) -> None:
         """A name is judged once the peers' names resolve, and only by several looks in a row."""
         host, pod, strikes = self._host, self._host.barrier, 0
-        while not pod.latch.launch and any(peer.cause for peer in pod.peers.values()):
+        while not pod.state.launch and any(peer.cause for peer in pod.peers.values()):
             await asyncio.sleep(PEERS_POLL + pod.size / 1000)
         found = (peer.address for peer in pod.peers.values() if peer.address)
         place = self._place._replace(peer_address=next(found, ""))
@@ -35,7 +35,7 @@ class TrainerChecks:
             strikes = strikes + 1 if flaws else 0
             if not 0 < strikes < _STRIKES:
                 self._by_name, self._pending = flaws, False
-            is_held = not (pod.released or pod.latch.runner or pod.latch.went_on)
+            is_held = not (pod.released or pod.state.runner or pod.state.went_on)
             if is_held and self._local:  # otherwise our own trainer may have the master port
                 await self.check_now(trainer)
             self._tell()

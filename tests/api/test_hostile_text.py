@@ -11,16 +11,8 @@ from pydantic_core import to_json
 
 from sidecar.core.causes import Cause
 from sidecar.core.identity import identify
-from sidecar.core.messages import (
-    Answer,
-    Arrival,
-    Blocker,
-    Finding,
-    Progress,
-    Report,
-    Roll,
-    Standing,
-)
+from sidecar.core.messages import Answer, Blocker, Report
+from sidecar.core.progress import Arrival, Finding, Progress, RankStatus, RankTable
 from sidecar.roster import parse_peers
 from tests.api.scenes import metric, status
 from tests.rig.job import eventually
@@ -47,7 +39,7 @@ def beside_a_hostile_peer(request, make_job):
     job, rank = make_job(2), int(request.param == "member")
     identity = identify(parse_peers("job-{rank}.svc", 2, job.port), rank, "", "ml")
     report = as_a_member if rank else as_the_leader
-    roll = Roll("abc", (Standing(Cause.REQUIREMENT, "", HOSTILE, HOSTILE), Standing(None)))
+    roll = RankTable("abc", (RankStatus(Cause.REQUIREMENT, "", HOSTILE, HOSTILE), RankStatus(None)))
 
     class Peer(BaseHTTPRequestHandler):
         def do_GET(self):

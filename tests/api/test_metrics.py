@@ -14,8 +14,9 @@ from sidecar.api.metrics import render
 from sidecar.config.pod import Pod
 from sidecar.config.settings import Options, make_settings
 from sidecar.core.causes import Cause
-from sidecar.core.messages import Answer, Arrival, Finding, Progress, Report
+from sidecar.core.messages import Answer, Report
 from sidecar.core.presence import Observation
+from sidecar.core.progress import Arrival, Finding, Progress
 from sidecar.runtime.sidecar import Sidecar
 from tests.api.scenes import metric, samples, stall, stuck, unstick
 from tests.rig.job import eventually

@@ -63,9 +63,9 @@ class Launch:
         if self.job.size > 2 and self.chance.random() < 0.3:
             self.note("dies for good", self.job.size - 1)
             self.pods.pop(self.job.size - 1).sidecar.kill()
-            admitted = self.latch(self.pods[0]).get("admitted", [])
+            admitted = self.state(self.pods[0]).get("admitted", [])
             expected = {
-                r for r, p in self.pods.items() if self.latch(p).get("incarnation") in admitted
+                r for r, p in self.pods.items() if self.state(p).get("incarnation") in admitted
             }
         self.work_through(until=lambda: all(self.pods[rank].seen_open for rank in expected))
         stranded = {r: self.pods[r].sidecar.summary for r in expected if not self.pods[r].seen_open}
@@ -103,10 +103,10 @@ class Launch:
 
     def first_opening(self):
         """By the latches, which even a frozen or dead pod has left behind."""
-        return any(read_latch(directory).get("launch") for directory in self.state_dirs)
+        return any(read_state(directory).get("launch") for directory in self.state_dirs)
 
-    def latch(self, pod):
-        return read_latch(self.job.state_dir(pod.rank, pod.generation))
+    def state(self, pod):
+        return read_state(self.job.state_dir(pod.rank, pod.generation))
 
     def victim(self):
         return self.chance.choice([0, self.chance.randrange(self.job.size)])
@@ -211,7 +211,7 @@ class Launch:
         return 11 if self.chance.random() < 0.1 else self.chance.uniform(0.1, 3)
 
 
-def read_latch(directory):
+def read_state(directory):
     with contextlib.suppress(FileNotFoundError):
         return json.loads((directory / "state.json").read_text())["latch"]
     return {}

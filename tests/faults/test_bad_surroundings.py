@@ -10,11 +10,11 @@ import pytest
 from sidecar.config.pod import Pod
 from sidecar.core.barrier import Phase
 from sidecar.core.identity import identify
-from sidecar.core.latch import Latch
 from sidecar.core.messages import Launch
+from sidecar.core.pod_state import PodState
 from sidecar.roster import parse_peers
-from sidecar.runtime.latch_file import LatchFile
 from sidecar.runtime.state_dir import StateDir
+from sidecar.runtime.state_file import StateFile
 from tests.rig.crowd import Crowd
 from tests.rig.job import MUSTER
 
@@ -28,11 +28,11 @@ def test_a_latch_of_format_1_still_opens(tmp_path):
 
     directory = StateDir(tmp_path)
 
-    latch = LatchFile(directory, identity, Pod(uid="uid-1", boot_id="boot-1"), "").load()
+    state = StateFile(directory, identity, Pod(uid="uid-1", boot_id="boot-1"), "").load()
 
     launch = Launch("cc", "10.0.0.1,10.0.0.2", 29500)
-    assert latch == Latch("aa", launch, ("", "bb"), True, Phase.RELEASED)
-    assert LatchFile(directory, identity, Pod(uid="uid-1", boot_id="boot-2"), "").load() is None
+    assert state == PodState("aa", launch, ("", "bb"), True, Phase.RELEASED)
+    assert StateFile(directory, identity, Pod(uid="uid-1", boot_id="boot-2"), "").load() is None
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_a_seed_always_gives_the_same_launch(kind, monkeypatch):
     traces, changed = [], kind.Launch.changed
 
     def trace(launch, pod, before):
-        traces[-1].append((launch.clock.now, pod.latch))
+        traces[-1].append((launch.clock.now, pod.state))
         changed(launch, pod, before)
 
     monkeypatch.setattr(kind.Launch, "changed", trace)

@@ -12,10 +12,11 @@ from sidecar.core.diagnosis.hints import Surroundings, blamed, sharpen
 from sidecar.core.diagnosis.links import Edge, assign_blame
 from sidecar.core.diagnosis.warnings import warnings
 from sidecar.core.leader import Leader
-from sidecar.core.messages import Blocker, Finding, Progress, Report, Standing
+from sidecar.core.messages import Blocker, Report
 from sidecar.core.neighbours import neighbours
 from sidecar.core.participant import Participant
 from sidecar.core.peer import Peer
+from sidecar.core.progress import Finding, Progress, RankStatus
 from sidecar.text import shorten, who
 
 __all__ = ["Diagnosis", "Surroundings", "diagnose"]
@@ -30,7 +31,7 @@ _OLD_RELEASE = Blocker(Cause.SETTINGS, "a release of Muster that lacks --restart
 @dataclass(frozen=True)
 class Diagnosis:
     progress: Progress
-    standings: dict[int, Standing]  # this rank and those it watches
+    standings: dict[int, RankStatus]  # this rank and those it watches
 
 
 class _Row(NamedTuple):
@@ -51,7 +52,7 @@ def diagnose(pod: Participant, around: Surroundings) -> Diagnosis:
 class _Case:
     def __init__(self, pod: Participant, around: Surroundings) -> None:
         self._pod, self._around = pod, around
-        self._standings: dict[int, Standing] = {}
+        self._standings: dict[int, RankStatus] = {}
         self._edges: list[Edge] = []
         # Ranks in the same trouble share a finding, by its cause and subject.
         self._troubles: dict[tuple[Cause, str], list[_Row]] = defaultdict(list)
@@ -67,8 +68,8 @@ class _Case:
 
     def examine_self(self) -> None:
         pod = self._pod
-        self._standings[pod.rank] = Standing(
-            None, node=pod.role.node, arrived=pod.latch.arrived, phase=pod.phase
+        self._standings[pod.rank] = RankStatus(
+            None, node=pod.role.node, arrived=pod.state.arrived, phase=pod.phase
         )
         if pod.leaving:
             since = pod.blocked_since if pod.left_at is None else pod.left_at
@@ -76,7 +77,7 @@ class _Case:
             return
         for blocker in pod.blockers() + (pod.not_listening if pod.released else ()):
             is_port = blocker.cause is Cause.NOT_LISTENING
-            since = pod.latch.released_at or 0.0 if is_port else pod.blocked_since
+            since = pod.state.released_at or 0.0 if is_port else pod.blocked_since
             self._fault(pod.rank, blocker, since)
 
     def examine(self, rank: int, peer: Peer) -> None:
@@ -85,7 +86,7 @@ class _Case:
             self._standings[rank] = replace(self._standings[rank], address=peer.address)
         else:
             node, phase = report.node if report else "", self._phase(peer)
-            self._standings[rank] = Standing(
+            self._standings[rank] = RankStatus(
                 None, peer.address, "", node, peer.since, peer.arrived, phase
             )
         if peer.twin_since is not None:
@@ -95,7 +96,7 @@ class _Case:
         elif rank == 0 and self._around.leader_silent_since is not None:
             self._fault(0, Blocker(Cause.UNREACHABLE), self._around.leader_silent_since)
         elif report and rank == pod.rank:
-            if report.incarnation != pod.latch.incarnation:
+            if report.incarnation != pod.state.incarnation:
                 self._fault(rank, Blocker(Cause.STALE_ADDRESS, "", "another pod is there"), peer)
         elif report and isinstance(pod, Leader):
             self._examine_member(rank, peer, report)
@@ -125,7 +126,7 @@ class _Case:
             whole=pod.whole and not holds and self._around.leader_silent_since is None,
             absent=dict(+absent),
             findings=tuple(findings[:_MOST_FINDINGS]),
-            lost=self._lost if pod.latch.launch or pod.history.round else 0,
+            lost=self._lost if pod.state.launch or pod.history.round else 0,
             last_arrival=pod.history.last_arrival,
             more=len(findings[_MOST_FINDINGS:]) + len(warned[_MOST_FINDINGS:]),
             warnings=tuple(warned[:_MOST_FINDINGS]),
@@ -154,9 +155,9 @@ class _Case:
             self._fault(rank, Blocker(Cause.STOPPING), peer)
         if report.leader_address and not self._standings[0].address:
             self._standings[0] = replace(self._standings[0], address=report.leader_address)
-        if report.second_leader or report.leader not in ("", pod.latch.incarnation):
+        if report.second_leader or report.leader not in ("", pod.state.incarnation):
             self._twins[0] = min(peer.since, self._twins.get(0, peer.since))
-        if report.leader not in ("", pod.latch.incarnation) and not pod.leaving:
+        if report.leader not in ("", pod.state.incarnation) and not pod.leaving:
             self._edges.append(Edge(rank, 0, Cause.STALE_ADDRESS, peer.since))
         for link in report.links:
             # A neighbour that the leader misses too is named, not those who wait for it.
@@ -231,7 +232,7 @@ class _Case:
     def _mark(self, rank: int, cause: Cause, detail: str, since: float) -> None:
         old = self._standings[rank]
         if old.cause is None:
-            self._standings[rank] = Standing(
+            self._standings[rank] = RankStatus(
                 cause, old.address, detail, old.node, since, old.arrived, old.phase
             )
 
@@ -276,10 +277,10 @@ class _Case:
 
     def _leaders_findings(self, pod: Leader, nodes: dict[int, str]) -> list[Finding]:
         findings = []
-        if pod.holds_members and pod.latch.launch:
-            what = f"members wait for the leader to listen on port {pod.latch.launch.master_port}"
+        if pod.holds_members and pod.state.launch:
+            what = f"members wait for the leader to listen on port {pod.state.launch.master_port}"
             hint = "--leader-first; has its trainer started, with that port?"
-            findings.append(Finding(Cause.LEADER_FIRST, what, hint, pod.latch.released_at or 0.0))
+            findings.append(Finding(Cause.LEADER_FIRST, what, hint, pod.state.released_at or 0.0))
         for command, (most, *others) in pod.disputes().items():
             odd = [rank for side in others for rank in side]
             if len(others[0]) == len(most):

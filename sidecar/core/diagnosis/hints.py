@@ -6,8 +6,8 @@ from sidecar.core.causes import Cause
 from sidecar.core.diagnosis.links import Blame
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
-from sidecar.core.messages import Finding
 from sidecar.core.participant import Participant
+from sidecar.core.progress import Finding
 from sidecar.roster import Roster
 
 # CoreDNS keeps a record for 30 s, and a node-local cache in front of it for as long again.

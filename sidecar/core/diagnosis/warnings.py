@@ -8,8 +8,9 @@ from sidecar.core.causes import Cause
 from sidecar.core.diagnosis import wording
 from sidecar.core.diagnosis.links import Edge, assign_blame
 from sidecar.core.leader import Leader
-from sidecar.core.messages import Finding, Flaw
+from sidecar.core.messages import Flaw
 from sidecar.core.participant import Participant
+from sidecar.core.progress import Finding
 from sidecar.text import duration, shorten
 
 _PORTS_HINT = "NCCL and gloo use such ports; allow every TCP port within the group"
@@ -17,8 +18,8 @@ _PORTS_HINT = "NCCL and gloo use such ports; allow every TCP port within the gro
 
 def warnings(pod: Participant, nodes: Mapping[int, str]) -> list[Finding]:
     """Each is as old as the arrival of the first pod that has it."""
-    own_arrival = pod.latch.arrived or pod.resumed_at
-    sources = [(pod.rank, pod.latch.flaws, pod.closed_links, own_arrival)]
+    own_arrival = pod.state.arrived or pod.resumed_at
+    sources = [(pod.rank, pod.state.flaws, pod.closed_links, own_arrival)]
     for rank, peer in pod.peers.items():
         report = peer.report
         if report and not peer.cause and (report.flaws or report.closed_links):

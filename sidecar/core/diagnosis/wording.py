@@ -6,8 +6,8 @@ from functools import cache
 from typing import NamedTuple
 
 from sidecar.core.causes import Cause
-from sidecar.core.messages import Finding, Progress
 from sidecar.core.presence import SILENT
+from sidecar.core.progress import Finding, Progress
 from sidecar.text import duration, plain, shorten, who
 
 LONGEST_LINE = 299

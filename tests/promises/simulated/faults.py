@@ -79,7 +79,7 @@ class Faults:
         """A stranger calls in some rank's name, with its real incarnation or another."""
         pod, other = self.group.pods.get(rank), self.group.pods.get(self.victim())
         if pod and other and pod.is_up:
-            incarnation = self.chance.choice([other.latch.incarnation, "dead"])
+            incarnation = self.chance.choice([other.state.incarnation, "dead"])
             request = Request(self.network, pod.sidecar, pod.sidecar, pod.address)
             pod.tell(lambda _: request.arrive(Question(other.rank, incarnation, "", "", 0)))
 

@@ -102,14 +102,14 @@ class Launch:
 
     def note_failure(self, pod):
         self.failed.append(pod.rank)
-        is_restarting = any(p.latch.phase is Phase.STOPPING for p in self.group.pods.values())
+        is_restarting = any(p.state.phase is Phase.STOPPING for p in self.group.pods.values())
         self.reached["a rank fails during a restart"] |= is_restarting
 
     def changed(self, pod, before):
-        latch, history = pod.latch, pod.latch.history
-        if latch.admitted and latch.round != before.round:
-            self.rounds[latch.incarnation, latch.round] = {latch.incarnation, *latch.admitted}
-        assert self.failed or latch.phase is not Phase.STOPPING, "a healthy job was stopped"
+        state, history = pod.state, pod.state.history
+        if state.admitted and state.round != before.round:
+            self.rounds[state.incarnation, state.round] = {state.incarnation, *state.admitted}
+        assert self.failed or state.phase is not Phase.STOPPING, "a healthy job was stopped"
         assert history.failure_count <= len(self.failed), "a false restart"
         assert all(failure.rank in self.failed for failure in history.failures), "a false culprit"
 
@@ -119,9 +119,9 @@ class Launch:
         if earlier and not self.finished:
             assert attempt > earlier[-1], "an attempt is not counted"
         self.reached["the group restarts"] |= attempt > 0
-        counted = self.rounds[pod.latch.leader, number] if pod.latch.round == number else ()
+        counted = self.rounds[pod.state.leader, number] if pod.state.round == number else ()
         for other in self.group.every_pod:
-            if other.latch.incarnation in counted and other.waiter and other.waiter.is_running:
+            if other.state.incarnation in counted and other.waiter and other.waiter.is_running:
                 assert other.waiter.state.round >= number, "two attempts overlap"
 
     def all_run(self):
@@ -134,17 +134,17 @@ class Launch:
         pods = self.group.pods.values()
         if not all(pod.is_up for pod in pods):
             return False
-        if any(pod.latch.history.given_up for pod in pods):
+        if any(pod.state.history.given_up for pod in pods):
             return all(pod.ended and not pod.waiter for pod in pods) and self.check_giving_up()
-        if any(pod.latch.phase is Phase.FINISHED for pod in pods):
+        if any(pod.state.phase is Phase.FINISHED for pod in pods):
             return all(_is_done_or_told(pod) for pod in pods)
         return self.all_run() and all(pod.core.whole for pod in pods)
 
     def check_giving_up(self):
         self.reached["the group gives up"] = 1
-        ends = [p.ended.exit for p in self.group.pods.values() if p.latch.phase is Phase.GIVEN_UP]
+        ends = [p.ended.exit for p in self.group.pods.values() if p.state.phase is Phase.GIVEN_UP]
         leaders = [pod for pod in self.group.every_pod if pod.rank == 0]
-        if any(pod.latch.history.given_up for pod in leaders[:-1]):
+        if any(pod.state.history.given_up for pod in leaders[:-1]):
             # Its replacement may judge again before it hears of that verdict.
             self.reached["a leader is lost after giving up"] = 1
             assert all(code for code, _ in ends), f"a pod gave up with exit 0: {ends}"
@@ -160,8 +160,8 @@ class Launch:
 
 def _is_done_or_told(pod):
     """After a rank has finished, the replacement of a pod that went unheard can only time out."""
-    is_told = not pod.latch.launch and "can never be released" in pod.summary
-    return pod.latch.phase is Phase.FINISHED or _is_healthy(pod.waiter) or is_told
+    is_told = not pod.state.launch and "can never be released" in pod.summary
+    return pod.state.phase is Phase.FINISHED or _is_healthy(pod.waiter) or is_told
 
 
 def _is_healthy(waiter):

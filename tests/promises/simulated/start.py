@@ -146,17 +146,17 @@ class Launch:
         return self.first_release is not None and self.ending != self.stay
 
     def changed(self, pod, before):
-        latch = pod.latch
+        state = pod.state
         if before.launch:
-            assert latch.launch, "open did not stay open"
-        if latch.admitted != before.admitted:
+            assert state.launch, "open did not stay open"
+        if state.admitted != before.admitted:
             assert not self.is_held, "released early"
-            self.admitted |= {latch.incarnation, *latch.admitted}
+            self.admitted |= {state.incarnation, *state.admitted}
             if self.first_release is None:
                 self.first_release, self.first_leader = self.clock.now, pod
                 self.clock.after(0, self.ending)
-        if latch.launch and not before.launch:
-            assert latch.incarnation in self.admitted, "released without having been counted"
+        if state.launch and not before.launch:
+            assert state.incarnation in self.admitted, "released without having been counted"
             leaders = [each for each in self.group.every_pod if each.rank == 0]
             is_first = pod.role.leader_first and pod.rank
             assert not is_first or any(each.listens for each in leaders), (
@@ -182,7 +182,7 @@ class Launch:
             for pod in self.counted[:1]:
                 pod.freeze(self.chance.uniform(0, 1.5))
             self.reached["the leader leaves before a counted pod has heard"] |= any(
-                not pod.latch.launch for pod in self.counted
+                not pod.state.launch for pod in self.counted
             )
             self.clock.after(0.06 * leader.role.leader_first, leader.shut_down)
             return
@@ -192,7 +192,7 @@ class Launch:
             for pod in self.counted
             if self.faults.disturbed.get(pod.rank, -99) < self.first_release - BROKEN_POLL
         ]
-        assert all(pod.latch.launch for pod in calm if pod.alive and self.was_followed[pod]), (
+        assert all(pod.state.launch for pod in calm if pod.alive and self.was_followed[pod]), (
             "a counted pod was left behind"
         )
 
@@ -203,7 +203,7 @@ class Launch:
             self.lost = self.group.pods[self.group.size - 1]
             self.lost.die()
             self.reached["the group breaks before a counted pod has heard"] |= any(
-                pod.alive and not pod.latch.launch for pod in self.counted
+                pod.alive and not pod.state.launch for pod in self.counted
             )
             self.faults.restart(1)
             return
@@ -236,8 +236,8 @@ class Launch:
         assert "can never be released" in self.group.pods[1].summary
 
     def counted_members(self):
-        admitted = self.first_leader.latch.admitted
-        pods = [p for p in self.group.every_pod if p.rank and p.latch.incarnation in admitted]
+        admitted = self.first_leader.state.admitted
+        pods = [p for p in self.group.every_pod if p.rank and p.state.incarnation in admitted]
         self.was_followed = {
             pod: pod.is_up
             and pod.core.peers[0].answers
@@ -251,7 +251,7 @@ class Launch:
 
         def are_released():
             is_gone = leader is not self.group.pods[0] or not leader.alive
-            return is_gone or all(pod.latch.launch or not pod.alive for pod in self.counted)
+            return is_gone or all(pod.state.launch or not pod.alive for pod in self.counted)
 
         self.wait_for(are_released, "a counted pod was left behind")
 

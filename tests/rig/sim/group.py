@@ -6,8 +6,8 @@ import random
 
 from sidecar.core.diagnosis.hints import Surroundings
 from sidecar.core.identity import identify
-from sidecar.core.latch import Latch
 from sidecar.core.neighbours import watched_by
+from sidecar.core.pod_state import PodState
 from sidecar.core.role import Role
 from sidecar.roster import parse_peers
 from sidecar.runtime.driver import Driver
@@ -63,7 +63,7 @@ class Pod:
         self.group, self.clock, self.rank, self.skew = group, group.clock, rank, skew
         number = next(group.numbers)
         self.name, self.address = group.roster[rank].host, f"10.0.{number // 250}.{number % 250}"
-        self.born, self.latch = self.clock.now, Latch(f"{number:x}")
+        self.born, self.state = self.clock.now, PodState(f"{number:x}")
         claims = rank if claims is None else claims
         self.role = Role(
             identify(group.roster, claims, "", ""),
@@ -189,7 +189,7 @@ class Sidecar:
         pod = self.pod
         around = Surroundings(pod.group.roster)
         self.driver = _Driver(
-            pod.role, pod.latch, around, self, self.now() * (pod.latch.arrived is not None)
+            pod.role, pod.state, around, self, self.now() * (pod.state.arrived is not None)
         )
         self.driver.failed.add_done_callback(lambda f: self._clock.errors.append(f.exception()))
         self.driver.start()
@@ -224,7 +224,7 @@ class Sidecar:
         await asyncio.sleep(self._network.delay())
 
     def free_port(self):
-        return 20_000 + int(self.pod.latch.incarnation, 16)
+        return 20_000 + int(self.pod.state.incarnation, 16)
 
     def listens(self, port):
         return self.pod.listens
@@ -233,8 +233,8 @@ class Sidecar:
 class _Driver(Driver):
     def _store(self):
         pod = self.outside.pod
-        before, pod.latch = pod.latch, self.barrier.latch
-        if before is not pod.latch:
+        before, pod.state = pod.state, self.barrier.state
+        if before is not pod.state:
             pod.group.on_change(pod, before)
 
     def _tell_waiters(self):

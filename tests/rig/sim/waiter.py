@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sidecar.core.command import Command
-from sidecar.core.diagnosis import story
+from sidecar.core.diagnosis import history_text
 
 
 class Waiter:
@@ -55,7 +55,7 @@ class Waiter:
             order = core.command.order(self._heard[1])
             if (sidecar, order) != self._order:
                 self._order = sidecar, order
-                told = story.attempt(core.history, core.role.restarts or 0)
+                told = history_text.attempt(core.history, core.role.restarts or 0)
                 self._ordered_at = max(self._ordered_at, self._clock.now + self._lag())
                 wait = self._ordered_at - self._clock.now + 1e-9
                 self._clock.after(wait, self._obey, order, core.history.attempt, told)

@@ -6,10 +6,10 @@ from sidecar.core.causes import Cause
 from sidecar.core.diagnosis.hints import Surroundings
 from sidecar.core.exchange import Exchange, Question
 from sidecar.core.identity import identify
-from sidecar.core.latch import Latch
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
 from sidecar.core.neighbours import watched_by
+from sidecar.core.pod_state import PodState
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
 from sidecar.core.view import View
@@ -17,11 +17,11 @@ from sidecar.roster import parse_peers
 
 
 class Pod:
-    def __init__(self, group, rank, latch, started, lacks_cluster_dns=False, **options):
+    def __init__(self, group, rank, state, started, lacks_cluster_dns=False, **options):
         self.group, self.rank, self.started, self.options = group, rank, started, options
         identity = identify(group.roster, rank, "", "")
         role = Role(identity, watched_by(rank, group.size), 29500, epoch=started, **options)
-        self.barrier = (Member if rank else Leader)(role, latch, self.now)
+        self.barrier = (Member if rank else Leader)(role, state, self.now)
         self.view = View(self.barrier, Surroundings(group.roster, lacks_cluster_dns))
         self.barrier.changed(self.now)
         self._exchange, self._published = Exchange(self.barrier, self.view, ""), -1
@@ -38,7 +38,7 @@ class Pod:
         if self._published != self.barrier.revision:
             self._published = self.barrier.revision
             self._exchange.publish()
-        question = Question(asker.rank, asker.barrier.latch.incarnation, "", "", 0)
+        question = Question(asker.rank, asker.barrier.state.incarnation, "", "", 0)
         return self._exchange.answer(question, self.now, 0, 0)
 
 
@@ -53,12 +53,12 @@ class Group:
 
     def arrive(self, *ranks, **options):
         for rank in ranks:
-            latch = Latch(f"{next(self._incarnations):x}")
-            self.pods[rank] = Pod(self, rank, latch, self.time, **options)
+            state = PodState(f"{next(self._incarnations):x}")
+            self.pods[rank] = Pod(self, rank, state, self.time, **options)
 
     def restart(self, rank):
         old = self.pods[rank]
-        self.pods[rank] = Pod(self, rank, old.barrier.latch, old.started, **old.options)
+        self.pods[rank] = Pod(self, rank, old.barrier.state, old.started, **old.options)
 
     def look(self, watcher, target):
         if (watcher, target) in self.cuts:

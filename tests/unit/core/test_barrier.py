@@ -21,7 +21,7 @@ def test_a_whole_group_opens_and_knows_every_address(size):
     group = released(size)
 
     assert group.opened() == list(range(size))
-    addresses = group.pods[size - 1].barrier.latch.launch.addresses.split(",")
+    addresses = group.pods[size - 1].barrier.state.launch.addresses.split(",")
     assert addresses == [f"10.0.{rank // 250}.{rank % 250}" for rank in range(size)]
 
 
@@ -156,7 +156,7 @@ def test_a_released_pod_offers_no_spare_port_though_its_next_edition_is_not_out(
     leader, member = group.pods[0].barrier, group.pods[1].barrier
     member.observe(0, group.look(1, 0), 0)
     exchange = Exchange(member, group.pods[1].view, "")
-    question = Question(0, leader.latch.incarnation, "", "", 0)
+    question = Question(0, leader.state.incarnation, "", "", 0)
     assert exchange.answer(question, 0, 0, 0).report.spare_port == 40_000
 
     group.settle()

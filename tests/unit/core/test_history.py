@@ -7,15 +7,15 @@ from itertools import permutations
 import pytest
 
 from sidecar.core import history as rules
-from sidecar.core.diagnosis import story
+from sidecar.core.diagnosis import history_text
 from sidecar.core.messages import Evidence, Goodbyes, History
 
 RUNNING = History(round=1, began=100.0)
 
 
-def weigh(history, failures, judge="aa"):
+def with_evidence(history, failures, judge="aa"):
     for rank, when in failures:
-        history = rules.weigh(
+        history = rules.with_evidence(
             history, Evidence(history.round, rank, "", "exit 1", 0, 1), when, judge, ()
         )
     return history
@@ -23,27 +23,27 @@ def weigh(history, failures, judge="aa"):
 
 @pytest.mark.parametrize("order", list(permutations([(2, 200.0), (5, 200.1), (7, 203.0)])))
 def test_the_earliest_failure_is_named_with_its_near_ties_in_any_order(order):
-    history = weigh(RUNNING, order * 2)
+    history = with_evidence(RUNNING, order * 2)
 
     assert history.failure_count == 1
-    assert story.failure(history.failures[-1]) == (
+    assert history_text.failure(history.failures[-1]) == (
         "rank 2 failed first (exit 1) after 100s, in a near tie with rank 5"
     )
 
 
 def test_a_new_leader_keeps_the_culprit_that_the_old_one_named():
-    named = weigh(RUNNING, [(2, 200.0)])
+    named = with_evidence(RUNNING, [(2, 200.0)])
 
-    assert weigh(named, [(1, 150.0)], judge="bb") == named
+    assert with_evidence(named, [(1, 150.0)], judge="bb") == named
 
 
 def test_copies_merge_to_the_same_history_in_any_order():
-    failed = weigh(RUNNING, [(2, 200.0)])
+    failed = with_evidence(RUNNING, [(2, 200.0)])
     copies = [
         History(),
         replace(RUNNING, goodbyes=Goodbyes(finished="2")),
         replace(failed, goodbyes=Goodbyes(finished="8")),
-        weigh(RUNNING, [(1, 201.0)], judge="bb"),
+        with_evidence(RUNNING, [(1, 201.0)], judge="bb"),
     ]
 
     (merged,) = {reduce(rules.merge, order) for order in permutations(copies)}
@@ -55,7 +55,7 @@ def test_only_a_run_of_young_deaths_is_backed_off_from_and_ten_failures_are_kept
     history, pauses = RUNNING, []
 
     for ran in [1, 1, 1, 60, 1, *[1] * 8]:
-        history = weigh(history, [(1, history.began + ran)])
+        history = with_evidence(history, [(1, history.began + ran)])
         pauses.append(rules.back_off(history))
         history = rules.next_round(history, history.began + 100, is_attempt=True)
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 from sidecar.core.barrier import Phase
-from sidecar.core.messages import Evidence, Flaw, History, Launch, Seconds, Text, Token
+from sidecar.core.fields import Seconds, Text, Token
+from sidecar.core.messages import Evidence, Flaw, History, Launch
 
 
 @dataclass(frozen=True)
-class Latch:
+class PodState:
     incarnation: Token
     launch: Launch | None = None  # set at the first release
     admitted: tuple[Token, ...] = ()  # the leader's, by rank

@@ -2,8 +2,9 @@
 
 from sidecar.core import history as rules
 from sidecar.core.diagnosis.wording import name
-from sidecar.core.messages import Failure, History, Progress
+from sidecar.core.messages import Failure, History
 from sidecar.core.participant import Participant
+from sidecar.core.progress import Progress
 from sidecar.text import duration, who
 
 
@@ -34,7 +35,7 @@ def attempt(history: History, restarts: int) -> str:
 
 def tell(pod: Participant, progress: Progress, wall: float) -> str:
     history, restarts = pod.history, pod.role.restarts
-    own = [e for e in pod.latch.evidence if e.rank == pod.rank and e.round == history.round]
+    own = [e for e in pod.state.evidence if e.rank == pod.rank and e.round == history.round]
     if own and not rules.has_failed(history):
         return f"this pod's command failed ({own[0].how})"
     if restarts is not None and history.failures:

@@ -10,8 +10,8 @@ from pydantic_core import to_json
 
 from sidecar.config.pod import Pod
 from sidecar.core.barrier import Phase
-from sidecar.core.latch import Latch
 from sidecar.core.messages import Identity
+from sidecar.core.pod_state import PodState
 from sidecar.runtime.state_dir import StateDir
 
 log = logging.getLogger("muster")
@@ -21,18 +21,18 @@ _NAME = "state.json"
 _SMALL_GROUP = 64
 
 
-def new_latch() -> Latch:
-    return Latch(secrets.token_hex(8))
+def new_state() -> PodState:
+    return PodState(secrets.token_hex(8))
 
 
-class LatchFile:
+class StateFile:
     def __init__(self, directory: StateDir, identity: Identity, pod: Pod, url: str) -> None:
         self._directory, self._url, self._size = directory, url, identity.size
         # All of this must match, so that an old file on a shared disk opens nothing.
         self._owner = asdict(identity) | {"pod": pod.uid, "boot": pod.boot_id}
-        self._stored: Latch | None = None
+        self._stored: PodState | None = None
 
-    def load(self) -> Latch | None:
+    def load(self) -> PodState | None:
         try:
             if (content := self._directory.read(_NAME)) is None:
                 return None
@@ -45,29 +45,29 @@ class LatchFile:
                 path = self._directory.path
                 log.info("%s holds the state of another pod or run; starting afresh", path)
                 return None
-            latch = self._checked(TypeAdapter(Latch).validate_python(stored["latch"]))
+            state = self._checked(TypeAdapter(PodState).validate_python(stored["latch"]))
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             self._directory.warn(f"read {_NAME} in", error, "starting as a new pod")
             return None
         is_first_release = "phase" not in stored["latch"]
-        return replace(latch, phase=Phase.RELEASED) if is_first_release and latch.launch else latch
+        return replace(state, phase=Phase.RELEASED) if is_first_release and state.launch else state
 
-    def store(self, latch: Latch, urgent: bool = False) -> None:
+    def store(self, state: PodState, urgent: bool = False) -> None:
         """In a large group, thousands of goodbyes come at once; those wait for an `urgent` call."""
         stored = self._stored
-        if latch is stored:
+        if state is stored:
             return
         if stored and not urgent and self._size > _SMALL_GROUP:
-            history = replace(stored.history, goodbyes=latch.history.goodbyes)
-            if latch == replace(stored, history=history):
+            history = replace(stored.history, goodbyes=state.history.goodbyes)
+            if state == replace(stored, history=history):
                 return
-        state = {"format": FORMAT, "owner": self._owner, "url": self._url, "latch": latch}
+        content = {"format": FORMAT, "owner": self._owner, "url": self._url, "latch": state}
         loss = "a restarted sidecar will wait until the group is whole again"
-        if self._directory.write(_NAME, to_json(state), loss):
-            self._stored = latch
+        if self._directory.write(_NAME, to_json(content), loss):
+            self._stored = state
 
-    def _checked(self, latch: Latch) -> Latch:
-        listed = latch.launch.addresses.count(",") + 1 if latch.launch else self._size
-        if not latch.incarnation or listed != self._size or len(latch.admitted) not in (0, listed):
+    def _checked(self, state: PodState) -> PodState:
+        listed = state.launch.addresses.count(",") + 1 if state.launch else self._size
+        if not state.incarnation or listed != self._size or len(state.admitted) not in (0, listed):
             raise ValueError("it does not fit this group")
-        return latch
+        return state
