@@ -29,12 +29,14 @@ class Network:
             return True
         return self.loss and self.chance.random() < self.loss
 
-    async def look_up(self, name):
+    async def look_up(self, name, known=""):
         self.lookups += 1
         if self.dns_is_down:
             await asyncio.sleep(4)
             raise DnsFailure("no answer from 10.96.0.10")
         await asyncio.sleep(self.delay())
+        if known:
+            return [known] if self.records.get(name) else []
         is_stale = name in self.stale and self.chance.random() < 0.8
         addresses = list(self.stale[name] if is_stale else self.records.get(name, ()))
         self.chance.shuffle(addresses)
