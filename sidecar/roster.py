@@ -12,6 +12,7 @@ from sidecar.text import plain
 
 MAX_SIZE = 16_384
 DEFAULT_PORT = 7411
+EVERY_ADDRESS = ""  # as the host to listen on
 
 _RANGE = re.compile(r"\{([0-9]{1,9})\.\.([0-9]{1,9})\}")
 _LABEL = re.compile(r"[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?")

@@ -11,7 +11,7 @@ muster:
   image: ""
   # For the containers that run it. Default: as Kubernetes chooses.
   imagePullPolicy: ""
-  # init, exec, probe or none. Default: init, or exec with restarts, checks or agree.
+  # init, exec, probe or none. Default: init, or exec where another value needs it.
   gate: ""
   # Seconds until the init and exec gates give up. 0 waits for ever. Default: 600 where a pod
   # that gives up fails and frees its GPUs (restartPolicy: Never, and no Kueue queue), else 0.
@@ -28,6 +28,14 @@ muster:
   fatalExitCodes: []
   # Seconds from SIGTERM to SIGKILL when an attempt is stopped. Default: 10.
   stopGrace: null
+  # Put a small hook in Python trainers, so that a failure names the exception's type and place.
+  diagnose: false
+  # The group has stalled when no rank has made progress for this many seconds. Implies diagnose.
+  stallAfter: null
+  # Progress is a change to this file in the trainer's container. Default: progress is output.
+  progressFile: ""
+  # report (the default) stops nobody. restart counts a stall as a failure, and needs restarts.
+  onStall: ""
   # What the built-in checks do: warn (the default), hold the group (strict), or nothing (off).
   preflight: ""
   # Shell commands, of one line each, that must succeed in the trainer's container.

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from sidecar.config.options import GROUP_OPTIONS, OPTIONS, Option
+from sidecar.config.option import Option
+from sidecar.config.options import GROUP_OPTIONS, OPTIONS
 from sidecar.config.pod import read_pod
-from sidecar.config.settings import Options, Settings, make_settings
+from sidecar.config.settings import Settings, make_settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -52,7 +53,8 @@ def attributes_of(row: Option) -> dict[str, Any]:
 
 def group_options(command: Command) -> Command:
     for row in reversed(GROUP_OPTIONS):
-        default = {"default": row.default} if row.default else {}
+        # The settings fill in their own defaults, because it matters to them what was left out.
+        default = {"default": row.default} if row.name == "log-format" else {}
         command = option(row.flag, **attributes_of(row), **default)(command)
     return command
 
@@ -64,7 +66,7 @@ def settings_from(given: dict[str, Any]) -> Settings:
     for flag, other in (("peers", "peers_file"), ("peers_file", "peers")):
         if values.get(flag) and not _is_from_variable(flag) and _is_from_variable(other):
             values.pop(other, None)
-    return make_settings(Options(**values), read_pod(os.environ), os.environ)
+    return make_settings(values, read_pod(os.environ), os.environ)
 
 
 def _is_from_variable(name: str) -> bool:

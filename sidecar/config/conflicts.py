@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from sidecar.config.option import OptionError
 from sidecar.errors import ConfigError
 from sidecar.roster import same_host
 
@@ -14,24 +15,31 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 def check_conflicts(settings: "Settings", environ: Mapping[str, str]) -> None:
     if settings.needs_waiter and not settings.state_dir:
-        raise ConfigError("--needs-waiter: the waiter's lock needs a place; set --state-dir")
+        raise _conflict("needs-waiter", "the waiter's lock needs a place; set --state-dir")
     if settings.master_port == settings.listen.port:
-        raise ConfigError(
-            f"--master-port: {settings.master_port} is also the sidecar's own port, so the trainer "
-            "could not listen on it; change it, or --listen"
+        raise _conflict(
+            "master-port",
+            f"{settings.master_port} is also the sidecar's own port, so the trainer "
+            "could not listen on it; change it, or --listen",
         )
     if settings.fatal_exit_codes and settings.restarts is None:
-        raise ConfigError(
-            "--fatal-exit-codes: nothing is restarted without --restarts; set that too"
-        )
-    if not settings.check_timeout:
-        raise ConfigError("--check-timeout: no command ends in 0 seconds; give it more")
+        raise _conflict("fatal-exit-codes", "nothing is restarted without --restarts; set that too")
+    _check_stalls(settings)
     if not settings.solo:
         _check_spellings(settings)
         _check_peer_check(settings)
         _check_requirements(settings, environ)
         if settings.leader_first:
             _check_leader_first(settings, environ)
+
+
+def _check_stalls(settings: "Settings") -> None:
+    if settings.progress_file and settings.stall_after is None:
+        raise _conflict("progress-file", "nothing watches it without --stall-after; set that too")
+    if settings.on_stall == "restart" and settings.stall_after is None:
+        raise _conflict("on-stall", "no stall is noticed without --stall-after; set that too")
+    if settings.on_stall == "restart" and settings.restarts is None:
+        raise _conflict("on-stall", "nothing is restarted without --restarts; set that too")
 
 
 def _check_spellings(settings: "Settings") -> None:
@@ -53,15 +61,21 @@ def _check_peer_check(settings: "Settings") -> None:
         raise ConfigError(
             "--restarts and --agree: only sidecars can stop or compare ranks; drop --peer-check"
         )
+    if settings.stall_after is not None:
+        raise _conflict(
+            "stall-after", "only sidecars can tell whether every rank is quiet; drop --peer-check"
+        )
     if settings.leader_first:
-        raise ConfigError(
-            "--leader-first: only the leader's sidecar can tell that its port listens; drop "
-            "--peer-check, or have the workers --require tcp://LEADER:PORT instead"
+        raise _conflict(
+            "leader-first",
+            "only the leader's sidecar can tell that its port listens; drop "
+            "--peer-check, or have the workers --require tcp://LEADER:PORT instead",
         )
     if settings.master_port is None:
-        raise ConfigError(
-            "--master-port: 'auto' needs the leader's sidecar to pass its choice on; "
-            "drop --peer-check, or give a port"
+        raise _conflict(
+            "master-port",
+            "'auto' needs the leader's sidecar to pass its choice on; "
+            "drop --peer-check, or give a port",
         )
 
 
@@ -73,15 +87,17 @@ def _check_requirements(settings: "Settings", environ: Mapping[str, str]) -> Non
     for wanted in settings.requirements:
         members = [peer for peer in held if same_host(peer.host, wanted.host)]
         if wanted.port in master_ports and (members or wanted.host in _LOOPBACK):
-            raise ConfigError(
-                f"--require: {wanted.label!r} is this group's own master port, which opens only "
-                "after the release; remove it, and use --leader-first to start rank 0 first"
+            raise _conflict(
+                "require",
+                f"{wanted.label!r} is this group's own master port, which opens only "
+                "after the release; remove it, and use --leader-first to start rank 0 first",
             )
         is_gate = wanted.path.partition("?")[0] in ("/ready", "/env")
         if is_gate and any(peer.port == wanted.port for peer in members):
-            raise ConfigError(
-                f"--require: {wanted.label!r} is this group's own gate, which would wait for "
-                "itself; remove it"
+            raise _conflict(
+                "require",
+                f"{wanted.label!r} is this group's own gate, which would wait for "
+                "itself; remove it",
             )
 
 
@@ -89,17 +105,19 @@ def _check_leader_first(settings: "Settings", environ: Mapping[str, str]) -> Non
     """The launch environment overwrites nothing, so the trainer would listen where these say."""
     for variable, port in _trainer_ports(environ).items():
         if port != settings.master_port:
-            raise ConfigError(
-                f"--leader-first: waits for --master-port {settings.master_port or 'auto'}, but "
-                f"{variable} tells the trainer to use {port}; make them the same"
+            raise _conflict(
+                "leader-first",
+                f"waits for --master-port {settings.master_port or 'auto'}, but "
+                f"{variable} tells the trainer to use {port}; make them the same",
             )
     for variable in ("MASTER_ADDR", "PET_MASTER_ADDR"):
         master = environ.get(variable, "").lower()
         ranks = [rank for rank, peer in enumerate(settings.roster) if same_host(peer.host, master)]
         if ranks and 0 not in ranks:
-            raise ConfigError(
-                f"--leader-first: releases rank 0 first, but {variable} names rank {ranks[0]}; "
-                "put that pod first in --peers"
+            raise _conflict(
+                "leader-first",
+                f"releases rank 0 first, but {variable} names rank {ranks[0]}; "
+                "put that pod first in --peers",
             )
 
 
@@ -110,3 +128,7 @@ def _trainer_ports(environ: Mapping[str, str]) -> dict[str, int]:
         for name, value in values.items()
         if value.isdecimal() and len(value) <= 5 and int(value)
     }
+
+
+def _conflict(name: str, problem: str) -> OptionError:
+    return OptionError(name, f"--{name}: {problem}")

@@ -1,134 +1,139 @@
-"""The one table of options. The command line, `lint` and the annotations all read it."""
+"""The one table of options. The command line, the settings, `lint` and the annotations read it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from sidecar.config import command as values
+from sidecar.config.option import Option
+from sidecar.config.requirements import parse_requirements
+from sidecar.roster import DEFAULT_PORT, parse_number, parse_port
 
+__all__ = ["GROUP_OPTIONS", "INJECT_OPTIONS", "OPTIONS", "Option"]
 
-@dataclass(frozen=True)
-class Option:
-    name: str
-    metavar: str  # empty for a switch
-    help: str
-    # Whether `serve` and `run` take it, as a flag and as a variable.
-    of_group: bool = True
-    # Where `inject` puts it: in the sidecar's variables, in the waiter's flags, or nowhere, as
-    # it steers `inject` itself. Any of these makes it a flag of `inject` and an annotation.
-    injected: Literal["", "sidecar", "waiter", "inject"] = ""
-    needs_exec_gate: bool = False
-    repeats: bool = False
-    separator: str = " "  # between the repeats, in a variable or an annotation
-    choices: tuple[str, ...] = ()
-    default: str | None = None
-
-    @property
-    def flag(self) -> str:
-        return f"--{self.name}"
-
-    @property
-    def key(self) -> str:
-        return self.name.replace("-", "_")
-
-    @property
-    def variable(self) -> str:
-        return f"MUSTER_{self.key.upper()}"
-
-    @property
-    def annotation(self) -> str:
-        return f"muster/{self.name}"
-
-
-_TABLE = (
+_OF_INJECT = (
     Option(
         "gate",
         "GATE",
-        "How the trainer is held; 'none' only observes. Default: init, or exec where a pod has "
-        "a DNS name only while it is Ready.",
-        of_group=False,
-        injected="inject",
+        "How the trainer is held; 'none' only observes.",
         choices=("probe", "init", "exec", "none"),
+        otherwise="init, or exec where an option needs it or a pod has a DNS name only while it "
+        "is Ready",
+        injected="inject",
+        chart_value="gate",
     ),
     Option(
         "timeout",
         "SECONDS",
-        "When the init and exec gates give up; 0 never does. Default: 600 where that frees the "
-        "pod's GPUs, else 0.",
-        of_group=False,
+        "When the init and exec gates give up; 0 never does.",
+        values.parse_deadline,
+        otherwise="600 where that frees the pod's GPUs, else 0",
         injected="waiter",
+        chart_value="timeout",
     ),
     Option(
         "on-timeout",
         "ACTION",
-        "At the deadline, fail the pod or start the trainer anyway. Default: fail, or start for "
-        "an elastic job.",
-        of_group=False,
-        injected="waiter",
+        "At the deadline, fail the pod or start the trainer anyway.",
         choices=("fail", "start"),
+        otherwise="fail, or start for an elastic job",
+        injected="waiter",
+        chart_value="onTimeout",
     ),
     Option(
         "pre-pull",
         "BOOL",
-        "Pull the trainer's image before the pod counts, by running `sh` in it. Default: where "
-        "the manifest shows that the image has a shell.",
-        of_group=False,
-        injected="inject",
+        "Pull the trainer's image before the pod counts, by running `sh` in it.",
         choices=("true", "false"),
+        otherwise="where the manifest shows that the image has a shell",
+        injected="inject",
+        chart_value="prePull",
     ),
     Option(
         "cpu",
         "AMOUNT",
-        "The sidecar's CPU request and limit. Default: follows the pod.",
-        of_group=False,
+        "The sidecar's CPU request and limit.",
+        otherwise="follows the pod",
         injected="inject",
+        chart_value="resources.cpu",
     ),
     Option(
         "memory",
         "AMOUNT",
-        "The sidecar's memory request and limit. Default: follows the pod.",
-        of_group=False,
+        "The sidecar's memory request and limit.",
+        otherwise="follows the pod",
         injected="inject",
+        chart_value="resources.memory",
     ),
     Option(
         "ssh-port",
         "N",
-        "Where an MPI job's workers run sshd. Default: read from the manifest.",
-        of_group=False,
+        "The port on which an MPI job's workers run sshd.",
+        parse_port,
+        otherwise="read from the manifest",
         injected="inject",
     ),
+)
+
+_MEMBERSHIP = (
     Option(
         "peers",
         "LIST",
         "host[:port] in rank order, with ranges (job-{0..7}.svc); or one pattern "
-        "(job-{rank}.svc) with --size; or 'none' for this pod alone. Default: discovered.",
+        "(job-{rank}.svc) with --size; or 'none' for this pod alone.",
+        otherwise="discovered",
     ),
-    Option("peers-file", "FILE", "A hostfile, one host a line."),
-    Option("size", "N", "How many pods the group has."),
-    Option("rank", "R", "Which pod this is; 0 leads. Default: found from this pod's name."),
+    Option("peers-file", "FILE", "A hostfile, with one host on each line."),
+    Option("size", "N", "How many pods the group has.", parse_number),
+    Option(
+        "rank",
+        "R",
+        "Which pod this is; rank 0 is the leader.",
+        parse_number,
+        otherwise="found from this pod's name",
+    ),
     Option(
         "beyond-roster",
         "ACTION",
-        "What a pod does that the roster has no place for, as after scaling up: exit 2, or pass "
-        "as a group of its own. Default: fail.",
+        "What a pod does if the roster has no place for it, as after scaling up: exit 2, or pass "
+        "as a group of its own.",
         choices=("fail", "pass"),
+        default="fail",
     ),
-    Option("listen", "HOST:PORT", "Default: every address, port 7411.", injected="sidecar"),
-    Option("run-id", "ID", "Names this attempt; peers with another do not count."),
+    Option(
+        "listen",
+        "HOST:PORT",
+        "Where the sidecar listens.",
+        values.parse_listen,
+        default=f":{DEFAULT_PORT}",
+        otherwise=f"every address, port {DEFAULT_PORT}",
+        injected="sidecar",
+    ),
+    Option(
+        "run-id",
+        "ID",
+        "Names this run of the job. A peer with another id does not count.",
+        values.parse_run_id,
+        default="",
+    ),
     Option(
         "peer-check",
         "sidecar|dns|tcp:PORT",
-        "What makes a peer present. Default: its sidecar answers.",
+        "What makes a peer present: its sidecar answers, its name resolves, or a port is open.",
+        values.parse_peer_check,
+        default="sidecar",
     ),
     Option(
         "require",
         "URL",
-        "Something else this pod needs: dns://, tcp://, http(s)://, file://, dask:// or "
-        "dask+file://. Repeats.",
-        injected="sidecar",
+        "Something else that this pod needs: dns://, tcp://, http(s)://, file://, dask:// or "
+        "dask+file://.",
+        parse_requirements,
         repeats=True,
+        injected="sidecar",
     ),
     Option(
         "master-port",
         "N|auto",
-        "The trainer's rendezvous port. Default: 29500.",
+        "The trainer's rendezvous port. With 'auto', the leader picks a free one.",
+        values.parse_master_port,
+        default="29500",
         injected="sidecar",
     ),
     Option(
@@ -137,81 +142,161 @@ _TABLE = (
         "Release the leader first, and the rest once its master port listens. Needs --master-port.",
         injected="sidecar",
     ),
+)
+
+_RESTARTS = (
     Option(
         "restarts",
         "N",
         "When a rank fails, stop every rank and start them all again, at most N times. 0 only "
-        "stops them. Default: no rank is stopped.",
+        "stops them.",
+        values.parse_restarts,
+        otherwise="no rank is stopped",
         injected="sidecar",
         needs_exec_gate=True,
+        chart_value="restarts",
     ),
     Option(
         "fatal-exit-codes",
         "LIST",
-        "With --restarts: exit codes that end the job without a restart, such as 2,64-78.",
+        "Exit codes that end the job without a restart, such as 2,64-78. Needs --restarts.",
+        values.parse_exit_codes,
+        default="",
         injected="sidecar",
+        chart_value="fatalExitCodes",
     ),
     Option(
         "stop-grace",
         "SECONDS",
-        "With --restarts: from SIGTERM to SIGKILL. Default: 10.",
+        "The time from SIGTERM to SIGKILL when --restarts stops an attempt.",
+        values.parse_seconds,
+        default="10",
         injected="sidecar",
+        chart_value="stopGrace",
     ),
+)
+
+_STALLS = (
+    Option(
+        "diagnose",
+        "",
+        "Put a small hook in Python trainers, so that a failure names the exception's type and "
+        "place, and an error that only echoes another rank's is not blamed.",
+        injected="sidecar",
+        needs_exec_gate=True,
+        chart_value="diagnose",
+    ),
+    Option(
+        "stall-after",
+        "SECONDS",
+        "The group has stalled when no running rank has made progress for this long. Implies "
+        "--diagnose.",
+        values.parse_positive_seconds,
+        otherwise="progress is not watched",
+        injected="sidecar",
+        needs_exec_gate=True,
+        chart_value="stallAfter",
+    ),
+    Option(
+        "progress-file",
+        "FILE",
+        "Progress is a change to this file in the trainer's container. Needs --stall-after.",
+        values.parse_path,
+        otherwise="progress is output",
+        injected="sidecar",
+        needs_exec_gate=True,
+        chart_value="progressFile",
+    ),
+    Option(
+        "on-stall",
+        "ACTION",
+        "Only report a stall, or count it as a failure. 'restart' needs --restarts and "
+        "--stall-after.",
+        choices=("report", "restart"),
+        default="report",
+        injected="sidecar",
+        chart_value="onStall",
+    ),
+)
+
+_CHECKS = (
     Option(
         "preflight",
         "MODE",
-        "What the built-in checks do: warn, hold the group (strict), or nothing. Default: warn.",
-        injected="sidecar",
+        "What the built-in checks do: warn, hold the group (strict), or nothing (off).",
         choices=("warn", "strict", "off"),
+        default="warn",
+        injected="sidecar",
+        chart_value="preflight",
     ),
     Option(
         "check",
         "CMD",
-        "A shell command that must succeed in the trainer's container before the pod counts. "
-        "Repeats.",
-        injected="sidecar",
-        needs_exec_gate=True,
+        "A shell command that must succeed in the trainer's container before the pod counts.",
+        values.parse_commands,
         repeats=True,
         separator="\n",
+        injected="sidecar",
+        needs_exec_gate=True,
+        chart_value="checks",
     ),
     Option(
         "agree",
         "CMD",
-        "A shell command whose output must be the same on every rank. Repeats.",
-        injected="sidecar",
-        needs_exec_gate=True,
+        "A shell command whose output must be the same on every rank.",
+        values.parse_commands,
         repeats=True,
         separator="\n",
+        injected="sidecar",
+        needs_exec_gate=True,
+        chart_value="agree",
     ),
     Option(
         "check-timeout",
         "SECONDS",
-        "How long one --check or --agree may run. Default: 60.",
+        "How long one --check or --agree may run.",
+        values.parse_positive_seconds,
+        default="60",
         injected="sidecar",
+        chart_value="checkTimeout",
     ),
     Option(
         "expect-port",
         "N",
-        "A port on which every rank should listen after the release. Repeats.",
-        injected="sidecar",
+        "A port on which every rank should listen after the release.",
+        values.parse_ports,
         repeats=True,
-    ),
-    Option(
-        "state-dir",
-        "DIR",
-        "The pod's shared volume, for the latch, the waiter's lock and the wait client.",
-    ),
-    Option("needs-waiter", "", "Count this pod only while `muster wait` runs."),
-    Option(
-        "log-format",
-        "FORMAT",
-        "Default: text.",
         injected="sidecar",
-        choices=("text", "json"),
-        default="text",
+        chart_value="expectPorts",
     ),
 )
 
+_PROCESS = (
+    Option(
+        "state-dir",
+        "DIR",
+        "The pod's shared volume. With it, an open gate survives a restart of the sidecar.",
+        values.parse_directory,
+    ),
+    Option("needs-waiter", "", "Count this pod only while `muster wait` runs. Needs --state-dir."),
+    Option(
+        "log-format",
+        "FORMAT",
+        "How the lines of the log are written.",
+        choices=("text", "json"),
+        default="text",
+        injected="sidecar",
+    ),
+)
+
+_TABLE = (
+    *(option._replace(of_group=False) for option in _OF_INJECT),
+    *_MEMBERSHIP,
+    *_RESTARTS,
+    *_STALLS,
+    *_CHECKS,
+    *_PROCESS,
+)
 OPTIONS = {option.name: option for option in _TABLE}
 GROUP_OPTIONS = tuple(option for option in _TABLE if option.of_group)
 INJECT_OPTIONS = tuple(option for option in _TABLE if option.injected)

@@ -45,11 +45,13 @@ class _Malformed(Exception):
     """What is wrong with a URL, in words that quote none of it."""
 
 
-def parse_requirements(urls: Sequence[str]) -> tuple[Requirement, ...]:
-    requirements = tuple(dict.fromkeys(parse_requirement(url) for url in urls if url.strip()))
+def parse_requirements(urls: Sequence[str], where: str = "--require") -> tuple[Requirement, ...]:
+    requirements = tuple(
+        dict.fromkeys(parse_requirement(url, where) for url in urls if url.strip())
+    )
     if len(requirements) > MAX_REQUIREMENTS:
         raise ConfigError(
-            f"--require: {len(requirements)} requirements are too many; "
+            f"{where}: {len(requirements)} requirements are too many; "
             f"give at most {MAX_REQUIREMENTS}"
         )
     return tuple(_told_apart(requirements))
@@ -68,14 +70,14 @@ def _told_apart(requirements: Sequence[Requirement]) -> Iterator[Requirement]:
         )
 
 
-def parse_requirement(url: str) -> Requirement:
+def parse_requirement(url: str, where: str = "--require") -> Requirement:
     url = url.strip()
     label = _hide_credentials(url)
     parts = _URL.fullmatch(url)
     kind = parts[1].lower() if parts else ""
     if not parts or kind not in _FORMS:
         raise ConfigError(
-            f"--require: {label!r} is not a URL that can be checked; "
+            f"{where}: {label!r} is not a URL that can be checked; "
             f"start it with one of {', '.join(f'{known}://' for known in _FORMS)}"
         )
     authority, path, query, fragment = (part or "" for part in parts.groups()[1:])
@@ -92,7 +94,7 @@ def parse_requirement(url: str) -> Requirement:
             )
         return _on_network(kind, label, authority, path, query)
     except _Malformed as fault:
-        raise ConfigError(f"--require: {label!r} {fault}; write {_FORMS[kind]}") from None
+        raise ConfigError(f"{where}: {label!r} {fault}; write {_FORMS[kind]}") from None
 
 
 def _on_disk(

@@ -4,9 +4,9 @@ import errno
 import resource
 import socket
 
-from sidecar.config.settings import EVERY_ADDRESS, Settings
+from sidecar.config.settings import Settings
 from sidecar.errors import ConfigError
-from sidecar.roster import Endpoint, is_address
+from sidecar.roster import EVERY_ADDRESS, Endpoint, is_address
 
 _FOR_OURSELVES = 96  # DNS questions in flight, files, the event loop
 _FOR_BURSTS = 512  # callers not yet counted, and DNS questions sent again

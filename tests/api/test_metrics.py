@@ -116,7 +116,9 @@ def scrape(size, rank, feed, **options):
 
     async def run():
         require = tuple(f"file:///data/{number}" for number in range(16))
-        given = Options("job-{rank}.svc", None, str(size), str(rank), require=require, **options)
+        given = Options(
+            peers="job-{rank}.svc", size=str(size), rank=str(rank), require=require, **options
+        )
         sidecar = Sidecar(make_settings(given, Pod(), {}))
         feed(sidecar.barrier)
         return render(sidecar).decode()

@@ -22,6 +22,10 @@ LEADER_FIRST = {"leader_first": True, "master_port": "1234"}
         (LEADER_FIRST, {"PET_MASTER_PORT": "23456"}, "PET_MASTER_PORT"),
         (LEADER_FIRST | {"master_port": "auto"}, {"MASTER_PORT": "23456"}, "MASTER_PORT"),
         (LEADER_FIRST, {"MASTER_ADDR": "job-2.svc"}, "names rank 2"),
+        ({"progress_file": "/data/step"}, {}, "without --stall-after"),
+        ({"on_stall": "restart", "restarts": "2"}, {}, "without --stall-after"),
+        ({"on_stall": "restart", "stall_after": "300"}, {}, "without --restarts"),
+        ({"stall_after": "300", "peer_check": "dns"}, {}, "drop --peer-check"),
     ],
 )
 def test_refused(options, env, words):
