@@ -13,10 +13,11 @@ muster:
   imagePullPolicy: ""
   # init, exec, probe or none. Default: init, or exec where another value needs it.
   gate: ""
-  # Seconds until the init and exec gates give up. 0 waits for ever. Default: 600 where a pod
-  # that gives up fails and frees its GPUs (restartPolicy: Never, and no Kueue queue), else 0.
+  # Seconds until the init and exec gates give up. 0 waits for ever. Default: 600, or 2400
+  # under restarts or for a check in a Kueue queue.
   timeout: null
-  # At the deadline: fail, or start the trainer anyway.
+  # At the deadline: fail, or start the trainer anyway. Default: start where failing would spend
+  # the workload's retries, else fail; always fail with restarts, checks, agree or strict preflight.
   onTimeout: ""
   # Pull the trainer's image before the pod counts. Needs `sh` in that image.
   prePull: true
@@ -26,7 +27,8 @@ muster:
   restarts: null
   # Exit codes that end the job without a restart, such as [2, 64-78].
   fatalExitCodes: []
-  # Seconds from SIGTERM to SIGKILL when an attempt is stopped. Default: 10.
+  # Seconds from SIGTERM to SIGKILL when an attempt is stopped. Default: the pod's
+  # terminationGracePeriodSeconds, else 10.
   stopGrace: null
   # Put a small hook in Python trainers, so that a failure names the exception's type and place.
   diagnose: false
