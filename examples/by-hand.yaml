@@ -46,7 +46,7 @@ spec:
           livenessProbe: # Puts the summary in the pod's Events, and never restarts anything.
             exec:
               command: [python3, -IS, /opt/muster/muster-wait.py, --explain, --state-dir, /run/muster]
-            initialDelaySeconds: 5
+            initialDelaySeconds: 30
             periodSeconds: 15
             timeoutSeconds: 10
             failureThreshold: 31536000

@@ -73,7 +73,8 @@ def refused(where: Field, error: ConfigError) -> Finding:
     return Finding(where, str(error))
 
 
-def too_low(where: Field, default: int, least: int) -> list[Finding]:
-    """Of a limit on failed pods, which under `--restarts` must not end the job first."""
-    problem = "lost pods count against it, and would end the job before --restarts is spent"
+def raised_limit(where: Field, default: int, least: int) -> list[Finding]:
+    """A limit on failures that is too low for `--restarts`, under which pods fail together."""
+    problem = "every pod of the group counts against it, so it would end the job too early"
+    least = min(least, 2**31 - 1)
     return [wrong_value(where, problem, least)] if where.number(default) < least else []

@@ -24,31 +24,39 @@ FLAGS = [
     *["--preflight", "strict", "--check", CHECKS[0], "--check", CHECKS[1], "--agree", "id -u"],
     *["--check-timeout", "300", "--expect-port", "8000", "--expect-port", "8001"],
 ]
-OWN_RULE = {"action": "Count", "onExitCodes": {"operator": "In", "values": [137]}}
+OWN_RULE = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [42, 143]}}
+RESTART_RULE = {"action": "Restart", "exitCodes": {"operator": "In", "values": [42]}}
+IN_PLACE = {"spec": {"restartPolicy": "OnFailure", "terminationGracePeriodSeconds": 90}}
 
 
+def own(**spec):
+    return {"workload": {"spec": spec}}
+
+
+@pytest.mark.parametrize(
+    ("muster", "flags"), [(VALUES, FLAGS), ({"restarts": 7}, ["--restarts", "7"])]
+)
 @pytest.mark.parametrize(
     "values",
     [
         *({"kind": kind} for kind in KINDS),
         {"size": 1},
-        {"pod": {"spec": {"restartPolicy": "OnFailure"}}},
-        {"workload": {"labels": {"kueue.x-k8s.io/queue-name": "gpus"}}},
-        {
-            "workload": {
-                "spec": {"backoffLimitPerIndex": 1, "podFailurePolicy": {"rules": [OWN_RULE]}}
-            }
-        },
-        {"kind": "JobSet", "workload": {"spec": {"failurePolicy": {"maxRestarts": 2}}}},
+        {"pod": IN_PLACE},
+        {"pod": IN_PLACE} | own(backoffLimit=2),
+        {"trainer": TRAINER | {"restartPolicy": "Never", "restartPolicyRules": [RESTART_RULE]}},
+        own(backoffLimit=9),
+        own(backoffLimitPerIndex=0),
+        own(backoffLimitPerIndex=1, podFailurePolicy={"rules": [OWN_RULE]}),
+        {"kind": "JobSet"} | own(failurePolicy={"maxRestarts": 2}),
     ],
 )
-def test_the_chart_makes_what_inject_would(values):
-    kind = values.get("kind", "Job")
-    plain = without_muster(render(trainer=TRAINER, muster={"gate": "exec"}, **values)[kind])
+def test_the_chart_makes_what_inject_would(values, muster, flags):
+    kind, values = values.get("kind", "Job"), {"trainer": TRAINER} | values
+    plain = without_muster(render(muster={"gate": "exec"}, **values)[kind])
 
-    rendered = render(trainer=TRAINER, muster=VALUES, **values)
+    rendered = render(muster=muster, **values)
 
-    assert inject(plain, *FLAGS).objects[0] == rendered[kind]
+    assert inject(plain, *flags).objects[0] == rendered[kind]
     assert lint(list(rendered.values())).out == ""
 
 
@@ -73,7 +81,6 @@ def test_zero_is_a_setting_and_a_bare_off_is_not_false():
         ({"fatalExitCodes": [2]}, {}, "set that too"),
         ({"restarts": 1, "fatalExitCodes": ["9-300"]}, {}, "not a failure's exit code"),
         ({"checks": ["a\nb"]}, {}, "must be one line"),
-        ({"restarts": 1}, {"command": ["torchrun", "--max-restarts=3", "a.py"]}, "multiplies"),
     ],
 )
 def test_a_bad_value_is_named(muster, trainer, told):

@@ -18,7 +18,7 @@ startupProbe:
 {{- /* Its output becomes an Event. It is never given up on, so it restarts nothing. */}}
 livenessProbe:
   exec: {command: [python3, -IS, /opt/muster/muster-wait.py, --explain, --state-dir, /run/muster]}
-  initialDelaySeconds: 5
+  initialDelaySeconds: 30
   periodSeconds: 15
   timeoutSeconds: 10
   failureThreshold: 31536000
@@ -41,7 +41,11 @@ env:
   {{- if ne $port 7411 }}
   - {name: MUSTER_LISTEN, value: ":{{ $port }}"}
   {{- end }}
-  {{- with include "muster.optionVariables" .muster | trim }}
+  {{- $options := deepCopy .muster }}
+  {{- if and (include "muster.hasRestarts" .muster) (kindIs "invalid" .muster.stopGrace) (hasKey .spec "terminationGracePeriodSeconds") }}
+    {{- $_ := set $options "stopGrace" (min .spec.terminationGracePeriodSeconds 99999) }}
+  {{- end }}
+  {{- with include "muster.optionVariables" $options | trim }}
   {{- . | nindent 2 }}
   {{- end }}
   {{- with .muster.env }}
@@ -94,20 +98,26 @@ imagePullPolicy: {{ quote . }}
 {{- end }}
 {{- end }}
 
-{{/* As JSON. A deadline is the default only where failing frees the pod, and no queue has its own. */}}
+{{/* As JSON, by the rule in sidecar/manifests/patch/deadline.py. */}}
 {{- define "muster.waiterFlags" -}}
-{{- $isFree := and (eq (.spec.restartPolicy | default "") "Never") (not .queued) }}
-{{- $action := .muster.onTimeout | default "" }}
-{{- $timeout := .muster.timeout }}
-{{- if kindIs "invalid" $timeout }}
-  {{- $timeout = or $isFree (ne $action "") | ternary 600 0 }}
-  {{- if and (not $timeout) (eq (.spec.restartPolicy | default "") "Never") (include "muster.hasRestarts" .muster) }}
-    {{- $timeout = 3600 }}
-  {{- end }}
-{{- else if and (eq (int64 $timeout) 600) (not $isFree) }}
-  {{- $action = $action | default "fail" }}
+{{- $hasRestarts := include "muster.hasRestarts" .muster }}
+{{- $mustNotStart := or $hasRestarts .muster.checks .muster.agree (eq (toString .muster.preflight) "strict") }}
+{{- range .muster.env }}
+  {{- $mustNotStart = or $mustNotStart (has .name (list "MUSTER_REQUIRE" "MUSTER_CHECK" "MUSTER_AGREE")) }}
 {{- end }}
-{{- $flags := list "--timeout" (int64 $timeout | toString) }}
+{{- $podFails := eq (.spec.restartPolicy | default "") "Never" }}
+{{- $inPlace := or .trainer.restartPolicyRules (ne (.trainer.restartPolicy | default .spec.restartPolicy | default "") "Never") }}
+{{- $action := .muster.onTimeout | default (and (or .queued .retries $inPlace) (not $mustNotStart) | empty | ternary "" "start") }}
+{{- $timeout := or $hasRestarts (and .queued (ne $action "start")) | empty | ternary 600 2400 }}
+{{- if not (kindIs "invalid" .muster.timeout) }}
+  {{- /* A chosen time that is also a default is marked, so that `muster inject` keeps it. */}}
+  {{- $defaults := and (eq $timeout 600) (not $action) | ternary list (list 600) }}
+  {{- if and (not $action) (ne $timeout 600) }}{{ $defaults = append $defaults $timeout }}{{ end }}
+  {{- if or .queued (not $podFails) }}{{ $defaults = concat $defaults ($hasRestarts | empty | ternary (list 0) (list 0 3600)) }}{{ end }}
+  {{- $timeout = int .muster.timeout }}
+  {{- $action = .muster.onTimeout | default (has $timeout $defaults | ternary "fail" "") }}
+{{- end }}
+{{- $flags := list "--timeout" (toString $timeout) }}
 {{- with $action }}{{ $flags = concat $flags (list "--on-timeout" .) }}{{ end }}
 {{- toJson $flags }}
 {{- end }}

@@ -1,7 +1,9 @@
 {{/*
 For any chart: a pod template with Muster added, as `muster inject` would add it.
-Takes a dict of kind, name, size, template and muster (as in this chart's values), and `queued` if
-Kueue admits the workload. The trainers are the first container and any with an accelerator.
+Takes a dict of kind, name, size, template and muster (as in this chart's values), `queued` if Kueue
+admits the workload, and `retries` if its controller tries a failed pod again.
+Under restarts, pass what muster.jobPolicy gave as `jobSpec`, or the pod's restartPolicy becomes Never.
+ The trainers are the first container and any with an accelerator.
 */}}
 {{- define "muster.podTemplate" -}}
 {{- $muster := dict "prePull" true "port" 7411 }}
@@ -10,9 +12,10 @@ Kueue admits the workload. The trainers are the first container and any with an 
 {{- $hasRestarts := include "muster.hasRestarts" $muster }}
 {{- $template := deepCopy .template }}
 {{- $spec := $template.spec }}
-{{- if and $hasRestarts (has .kind (list "Job" "JobSet")) }}{{ $_ := set $spec "restartPolicy" "Never" }}{{ end }}
+{{- $keepsPolicy := and (hasKey . "jobSpec") (not (.jobSpec | default dict).podFailurePolicy) (not (hasKey (.jobSpec | default dict) "backoffLimitPerIndex")) }}
+{{- if and $hasRestarts (has .kind (list "Job" "JobSet")) (not $keepsPolicy) }}{{ $_ := set $spec "restartPolicy" "Never" }}{{ end }}
 {{- $trainer := first $spec.containers }}
-{{- $group := dict "kind" .kind "name" .name "size" (int .size) "muster" $muster "spec" $spec "trainer" $trainer }}
+{{- $group := dict "kind" .kind "name" .name "size" (int .size) "muster" $muster "spec" $spec "trainer" $trainer "retries" .retries }}
 {{- $_ := set $group "ownContainers" (concat ($spec.initContainers | default list) $spec.containers) }}
 {{- $_ := set $group "queued" (or .queued (hasKey (($template.metadata | default dict).labels | default dict) "kueue.x-k8s.io/queue-name")) }}
 {{- include "muster.check" $group }}

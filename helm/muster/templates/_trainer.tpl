@@ -25,7 +25,14 @@
 {{- with .Values.pod.annotations }}{{ $_ := set $metadata "annotations" . }}{{ end }}
 {{- $template := dict "metadata" $metadata "spec" $spec }}
 {{- $queued := hasKey (.Values.workload.labels | default dict) "kueue.x-k8s.io/queue-name" }}
-{{- include "muster.podTemplate" (dict "queued" $queued "kind" .Values.kind "name" $name "size" .Values.size "muster" .Values.muster "template" $template) }}
+{{- $jobSpec := dict }}
+{{- $retries := false }}
+{{- if has .Values.kind (list "Job" "JobSet") }}
+  {{- $jobSpec = include "muster.ownJobSpec" . | fromYaml }}
+  {{- $limits := values (pick $jobSpec "backoffLimit" "backoffLimitPerIndex") }}
+  {{- $retries = or (eq (len (compact $limits)) (len $limits)) (include "muster.isRecreated" .Values.workload.spec) }}
+{{- end }}
+{{- include "muster.podTemplate" (dict "jobSpec" $jobSpec "retries" $retries "queued" $queued "kind" .Values.kind "name" $name "size" .Values.size "muster" .Values.muster "template" $template) }}
 {{- end }}
 
 {{- define "muster.example" -}}

@@ -1,10 +1,5 @@
 {{- if eq .Values.kind "Job" }}
-{{- $own := deepCopy (.Values.workload.spec | default dict) }}
-{{- if not (or (hasKey $own "backoffLimit") (hasKey $own "backoffLimitPerIndex")) }}
-  {{- $_ := set $own "backoffLimit" 0 }}
-{{- end }}
-{{- $trainer := (.Values.trainer | default dict).name | default "trainer" }}
-{{- $own = include "muster.jobPolicy" (dict "size" .Values.size "muster" .Values.muster "trainer" $trainer "spec" $own) | fromYaml }}
+{{- $own := include "muster.ownJobSpec" . | fromYaml }}
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -12,8 +12,7 @@ spec:
         spec:
           completions: {{ int .Values.size }}
           parallelism: {{ int .Values.size }}
-          {{- $trainer := (.Values.trainer | default dict).name | default "trainer" }}
-          {{- include "muster.jobPolicy" (dict "size" .Values.size "muster" .Values.muster "trainer" $trainer "spec" (dict "backoffLimit" 0)) | nindent 10 }}
+          {{- include "muster.ownJobSpec" . | nindent 10 }}
           template:
             {{- include "muster.trainerPod" . | nindent 12 }}
 {{- end }}

@@ -1,7 +1,7 @@
 """Whether the workload agrees with `--restarts`. Each kind's own policy is in its own file.
 
-A lost pod must be replaced, giving up must end the job, and nothing else may retry: a second layer
-would multiply the budget.
+Muster restarts in place, below that policy. It may loosen the policy, so that a group which gives
+up costs no more retries than one crash did. It makes it stricter only for fatal exit codes.
 """
 
 import re
@@ -12,19 +12,22 @@ from sidecar.config.command import parse_exit_codes, parse_restarts
 from sidecar.errors import ConfigError
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, wrong_value
+from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.group import Group, Restarts
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import Pod, own_command
 
-_RETRY_LIMIT = "workload.codeflare.dev.appwrapper/retryLimit"
-_MULTIPLIES = "torchrun would restart its own workers too, which multiplies --restarts"
-_TORCHRUN = r"torchrun|torch\.distributed\.(?:run|launch)|accelerate[ \0]launch"
-# In words joined by NUL. What follows the script's name is the script's own.
-_MAX_RESTARTS = re.compile(
-    rf"(?:{_TORCHRUN})(?:(?!\.py\b|{_TORCHRUN}).)*?"
-    r"--max[-_]restarts[= \0][\"']?([^\s\0\"';&|\\]+)",
-    re.DOTALL,
+_APP_WRAPPER = "workload.codeflare.dev.appwrapper"
+_TORCHRUN = re.compile(
+    r"\b(torchrun|torch\.distributed\.(run|launch)|accelerate launch|tune run)\b"
 )
+_OWN_RESTARTS = re.compile(r"(--max[-_]restarts[= ]|PET_MAX_RESTARTS=)[\"']?0*[1-9$]")
+# Commands that fail, or do their work twice, where the files of an earlier attempt remain.
+_NOT_REPEATABLE = re.compile(
+    r"\b(mkdir(?![^;&|\n]{0,200} (-[a-z]*p|--parents))|git clone|ln -s(?= )(?! -f)|mkfifo"
+    r"|useradd|ssh-keygen)(?= )|>> ?[^\s;&|]{0,200}host[^\s;&|]{0,20}",
+    re.IGNORECASE,
+)
+_PEER_FAILED = {"action": "Restart", "exitCodes": {"operator": "In", "values": [125]}}
 
 
 def check(group: Group, choices: Choices) -> Iterator[Finding]:
@@ -37,14 +40,22 @@ def check(group: Group, choices: Choices) -> Iterator[Finding]:
         return
     if "restarts" not in choices:
         yield from _check_same_budget(group)
-    count, fatal = 0, frozenset[int]()
+    count, fatal, earlier = 0, frozenset[int](), frozenset[int]()
     with suppress(ConfigError):  # the check of the settings reports it
         count = parse_restarts(budget or None) or 0
         fatal = parse_exit_codes(group.setting("fatal-exit-codes", choices) or "")
-    yield from group.restart_findings(Restarts(count, fatal, group.size))
+        earlier = parse_exit_codes(group.setting("fatal-exit-codes", {}) or "")
+    is_new = group.setting("restarts", {}) is None
+    is_upgrade = not is_new and any(pod.is_from_version_0_1 for pod in group.pods)
+    yield from group.restart_findings(
+        Restarts(count, fatal, group.size, earlier, is_new, is_upgrade)
+    )
     for pod in group.pods:
         yield from _check_pod(pod)
-    yield from _check_wrapper(group.workload.wrapper)
+        yield from _check_own_policy(pod.trainer, bool(fatal))
+        yield from _check_command(pod.trainer, bool(fatal))
+    if wrapper := group.workload.wrapper:
+        yield from _check_wrapper(wrapper["metadata"]["annotations"], bool(fatal))
 
 
 def _check_same_budget(group: Group) -> Iterator[Finding]:
@@ -66,38 +77,54 @@ def _check_pod(pod: Pod) -> Iterator[Finding]:
         problem = "it also runs between attempts, and would end a container that is only waiting"
         fix = "let it outlast the wait for a replacement, or remove it"
         yield Finding(trainer["livenessProbe"], problem, fix, fatal=False)
-    variable = trainer["env"].named("PET_MAX_RESTARTS")
-    if variable and variable["valueFrom"]:
-        yield Finding(variable, f"unless it is 0, {_MULTIPLIES}", "remove it", fatal=False)
-    elif variable and variable["value"].text("0") != "0":
-        yield wrong_value(variable["value"], _MULTIPLIES, "0")
-    yield from _check_command(trainer)
 
 
-def _check_command(trainer: Field) -> Iterator[Finding]:
-    words = [*trainer["command"], *trainer["args"]]
-    text = "\0".join(word.text() for word in words)
-    # The last first, so that a repair moves nothing that is still to be repaired.
-    for found in reversed(list(_MAX_RESTARTS.finditer(text))):
-        word = words[text.count("\0", 0, found.start(1))]
-        start = found.start(1) - text.rfind("\0", 0, found.start(1)) - 1
-        if not found[1].isdecimal():
-            problem = f"unless --max-restarts is 0, {_MULTIPLIES}"
-            yield Finding(word, problem, "remove that flag", fatal=False)
-        elif found[1].strip("0"):
-            yield _zeroed(word, start, start + len(found[1]))
+def _check_own_policy(trainer: Field, has_fatal_codes: bool) -> Iterator[Finding]:
+    """A container's own restart policy and rules come before its pod's."""
+    rules = trainer["restartPolicyRules"]
+    if has_fatal_codes and trainer["restartPolicy"].text("Never") != "Never":
+        problem = "the kubelet restarts this container, so a fatal exit code cannot fail its pod"
+        yield Finding(trainer["restartPolicy"], problem, "remove it", fatal=False)
+    elif rules.value and not any(_matches(rule["exitCodes"], 125) for rule in rules):
+        yield Finding(
+            rules,
+            "when the group gives up and these restart one rank, the others would fail their pods",
+            "add a rule that restarts on exit 125",
+            repair=lambda: rules.set([*rules.value, _PEER_FAILED]),
+            repaired="now also restarts a rank that exits 125 because another failed",
+        )
 
 
-def _zeroed(word: Field, start: int, end: int) -> Finding:
-    def repair() -> None:
-        word.parent.value[word.path[-1]] = f"{word.text()[:start]}0{word.text()[end:]}"
-
-    fix = "set --max-restarts to 0"
-    return Finding(word, _MULTIPLIES, fix, repair=repair, repaired=fix)
+def _matches(codes: Field, code: int) -> bool:
+    is_listed = code in (each.number(0) for each in codes["values"])
+    return is_listed == (codes["operator"].text() == "In")
 
 
-def _check_wrapper(wrapper: Field | None) -> Iterator[Finding]:
-    """Not repaired: the limit covers the wrapper's other components too."""
-    if wrapper and (limit := wrapper["metadata"]["annotations"][_RETRY_LIMIT]).value != "0":
-        problem = "the AppWrapper runs a failed workload again, with a new budget of --restarts"
-        yield Finding(limit, problem, 'set it to "0"', fatal=False)
+def _check_command(trainer: Field, has_fatal_codes: bool) -> Iterator[Finding]:
+    where = trainer["args"] or trainer["command"]
+    script = " ".join([*own_command(trainer), *trainer["args"].texts()])
+    if _TORCHRUN.search(script):
+        variables = (f"{each['name'].text()}={each['value'].text()}" for each in trainer["env"])
+        if _OWN_RESTARTS.search(" ".join([script, *variables])):
+            problem = "torchrun uses up its own restarts before Muster sees a failure"
+            fix = "set --max-restarts to 0 to leave restarts to Muster"
+            yield Finding(where, problem, fix, fatal=False)
+        if has_fatal_codes:
+            problem = "torchrun exits 1 whatever its worker's code, so --fatal-exit-codes misses it"
+            fix = "start the worker without torchrun, or exit with its code from a script"
+            yield Finding(where, problem, fix, fatal=False)
+    if found := _NOT_REPEATABLE.search(script):
+        problem = (
+            f"the container's files remain between attempts, which `{found[0]}` may not expect"
+        )
+        yield Finding(where, problem, "make the script safe to run twice", fatal=False)
+
+
+def _check_wrapper(annotations: Field, has_fatal_codes: bool) -> Iterator[Finding]:
+    """Not repaired: these cover the wrapper's other components too."""
+    if (limit := annotations[f"{_APP_WRAPPER}/retryLimit"]).value == "0":
+        problem = "with no retries, a pod that is slow to be replaced fails the AppWrapper"
+        yield Finding(limit, problem, "remove it", fatal=False)
+    elif has_fatal_codes and not (codes := annotations[f"{_APP_WRAPPER}/terminalExitCodes"]):
+        problem = "the AppWrapper would run the workload again after a fatal exit code"
+        yield Finding(codes, problem, "list those codes here too", fatal=False)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 
 from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
-from sidecar.manifests.kinds import job
+from sidecar.manifests.kinds import job, job_policy
 from sidecar.manifests.kinds.stages import stages
 from sidecar.manifests.read.group import (
     Group,
@@ -95,42 +94,54 @@ def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
             *not_ready_findings(spec),
             *(finding for each in job_specs for finding in job.parallelism_findings(each)),
         ],
-        restart_findings=partial(_restart_findings, spec, members, roles),
+        restart_findings=partial(restart_findings, spec, members, roles),
+        retries=retries(spec, members),
     )
 
 
-def _restart_findings(
+def retries(spec: Field, members: list[Field]) -> bool:
+    return _is_recreated(spec) or any(job_policy.retries(m["template"]["spec"]) for m in members)
+
+
+def restart_findings(
     spec: Field, members: list[Field], roles: list[Role], restarts: Restarts
 ) -> Iterator[Finding]:
+    is_recreated, own_rules = _is_recreated(spec), []
     for member, role in zip(members, roles, strict=True):
         job_spec = member["template"]["spec"]
-        yield from job.restart_findings(job_spec, role.pod, job.pod_count(job_spec), restarts)
-    yield from failure_policy_findings(spec, [member["name"].text() for member in members])
+        pods = max(job.pod_count(job_spec), role.count // max(member["replicas"].number(1), 1))
+        yield from job_policy.findings(job_spec, role.pod, pods, restarts, is_recreated)
+        own_rules += job_policy.own_rules(job_spec, role.pod, restarts)
 
-
-def failure_policy_findings(spec: Field, names: list[str]) -> Iterator[Finding]:
-    """The first rule that matches a failed Job decides; with none, the JobSet is restarted."""
-    policy = spec["failurePolicy"]
-    rules = policy["rules"]
-    if not policy["maxRestarts"].number(0) and not rules.value:
-        return
+    # Muster's only rule here ends the JobSet on a fatal exit code. The first match decides.
+    names, rules = [member["name"].text() for member in members], spec["failurePolicy"]["rules"]
+    name = f"muster_{names[0].replace('-', '_')}"
     rule = {
-        "name": f"muster_{names[0].replace('-', '_')}",
+        "name": name,
         "action": "FailJobSet",
-        "onJobFailureReasons": ["PodFailurePolicy", "BackoffLimitExceeded"],
+        "onJobFailureReasons": ["PodFailurePolicy"],
         "targetReplicatedJobs": names,
     }
-    ahead = takewhile(lambda each: each["name"].text().startswith("muster_"), rules)
-    if rule not in [each.value for each in ahead]:
-        yield Finding(
-            rules,
-            "the JobSet would start again after the group gives up, which multiplies --restarts",
-            "run `muster inject` again",
-            repair=lambda: rules.set(
-                [rule, *(each.value for each in rules if each["name"].text() != rule["name"])]
-            ),
-            repaired="now fails the JobSet once the group gives up",
-        )
+    if any(each["action"].text() == "FailJob" for each in own_rules):
+        codes = "|".join(map(str, sorted(restarts.fatal_exit_codes)))
+        rule["onJobFailureMessagePatterns"] = [f"exit code ({codes}) matching"]
+    wanted = [rule] if restarts.fatal_exit_codes and is_recreated else []
+
+    def repair() -> None:
+        rules.remove_named(name)
+        if wanted:
+            rules.set(wanted + (rules.value or []))
+
+    if [each.value for each in rules if each["name"].text() == name] != wanted:
+        problem = "only a fatal exit code should keep the JobSet from restarting"
+        done = "now ends the JobSet on a fatal exit code" if wanted else "took out Muster's rule"
+        yield Finding(rules, problem, "run `muster inject`", repair=repair, repaired=done)
+
+
+def _is_recreated(spec: Field) -> bool:
+    policy = spec["failurePolicy"]
+    is_unlimited = any(r["action"].text().endswith("IgnoreMaxRestarts") for r in policy["rules"])
+    return is_unlimited or policy["maxRestarts"].number(0) > 0
 
 
 def subdomain(spec: Field, default: str) -> str:

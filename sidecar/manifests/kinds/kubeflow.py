@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, Reason, not_gated, too_low, wrong_value
+from sidecar.manifests.finding import Finding, Reason, not_gated, raised_limit, wrong_value
 from sidecar.manifests.read.group import Group, Restarts, Role, checked_size, name_of, span
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Pod
@@ -99,19 +99,36 @@ def _restart_findings(spec: Field, roles: list[Role], restarts: Restarts) -> Ite
         problem = "--restarts needs every rank, and this lets the job run with fewer"
         where = run_policy["schedulingPolicy"]["minAvailable"]
         yield Finding(where, problem, f"set it to {restarts.group_size}, or drop --restarts")
-    # ExitCode replaces a pod that a signal ended (128 and up), and fails the job on any other code.
-    for policy in (role.pod.template.parent["restartPolicy"] for role in roles):
-        if policy.text() != "ExitCode":
-            problem = "only ExitCode both replaces a lost pod and ends a job that has given up"
-            yield wrong_value(policy, problem, "ExitCode")
-    if run_policy["backoffLimit"]:
-        yield from too_low(run_policy["backoffLimit"], 0, restarts.losses(restarts.group_size))
-    if elastic["maxRestarts"].number(0):
-        problem = "torchrun would restart its own workers too, which multiplies --restarts"
-        yield wrong_value(elastic["maxRestarts"], problem, 0)
+    yield from _policy_findings(run_policy, roles, restarts)
     if elastic["rdzvBackend"].text().startswith("etcd"):
         problem = "a torchrun that fails closes its rendezvous, which in etcd outlives the attempt"
         yield Finding(elastic["rdzvBackend"], problem, "use c10d", fatal=False)
+
+
+def _policy_findings(run_policy: Field, roles: list[Role], restarts: Restarts) -> Iterator[Finding]:
+    """The operator counts only container restarts against `backoffLimit`, and never new pods."""
+    in_place = any(role.restart_policy != "Never" for role in roles)
+    for role in roles:
+        policy = role.pod.template.parent["restartPolicy"]
+        endless = "a pod that keeps ending with a code from 128 is recreated without limit"
+        if policy.text() == "ExitCode" and restarts.is_upgrade:
+            in_place = True
+            yield wrong_value(policy, endless, "OnFailure")
+        elif policy.text() == "ExitCode":
+            yield Finding(policy, endless, "use OnFailure with a backoffLimit", fatal=False)
+        elif role.restart_policy == "Never":
+            problem = "under Never a lost pod fails the job, with or without --restarts"
+            yield Finding(policy, problem, "use OnFailure to have it replaced", fatal=False)
+    limit, size = run_policy["backoffLimit"], restarts.group_size
+    if in_place and limit:
+        times = limit.number(0) if restarts.is_new else 1
+        yield from raised_limit(limit, 0, times * size * (limit.number(0) > 0))
+    elif in_place and (restarts.fatal_exit_codes or restarts.is_upgrade):
+        problem = "without it, a job that has failed for good would restart for ever"
+        yield wrong_value(limit, problem, 6 * size)
+        if not run_policy["cleanPodPolicy"]:
+            problem = "without it, the pods of a failed job keep restarting"
+            yield wrong_value(run_policy["cleanPodPolicy"], problem, "Running")
 
 
 def _is_elastic(spec: Field) -> bool:

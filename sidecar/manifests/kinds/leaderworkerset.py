@@ -6,7 +6,7 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, wrong_value
 from sidecar.manifests.kinds import statefulset
-from sidecar.manifests.read.group import Group, Role, checked_size, name_of, span
+from sidecar.manifests.read.group import Group, Restarts, Role, checked_size, name_of, span
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Pod, is_init, port_of
 from sidecar.manifests.read.workload import Workload
@@ -54,17 +54,18 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         title=f"each group of {size} pod{'s' * (size > 1)}",
         findings=statefulset.name_findings(workload, f"{example}-{last_group}"),
         gated_findings=[_order(spec["startupPolicy"], port * bool(is_equal))] if in_order else [],
-        restart_findings=lambda _: _restart_findings(workload),
+        restart_findings=lambda restarts: _restart_findings(workload, restarts),
     )
     return [group]
 
 
-def _restart_findings(workload: Workload) -> Iterator[Finding]:
+def _restart_findings(workload: Workload, restarts: Restarts) -> Iterator[Finding]:
     policy = workload.spec["leaderWorkerTemplate"]["restartPolicy"]
-    if policy.text() not in ("None", "Default"):  # two names for one policy, and not the default
-        problem = "one lost pod would recreate the whole group, with a new budget of --restarts"
+    # These are two names for one policy, which is not the default.
+    if restarts.fatal_exit_codes and policy.text() not in ("None", "Default"):
+        problem = "after a fatal exit code the group would be recreated, and would run again"
         yield wrong_value(policy, problem, "None")
-    yield statefulset.never_ends(workload)
+    yield from statefulset.never_ends(workload, restarts)
 
 
 def _order(policy: Field, port: int) -> Finding:

@@ -4,7 +4,15 @@ from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
 from sidecar.manifests.read import image
-from sidecar.manifests.read.group import Group, Role, checked_size, name_of, span, subdomain_for
+from sidecar.manifests.read.group import (
+    Group,
+    Restarts,
+    Role,
+    checked_size,
+    name_of,
+    span,
+    subdomain_for,
+)
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Pod
 from sidecar.manifests.read.workload import Workload
@@ -48,7 +56,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         findings=name_findings(workload, name),
         gated_findings=order,
         advice=[_ROLLOUT] if rolls else [],
-        restart_findings=lambda _: [never_ends(workload)],
+        restart_findings=lambda restarts: never_ends(workload, restarts),
     )
     return [group]
 
@@ -63,10 +71,11 @@ def is_for_training(workload: Workload) -> bool:
     return is_asked or is_tuned or bool(pod.server) or any(map(image.is_trainer, pod.trainers))
 
 
-def never_ends(workload: Workload) -> Finding:
-    problem = "this kind cannot fail, so once --restarts is spent its containers keep exiting"
-    fix = "then delete the group's pods together, for a new budget"
-    return Finding(workload.manifest, problem, fix, fatal=False)
+def never_ends(workload: Workload, restarts: Restarts) -> list[Finding]:
+    problem = "this kind cannot fail, so after a fatal exit code its containers keep exiting"
+    fix = "to run it again then, delete the group's pods together"
+    warning = Finding(workload.manifest, problem, fix, fatal=False)
+    return [warning] if restarts.fatal_exit_codes else []
 
 
 def name_findings(workload: Workload, name: str) -> list[Finding]:

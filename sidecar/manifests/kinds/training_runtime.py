@@ -1,6 +1,7 @@
 """Kubeflow's (Cluster)TrainingRuntime: a JobSet template that each TrainJob names and sizes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from sidecar.manifests.choices import Choices
@@ -10,7 +11,7 @@ from sidecar.manifests.kinds import job, jobset, sshd
 from sidecar.manifests.read.call import SIDECAR
 from sidecar.manifests.read.group import Group, Restarts, Role, checked_size
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import Pod, own_command
 from sidecar.manifests.read.workload import Workload, names_a_queue
 
 _STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
@@ -34,11 +35,15 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         each["numNodes"].number(1) for each in (policy, *(u["spec"]["trainer"] for u in users))
     ]
     size = checked_size(max(*sizes, _ASSUMED_SIZE), policy["numNodes"])
-    read_policy = _mpi if policy["mpi"] else _torch
-    return [read_policy(workload, users, size, choices)]
+    if policy["mpi"]:
+        return [_mpi(workload, users, size, choices)]
+    return [_torch(workload, users, size, max(*sizes, 1), choices)]
 
 
-def _torch(workload: Workload, users: list[Field], size: int, choices: Choices) -> Group:
+def _torch(
+    workload: Workload, users: list[Field], size: int, nodes: int, choices: Choices
+) -> Group:
+    """`nodes` is the most that the input asks for, and `size` allows for larger TrainJobs."""
     policy, spec = workload.spec["mlPolicy"], workload.spec["template"]["spec"]
     trainer = _trainer_job(spec["replicatedJobs"].required())
     job.require_indexed(trainer["template"]["spec"], default_mode="Indexed")
@@ -63,23 +68,34 @@ def _torch(workload: Workload, users: list[Field], size: int, choices: Choices) 
         gated_findings=list(jobset.not_ready_findings(spec)),
         additions=_env_injection(policy["torch"], trainer["name"].text()),
         advice=[replaces_command] if is_wrapped and "restarts" not in choices else [],
-        restart_findings=partial(_restart_findings, spec, trainer, users),
+        restart_findings=partial(
+            _restart_findings, spec, trainer, replace(role, count=nodes), users
+        ),
+        retries=jobset.retries(spec, [trainer]),
+        cannot_wrap=_torchtune(pod, users),
     )
 
 
 def _restart_findings(
-    spec: Field, trainer: Field, users: list[Field], restarts: Restarts
+    spec: Field, trainer: Field, role: Role, users: list[Field], restarts: Restarts
 ) -> Iterator[Finding]:
     for user in users:
         if command := user["spec"]["trainer"]["command"]:
             problem = "it replaces the runtime's command, and with it what --restarts needs"
             yield Finding(command, problem, "move it into the runtime, and keep only args here")
-    pod = _pod(trainer)
     if not users:
         problem = "a TrainJob that sets trainer.command replaces this, and is never restarted"
-        yield Finding(pod.trainer["command"], problem, "set only trainer.args", fatal=False)
-    yield from job.restart_findings(trainer["template"]["spec"], pod, restarts.group_size, restarts)
-    yield from jobset.failure_policy_findings(spec, [trainer["name"].text()])
+        yield Finding(role.pod.trainer["command"], problem, "set only trainer.args", fatal=False)
+    yield from jobset.restart_findings(spec, [trainer], [role], restarts)
+
+
+def _torchtune(pod: Pod, users: list[Field]) -> Finding | None:
+    """Trainer adds the rendezvous flags only if the TrainJob's own command is `tune run`."""
+    commands = [(pod.trainer["command"], own_command(pod.trainer))]
+    commands += [(c, c.texts()) for c in (user["spec"]["trainer"]["command"] for user in users)]
+    problem = "Trainer writes torchtune's command itself, which would drop the exec gate"
+    found = (where for where, words in commands if words[:2] == ["tune", "run"])
+    return next((Finding(where, problem, "", Reason.CANNOT_WRAP) for where in found), None)
 
 
 def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) -> Group:
@@ -108,6 +124,7 @@ def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) ->
         sidecar_mounts=[_HOSTFILE_MOUNT],
         title=check.title,
         is_launcher=True,
+        retries=jobset.retries(spec, [launcher]),
         overridable=True,
         may_stay_short=check.is_guess,
         is_queued=any(map(names_a_queue, users)),

@@ -11,10 +11,18 @@ from functools import partial
 
 from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
+from sidecar.manifests.finding import Finding, Reason, not_gated, raised_limit, wrong_value
 from sidecar.manifests.kinds import sshd
 from sidecar.manifests.kinds.stages import stages
-from sidecar.manifests.read.group import Group, Role, checked_size, dns_name, name_of, span
+from sidecar.manifests.read.group import (
+    Group,
+    Restarts,
+    Role,
+    checked_size,
+    dns_name,
+    name_of,
+    span,
+)
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Pod
 from sidecar.manifests.read.workload import Workload
@@ -22,7 +30,6 @@ from sidecar.manifests.read.workload import Workload
 _PUBLISH = "--publish-not-ready-addresses"
 # Volcano's webhook adds `svc` to a job that has one of these.
 _IMPLY_SVC = ("mpi", "pytorch", "tensorflow", "ray")
-_FAILURES = ("*", "PodFailed", "PodEvicted", "TaskFailed")
 
 
 def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
@@ -67,7 +74,8 @@ def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
         title="" if is_all else f"the {size} pods of {', '.join(tasks)}",
         findings=[*_name_findings(tasks), *_plugin_findings(spec["plugins"])],
         gated_findings=[*_gang_findings(spec, tasks, is_all), *_publish_findings(spec["plugins"])],
-        restart_findings=lambda _: _restart_findings(spec, tasks),
+        restart_findings=partial(_restart_findings, spec, tasks),
+        retries=bool(_retry_actions(spec, tasks)),
     )
 
 
@@ -91,6 +99,7 @@ def _launcher(workload: Workload, tasks: dict[str, Field], choices: Choices) -> 
         examples={"VOLCANO_JOB": example},
         title=check.title,
         is_launcher=True,
+        retries=bool(_retry_actions(spec, tasks)),
         may_stay_short=check.is_guess,
         findings=list(_name_findings(workers)),
         gated_findings=list(_gang_findings(spec, workers, is_all=False)),
@@ -139,34 +148,55 @@ def _gang_findings(spec: Field, tasks: dict[str, Field], is_all: bool) -> Iterat
             yield Finding(where, problem, f"set it to {count}", Reason.NEVER_WHOLE)
 
 
-def _restart_findings(spec: Field, tasks: dict[str, Field]) -> Iterator[Finding]:
-    """With no policy, Volcano makes a deleted pod again, and fails the job once all have failed."""
-    for task in tasks.values():
-        policy = task["template"]["spec"]["restartPolicy"]
-        if policy.text() != "Never":
-            problem = "a container that has given up would be restarted, and the job not fail"
-            yield wrong_value(policy, problem, "Never")
-    for policies in (owner["policies"] for owner in (spec, *tasks.values())):
-        kept = list(filter(None, map(_without_failures, policies)))
-        if policies and kept != policies.value:
-            yield Finding(
-                policies,
-                "Volcano would restart or end the whole job over a failure that --restarts handles",
-                f"remove those for {', '.join(_FAILURES)}, and those that restart on an exit code",
-                repair=partial(policies.set, kept) if kept else policies.remove,
-                repaired="took out those that act on a failed or lost pod",
-            )
+def _policies(spec: Field, tasks: dict[str, Field]) -> list[Field]:
+    return [policy for owner in (spec, *tasks.values()) for policy in owner["policies"]]
 
 
-def _without_failures(policy: Field) -> dict[str, object]:
-    if policy["exitCode"]:
-        return {} if policy["action"].text().startswith("Restart") else policy.mapping()
-    events = list(filter(None, [policy["event"].text(), *policy["events"].texts()]))
-    others = [event for event in events if event not in _FAILURES]
-    if others == events:
-        return policy.mapping()
-    rest = {key: value for key, value in policy.mapping().items() if key != "event"}
-    return rest | {"events": others} if others else {}
+def _is_on_failure(policy: Field) -> bool:
+    return bool({"*", "PodFailed"} & {policy["event"].text(), *policy["events"].texts()})
+
+
+def _retry_actions(spec: Field, tasks: dict[str, Field]) -> set[str]:
+    actions = (each["action"].text() for each in _policies(spec, tasks) if _is_on_failure(each))
+    return {action for action in actions if action.startswith("Restart")}
+
+
+def _restart_findings(
+    spec: Field, tasks: dict[str, Field], restarts: Restarts
+) -> Iterator[Finding]:
+    actions = _retry_actions(spec, tasks)
+    if restarts.is_new and actions - {"RestartJob"}:  # each pod's restart counts as one retry
+        least = (spec["maxRetry"].number(0) or 3) * restarts.group_size
+        yield from raised_limit(spec["maxRetry"], 3, least)
+    for policy in _policies(spec, tasks):
+        code, action = policy["exitCode"].number(0), policy["action"].text()
+        if not code or code in restarts.fatal_exit_codes or action.startswith("Restart"):
+            continue
+        problem = f"under --restarts, exit {code} is retried before Volcano sees it"
+        fix = "add that to --fatal-exit-codes"
+        if code in (125, 143):
+            pod = "a deleted pod" if code == 143 else "a pod whose peer failed"
+            problem = f"under --restarts {pod} exits {code}, so this would end the job"
+            fix = "remove this policy, unless you want that"
+        yield Finding(policy, problem, fix, fatal=False)
+    if restarts.fatal_exit_codes:
+        for task in tasks.values():
+            yield from _fatal_code_findings(spec, task, restarts.fatal_exit_codes - {143})
+
+
+def _fatal_code_findings(spec: Field, task: Field, codes: frozenset[int]) -> Iterator[Finding]:
+    """Volcano sees an exit code only once a pod has failed. A task's first match decides."""
+    policies, restart_policy = task["policies"], task["template"]["spec"]["restartPolicy"]
+    listed = {each["exitCode"].number(0) for each in policies}
+    first = [{"exitCode": code, "action": "TerminateJob"} for code in sorted(codes - listed)]
+    last = []
+    if restart_policy.text() != "Never":
+        yield wrong_value(restart_policy, "a fatal exit code could not end the job", "Never")
+        if not any(map(_is_on_failure, [*policies, *spec["policies"]])):
+            last = [{"event": "PodFailed", "action": "RestartJob"}]  # in place of the kubelet's
+    if first or last:
+        problem = "a fatal exit code would not end the job"
+        yield wrong_value(policies, problem, [*first, *(policies.value or []), *last])
 
 
 def _has_service(plugins: Field) -> bool:

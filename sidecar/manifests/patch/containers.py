@@ -14,6 +14,7 @@ VOLUME = "muster-state"
 
 _CLIENT_IN_IMAGE = "/opt/muster/muster-wait.py"
 EXPLAIN = ["python3", "-IS", _CLIENT_IN_IMAGE, "--explain", "--state-dir", STATE_DIR]
+_LONGEST_GRACE = 99_999  # the most that --stop-grace takes
 _A_YEAR_OF_PROBES = 365 * 24 * 3600
 
 
@@ -58,7 +59,7 @@ def probes(gate: Gate, port: int) -> dict[str, Any]:
     return {
         "livenessProbe": {
             "exec": {"command": list(EXPLAIN)},
-            "initialDelaySeconds": 5,
+            "initialDelaySeconds": 30,  # an ordinary wait is no cause for a Warning
             "periodSeconds": 15,
             "timeoutSeconds": 10,
             "failureThreshold": _A_YEAR_OF_PROBES,
@@ -88,6 +89,11 @@ def option_env(group: Group, choices: Choices) -> list[dict[str, Any]]:
     """The options that the kind needs, and those that the user chose for the sidecar."""
     names = [option.name for option in INJECT_OPTIONS if option.injected == "sidecar"]
     chosen = {name: choices[name] for name in names if name in choices}
+    graces = list(filter(None, (pod.spec["terminationGracePeriodSeconds"] for pod in group.pods)))
+    has_restarts = group.setting("restarts", choices) is not None
+    if graces and has_restarts and group.setting("stop-grace", choices) is None:
+        chosen["stop-grace"] = str(min(max(each.number(0) for each in graces), _LONGEST_GRACE))
+        chosen = {name: chosen[name] for name in names if name in chosen}
     return [
         {"name": OPTIONS[name].variable, "value": downward.literal(value)}
         for name, value in {**group.options, **chosen}.items()

@@ -1,44 +1,39 @@
-"""The waiter's flags. A deadline is the default only where reaching it costs the job nothing."""
+"""The waiter's flags. The chart's `muster.waiterFlags` follows the same rule for the deadline:
+
+1. At the deadline the trainer starts anyway, wherever failing would spend the workload's retries.
+2. The pod fails where that ends the job, or where restarts or a condition was asked for.
+3. It is 10 minutes, or 40 where a pod would fail while a controller or a queue may still act.
+"""
 
 from sidecar.config.options import INJECT_OPTIONS
 from sidecar.manifests.choices import Choices, seconds
 from sidecar.manifests.read import downward
-from sidecar.manifests.read.group import Group
+from sidecar.manifests.read.group import Group, Role
 
 DEFAULT_TIMEOUT = 600
-# A sound job may sit all of this out, with its GPUs idle.
+# A group that may never be whole can wait all of this out, with its GPUs idle.
 SHORT_TIMEOUT = 300
-# Under --restarts, running pods can wait for good, which no queue notices. Kueue's own 30 minutes
-# for pods that never start still come first.
-QUEUED_TIMEOUT = 3600
+# Kubernetes takes up to 6 minutes to evict from a dead node, and a Job up to 10 to replace a pod.
+# Kueue gives pods 30 minutes to be ready.
+LONG_TIMEOUT = 2400
+
+Deadline = tuple[float, str | None]
 
 
 def waiter_flags(group: Group, choices: Choices, default_action: str) -> list[str]:
     given = {**_earlier(group), **choices}
     timeout, action = seconds(given.get("timeout", "")), given.get("on-timeout")
-    if group.may_stay_short:
-        action = action or "start"
     if timeout is None:
-        if action:
-            timeout = SHORT_TIMEOUT if group.may_stay_short else DEFAULT_TIMEOUT
-        elif _failing_frees_the_pod(group):
-            timeout = DEFAULT_TIMEOUT
-            action = "start" if default_action == "start" else None
-        elif _fails(group) and group.setting("restarts", choices) is not None:
-            timeout = QUEUED_TIMEOUT
-        else:
-            timeout = 0
-    elif timeout == DEFAULT_TIMEOUT and not _failing_frees_the_pod(group):
-        action = action or "fail"  # spelled out, so that a second run sees that it was chosen
+        timeout, action = _default(group, choices, action, default_action)
+    elif not action and group.may_stay_short and not _must_not_start(group, choices):
+        action = "start"
+    elif not action and (timeout, None) in _defaults(group, choices):
+        action = "fail"  # spelled out, so that a second run sees that the time was chosen
     flags = ["--timeout", f"{timeout:f}".rstrip("0").rstrip(".")]
     flags += ["--on-timeout", action] if action else []
     for option in INJECT_OPTIONS:
         value = given.get(option.name)
-        if (
-            option.injected == "waiter"
-            and value
-            and option.flag not in ("--timeout", "--on-timeout")
-        ):
+        if option.injected == "waiter" and value and option.name not in ("timeout", "on-timeout"):
             for each in value.splitlines() if option.repeats else [value]:
                 flags += [option.flag, downward.literal(each)]
     return flags
@@ -51,25 +46,50 @@ def described(flags: list[str]) -> str:
     return f"{action} after {flags[1]} s"
 
 
-def _failing_frees_the_pod(group: Group) -> bool:
-    """Anywhere else the waiter restarts, which spends retries; and a queue has its own deadline."""
+def _default(group: Group, choices: Choices, action: str | None, usual: str) -> Deadline:
     is_queued = group.is_queued or group.workload.is_queued
-    return not is_queued and _fails(group)
+    ends_the_job = not (is_queued or group.retries or any(map(_restarts_in_place, group.roles)))
+    may_fail = ends_the_job and usual == "fail" and not group.may_stay_short
+    if not action and not may_fail and not _must_not_start(group, choices):
+        action = "start"
+    if group.setting("restarts", choices) is not None or (is_queued and action != "start"):
+        return LONG_TIMEOUT, action
+    return SHORT_TIMEOUT if group.may_stay_short and action == "start" else DEFAULT_TIMEOUT, action
 
 
-def _fails(group: Group) -> bool:
-    return all(role.restart_policy == "Never" for role in group.roles)
+def _must_not_start(group: Group, choices: Choices) -> bool:
+    """Whether the user asked for something that starting anyway would skip."""
+    asked = (group.setting(name, choices) for name in ("restarts", "require", "check", "agree"))
+    is_strict = group.setting("preflight", choices) == "strict"
+    return is_strict or any(each is not None for each in asked)
+
+
+def _restarts_in_place(role: Role) -> bool:
+    trainer = role.pod.trainer
+    policy = trainer["restartPolicy"].text(role.restart_policy)
+    return policy != "Never" or bool(trainer["restartPolicyRules"].value)
+
+
+def _defaults(group: Group, choices: Choices) -> list[Deadline]:
+    """What a waiter in this manifest may have been told without anyone choosing it."""
+    found = [_default(group, choices, None, "fail")]
+    # The earlier versions: 600 s for every pod, and later only where a failed pod is not restarted.
+    is_queued = group.is_queued or group.workload.is_queued
+    if any(role.restart_policy != "Never" for role in group.roles) or is_queued:
+        found.append((0, None))
+        found += [(3600, None)] if group.setting("restarts", choices) is not None else []
+    return [*found, (DEFAULT_TIMEOUT, None)] if found[0] != (DEFAULT_TIMEOUT, None) else found[1:]
 
 
 def _earlier(group: Group) -> dict[str, str]:
-    """What the waiter that is already in the manifest was told."""
+    """What the waiter that is already in the manifest was told by choice."""
     waiter = next(filter(None, (pod.waiter for pod in group.pods)), None)
     found = {
         option.name: "\n".join(values if option.repeats else values[-1:]).replace("$$", "$")
         for option in INJECT_OPTIONS
         if waiter and option.injected == "waiter" and (values := waiter.values(option.flag))
     }
-    # The first release gave every pod this deadline.
-    if found.get("timeout") == str(DEFAULT_TIMEOUT) and "on-timeout" not in found:
-        del found["timeout"]
+    told = (seconds(found.get("timeout", "")), found.get("on-timeout"))
+    if told == (DEFAULT_TIMEOUT, None) or told in _defaults(group, {}):
+        return {name: each for name, each in found.items() if name not in ("timeout", "on-timeout")}
     return found

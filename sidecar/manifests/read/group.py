@@ -22,10 +22,9 @@ class Restarts(NamedTuple):
     budget: int
     fatal_exit_codes: frozenset[int]
     group_size: int
-
-    def losses(self, pods: int) -> int:
-        """How many of `pods` may have to be replaced: all of them, in every attempt."""
-        return (self.budget + 1) * pods
+    earlier_exit_codes: frozenset[int]  # the fatal ones that the manifest already has
+    is_new: bool  # whether the pods do not have --restarts yet, so the limits are the user's own
+    is_upgrade: bool  # whether version 0.1 set the policy
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,10 @@ class Group:
     # Whether the roster may never be whole though the job is sound.
     may_stay_short: bool = False
     is_queued: bool = False
+    # Whether the controller tries again after a pod has failed.
+    retries: bool = False
+    # Why the exec gate cannot work, where that is so of the kind and not of one container.
+    cannot_wrap: Finding | None = None
     findings: list[Finding] = field(default_factory=list)
     # Faults that matter only once a gate keeps pods from being Ready.
     gated_findings: list[Finding] = field(default_factory=list)

@@ -73,6 +73,14 @@ class Pod:
         label = self.template["metadata"]["labels"][GROUP_LABEL]
         return bool(label and self.spec["initContainers"].named(SIDECAR))
 
+    @property
+    def is_from_version_0_1(self) -> bool:
+        """Only that version's sidecar reports a wait as early as this."""
+        sidecar = self.spec["initContainers"].named(SIDECAR)
+        probe = sidecar["livenessProbe"] if sidecar else None
+        is_ours = probe and "--explain" in probe["exec"]["command"].texts()
+        return bool(probe and is_ours and probe["initialDelaySeconds"].value == 5)
+
     def _call(self, *subcommands: str) -> Call | None:
         calls = filter(None, map(call_in, self.containers))
         return next((call for call in calls if call.subcommand in subcommands), None)

@@ -212,20 +212,26 @@ def wrapped(workload):
     ("workload", "arguments", "flags"),
     [
         (load("job"), [], "--timeout 600"),
-        (queued(load("job")), [], "--timeout 0"),
-        (wrapped(load("job")), [], "--timeout 0"),
-        (job_with({}, restartPolicy="OnFailure"), [], "--timeout 0"),
-        (load("leaderworkerset"), [], "--timeout 0"),
+        (queued(load("job")), [], "--timeout 600 --on-timeout start"),
+        (wrapped(load("job")), [], "--timeout 600 --on-timeout start"),
+        (job_with({}, restartPolicy="OnFailure"), [], "--timeout 600 --on-timeout start"),
+        (load("leaderworkerset"), [], "--timeout 600 --on-timeout start"),
         (load("statefulset"), ["--on-timeout", "start"], "--timeout 600 --on-timeout start"),
         (queued(load("job")), ["--timeout", "600"], "--timeout 600 --on-timeout fail"),
         (load("job") | {"spec": load("job")["spec"] | {"maxFailedIndexes": 1}}, [], START),
+        (load("jobset"), ["--check", "true"], "--timeout 600"),
+        (load("statefulset"), ["--preflight", "strict"], "--timeout 600"),
+        (load("statefulset"), ["--timeout", "0"], "--timeout 0 --on-timeout fail"),
+        (queued(load("job")), ["--require", "dns://store"], "--timeout 2400"),
+        (elastic(), ["--agree", "id"], "--timeout 600"),
+        (load("job"), ["--check", "true", "--on-timeout", "start"], "--timeout 600 --on-timeout start"),
         (elastic(), [], START),
         (elastic(), ["--timeout", "20"], "--timeout 20 --on-timeout start"),
         (annotated(load("job"), timeout="45"), ["--timeout", "9"], "--timeout 45"),
         (annotated(wrapped(load("job")), timeout="45"), [], "--timeout 45"),
     ],
 )
-def test_a_deadline_is_the_default_only_where_it_frees_the_pod(workload, arguments, flags):
+def test_every_gate_has_a_deadline_that_spends_no_retry_and_skips_no_condition(workload, arguments, flags):
     assert waiter_flags(gated(workload, *arguments)).removesuffix(" --supervise") == flags
 
 
@@ -251,7 +257,7 @@ def test_a_guess_at_sshds_port_can_only_delay_the_launcher(workload, check, is_g
     (result,) = gated(workload)
 
     assert named(sidecar_of(result)["env"], "MUSTER_PEER_CHECK")["value"] == check
-    assert ("--on-timeout start" in waiter_flags(result)) == is_guess
+    assert (waiter_flags(result) == START) == is_guess
     assert templates(result)[1] == templates(workload)[1]
 
 
@@ -291,5 +297,5 @@ def test_volcano_is_told_to_publish_pods_that_are_not_ready(plugins):
 
 def test_what_inject_prints_is_short():
     assert inject(load("jobset")).err == (
-        "muster: stdin:1: JobSet/train: gated 4 pods (init, fails after 600 s)\n"
+        "muster: stdin:1: JobSet/train: gated 4 pods (init, starts anyway after 600 s)\n"
     )

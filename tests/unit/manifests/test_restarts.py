@@ -1,4 +1,6 @@
-"""`inject --restarts` makes each kind's own policy agree, and `lint` names what does not."""
+"""`inject --restarts` loosens each kind's own policy, and `lint` names what does not agree."""
+
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +22,7 @@ from tests.unit.manifests.command import (
 )
 
 EVICTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+RELEASED = Path(__file__).with_name("released") / "restarts"
 GPU = {"limits": {"nvidia.com/gpu": 1}}
 
 
@@ -40,20 +43,60 @@ def refusal(objects, *flags):
     return line
 
 
-def test_a_job_replaces_lost_pods_and_fails_once_the_group_gives_up():
+def on_exit(action, operator, *values):
+    codes = {"containerName": "trainer", "operator": operator, "values": list(values)}
+    return {"action": action, "onExitCodes": codes}
+
+
+def limits(spec):
+    return [spec.get(key) for key in ("backoffLimit", "backoffLimitPerIndex", "maxFailedIndexes")]
+
+
+@pytest.mark.parametrize(
+    ("own", "policy", "wanted"),
+    [
+        ({"backoffLimit": None}, "Never", [24, 6, 0]),
+        ({"backoffLimit": 1}, "Never", [4, 6, 0]),
+        ({"backoffLimit": 2**31 - 1}, "Never", [2**31 - 1, 2**31 - 1, 0]),
+        ({"backoffLimit": None, "backoffLimitPerIndex": 2}, "Never", [None, 2, None]),
+        ({"backoffLimit": 3}, "OnFailure", [12, None, None]),
+    ],
+)
+def test_a_job_that_retries_pays_one_retry_for_giving_up_and_gets_no_failure_policy(
+    own, policy, wanted
+):
+    job = changed("job", podReplacementPolicy="TerminatingOrFailed", **own)
+    pod_spec(job)["restartPolicy"] = policy
+
+    spec = restarting(job)["spec"]
+
+    assert limits(spec) == wanted
+    assert "podFailurePolicy" not in spec
+    assert spec["podReplacementPolicy"] == "TerminatingOrFailed"
+    assert pod_spec(spec)["restartPolicy"] == policy
+
+
+def test_a_job_that_would_not_retry_replaces_lost_pods_and_ends_when_the_group_gives_up():
     job = changed("job", podReplacementPolicy="TerminatingOrFailed")
     pod_spec(job)["restartPolicy"] = "OnFailure"
 
-    job = restarting(job)
+    spec = restarting(job)["spec"]
 
-    ignore, fail = job["spec"]["podFailurePolicy"]["rules"]
-    assert (ignore, fail["action"]) == (EVICTED, "FailJob")
-    assert fail["onExitCodes"] == {
-        "containerName": "trainer", "operator": "NotIn", "values": [128, 137, 143, 255]
-    }  # fmt: skip
-    assert (job["spec"]["backoffLimit"], job["spec"]["podReplacementPolicy"]) == (16, "Failed")
-    assert pod_spec(job)["restartPolicy"] == "Never"
-    assert (variables_of(job)["MUSTER_RESTARTS"], waiter_flags(job)) == ("3", "--timeout 600")
+    ends = on_exit("FailJob", "NotIn", 128, 137, 143, 255)
+    assert spec["podFailurePolicy"]["rules"] == [EVICTED, ends]
+    assert (limits(spec), spec["podReplacementPolicy"]) == ([24, 6, 0], "Failed")
+    assert pod_spec(spec)["restartPolicy"] == "Never"
+    assert "a backoffLimit above 0 avoids" in inject(job, "--restarts", "3").err
+
+
+def test_fatal_exit_codes_end_a_job_that_retries_and_follow_a_change():
+    job = restarting(changed("job", backoffLimit=2), "--fatal-exit-codes", "7,142-144")
+
+    again = gated(job, "--fatal-exit-codes", "9")[0]
+
+    assert job["spec"]["podFailurePolicy"]["rules"] == [on_exit("FailJob", "In", 7, 142, 144)]
+    assert again["spec"]["podFailurePolicy"]["rules"] == [on_exit("FailJob", "In", 9)]
+    assert limits(again["spec"]) == [8, 6, 0]
 
 
 def test_a_job_that_shrinks_to_one_pod_is_not_retried_after_a_kill():
@@ -65,38 +108,68 @@ def test_a_job_that_shrinks_to_one_pod_is_not_retried_after_a_kill():
     assert 137 not in fail["onExitCodes"]["values"]
 
 
-def test_a_jobs_own_rules_and_higher_limits_stay():
-    own = {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [42]}}
-    job = changed("job", podFailurePolicy={"rules": [own]}, backoffLimitPerIndex=1, backoffLimit=99)
+def test_a_jobs_own_rules_come_before_the_one_that_ends_it():
+    own = on_exit("FailJob", "In", 42)
+    job = changed("job", podFailurePolicy={"rules": [own]})
 
-    spec = restarting(job)["spec"]
-
-    assert spec["podFailurePolicy"]["rules"][2:] == [own]
-    assert (spec["backoffLimitPerIndex"], spec["backoffLimit"]) == (4, 99)
+    assert restarting(job)["spec"]["podFailurePolicy"]["rules"][:2] == [own, EVICTED]
     assert "exit 42 is retried" in inject(job, "--restarts", "3").err
-    assert "warning" not in inject(job, "--restarts", "3", "--fatal-exit-codes", "40-45").err
+    assert "is retried" not in inject(job, "--restarts", "3", "--fatal-exit-codes", "40-45").err
 
 
-def test_under_a_queue_the_wait_for_a_replacement_has_an_end():
+def test_a_rank_that_only_followed_the_culprit_does_not_fail_a_job_that_retries_that_code():
+    own = [on_exit("Ignore", "In", 75, 143), on_exit("FailJob", "NotIn", 75, 143)]
+
+    spec = restarting(changed("job", podFailurePolicy={"rules": own}))["spec"]
+
+    assert spec["podFailurePolicy"]["rules"] == [on_exit("Count", "In", 125), *own]
+    assert spec["backoffLimit"] >= 4
+
+
+@pytest.mark.parametrize("kind", ["job", "jobset", "statefulset", "pytorchjob", "volcano"])
+def test_a_group_outwaits_an_eviction_a_jobs_longest_back_off_and_a_queue(kind):
+    flag, seconds = waiter_flags(restarting(load(kind))).split()
+
+    assert flag == "--timeout"
+    assert int(seconds) > max(340 + 600, 1800)
+
+
+def test_a_trainer_has_as_long_to_save_as_the_kubelet_would_give_it():
     job = load("job")
-    job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "gpus"}
+    pod_spec(job)["terminationGracePeriodSeconds"] = 120
 
-    assert waiter_flags(restarting(job)) == "--timeout 3600"
+    assert variables_of(restarting(job))["MUSTER_STOP_GRACE"] == "120"
+    assert variables_of(restarting(job, "--stop-grace", "5"))["MUSTER_STOP_GRACE"] == "5"
+    assert "MUSTER_STOP_GRACE" not in variables_of(gated(job)[0])
 
 
-def test_a_jobset_is_not_started_again_after_the_group_gives_up():
-    own = {"name": "again", "action": "RestartJobSetAndIgnoreMaxRestarts"}
+def restartable_jobset(**job_spec):
+    jobset = changed("jobset", failurePolicy={"maxRestarts": 5})
+    for each in jobset["spec"]["replicatedJobs"]:
+        each["template"]["spec"] |= {"backoffLimit": 0, **job_spec}
+    return jobset
 
-    spec = restarting(changed("jobset", failurePolicy={"maxRestarts": 5, "rules": [own]}))["spec"]
 
-    ours, kept = spec["failurePolicy"]["rules"]
-    assert (ours["action"], ours["targetReplicatedJobs"]) == ("FailJobSet", ["driver", "workers"])
-    assert kept == own
-    assert [each["template"]["spec"].get("backoffLimit") for each in spec["replicatedJobs"]] == [
-        None,
-        12,
-    ]
-    assert "failurePolicy" not in restarting(load("jobset"))["spec"]
+def test_a_jobset_keeps_its_own_restarts():
+    spec = restarting(restartable_jobset())["spec"]
+
+    assert spec["failurePolicy"] == {"maxRestarts": 5}
+    for each in spec["replicatedJobs"]:
+        assert limits(each["template"]["spec"]) == [0, None, None]
+        assert "podFailurePolicy" not in each["template"]["spec"]
+
+
+def test_only_a_fatal_exit_code_keeps_a_jobset_from_restarting():
+    maintenance = {"rules": [EVICTED | {"action": "FailJob"}]}
+    jobsets = (restartable_jobset(), restartable_jobset(podFailurePolicy=maintenance))
+
+    (plain,), (narrow,) = (
+        restarting(each, "--fatal-exit-codes", "3,42")["spec"]["failurePolicy"]["rules"]
+        for each in jobsets
+    )
+
+    assert (plain["action"], plain["onJobFailureReasons"]) == ("FailJobSet", ["PodFailurePolicy"])
+    assert narrow == plain | {"onJobFailureMessagePatterns": ["exit code (3|42) matching"]}
 
 
 def test_a_jobset_that_restarts_in_place_is_left_to_do_so():
@@ -105,70 +178,138 @@ def test_a_jobset_that_restarts_in_place_is_left_to_do_so():
     assert "to use --restarts instead" in left_alone(jobset, "--restarts", "3")
 
 
-def test_a_leaderworkerset_replaces_only_the_lost_pod_and_says_that_it_cannot_fail():
-    result = inject(load("leaderworkerset"), "--restarts", "3")
+def test_a_leaderworkerset_is_still_recreated_unless_an_exit_code_is_fatal():
+    plain = inject(load("leaderworkerset"), "--restarts", "3")
+    fatal = inject(load("leaderworkerset"), "--restarts", "3", "--fatal-exit-codes", "3")
 
-    assert result.objects[0]["spec"]["leaderWorkerTemplate"]["restartPolicy"] == "None"
-    assert "this kind cannot fail" in result.err
-    assert lint(result.out).code == 0
+    assert "restartPolicy" not in plain.objects[0]["spec"]["leaderWorkerTemplate"]
+    assert fatal.objects[0]["spec"]["leaderWorkerTemplate"]["restartPolicy"] == "None"
+    assert ("cannot fail" in plain.err, "cannot fail" in fatal.err) == (False, True)
 
 
-def test_a_pytorchjob_goes_by_exit_code_and_its_torchrun_does_not_retry():
+def pytorchjob(policy, **spec):
+    job = changed("pytorchjob", **spec)
+    for each in job["spec"]["pytorchReplicaSpecs"].values():
+        each["restartPolicy"] = policy
+    return job
+
+
+@pytest.mark.parametrize(
+    ("policy", "limit", "told"),
+    [("OnFailure", 8, "set to 8"), ("Never", 2, "a lost pod fails"), ("ExitCode", 2, "without limit")],
+)
+def test_a_pytorchjob_keeps_its_restart_policy(policy, limit, told):
     elastic = {"minReplicas": 4, "maxReplicas": 4, "maxRestarts": 100}
-
-    spec = restarting(changed("pytorchjob", elasticPolicy=elastic, runPolicy={"backoffLimit": 0}))[
-        "spec"
-    ]
-
-    assert {each["restartPolicy"] for each in spec["pytorchReplicaSpecs"].values()} == {"ExitCode"}
-    assert (spec["elasticPolicy"]["maxRestarts"], spec["runPolicy"]["backoffLimit"]) == (0, 16)
-
-
-def test_volcano_keeps_only_the_policies_that_are_not_about_failures():
-    fatal = {"exitCode": 3, "action": "AbortJob"}
-    mixed = {"events": ["PodFailed", "TaskCompleted"], "action": "CompleteJob"}
-    job = changed("volcano", policies=[{"event": "PodEvicted", "action": "RestartJob"}])
-    job["spec"]["tasks"][1]["policies"] = [mixed, fatal, {"exitCode": 1, "action": "RestartJob"}]
+    job = pytorchjob(policy, elasticPolicy=elastic, runPolicy={"backoffLimit": 2})
 
     spec = restarting(job)["spec"]
 
-    assert "policies" not in spec
-    assert spec["tasks"][1]["policies"] == [mixed | {"events": ["TaskCompleted"]}, fatal]
+    assert {each["restartPolicy"] for each in spec["pytorchReplicaSpecs"].values()} == {policy}
+    assert (spec["elasticPolicy"], spec["runPolicy"]) == (elastic, {"backoffLimit": limit})
+    assert told in inject(job, "--restarts", "3").err
+
+
+def test_a_fatal_exit_code_ends_a_pytorchjob_that_would_restart_for_ever():
+    spec = restarting(pytorchjob("OnFailure"), "--fatal-exit-codes", "3")["spec"]
+
+    assert spec["runPolicy"] == {"backoffLimit": 24, "cleanPodPolicy": "Running"}
+
+
+def test_volcano_keeps_its_policies_and_one_that_ends_the_job_on_a_deletion_is_named():
+    policies = [
+        {"event": "PodFailed", "action": "RestartPod"},
+        {"exitCode": 143, "action": "TerminateJob"},
+    ]
+    job = changed("volcano", policies=policies)
+
+    spec = restarting(job)["spec"]
+
+    assert (spec["policies"], spec["maxRetry"]) == (policies, 12)
+    assert "a deleted pod exits 143" in inject(job, "--restarts", "3").err
+
+
+def test_a_fatal_exit_code_ends_a_volcano_job_that_still_retries_the_others():
+    job = load("volcano")
+    pod_spec(job)["restartPolicy"] = "OnFailure"
+
+    task = restarting(job, "--fatal-exit-codes", "3")["spec"]["tasks"][0]
+
+    assert task["policies"] == [
+        {"exitCode": 3, "action": "TerminateJob"},
+        {"event": "PodFailed", "action": "RestartJob"},
+    ]
+    assert pod_spec(task)["restartPolicy"] == "Never"
+
+
+def test_an_appwrapper_keeps_its_own_retries():
+    components = {"components": [{"template": load("pytorchjob")}]}
+    wrapper = neighbour("AppWrapper", "w", components, "workload.codeflare.dev/v1beta2")
+    assert "AppWrapper" not in inject(wrapper, "--restarts", "3").err
+
+    wrapper["metadata"]["annotations"] = {"workload.codeflare.dev.appwrapper/retryLimit": "0"}
+
+    assert "fails the AppWrapper; remove it" in inject(wrapper, "--restarts", "3").err
+
+
+def test_a_containers_own_restart_rules_also_restart_the_ranks_that_followed():
+    rule = {"action": "Restart", "exitCodes": {"operator": "In", "values": [42]}}
+    job = load("job")
+    trainer_of(job).update(restartPolicy="Never", restartPolicyRules=[rule])
+
+    rules = trainer_of(restarting(job))["restartPolicyRules"]
+
+    assert [each["exitCodes"]["values"] for each in rules] == [[42], [125]]
+    assert waiter_flags(gated(job)[0]) == "--timeout 600 --on-timeout start"
+
+
+def test_a_runtimes_limit_follows_its_own_number_of_nodes():
+    runtime = load("trainingruntime")
+    runtime["spec"]["mlPolicy"]["numNodes"] = 1
+
+    (node,) = restarting(runtime)["spec"]["template"]["spec"]["replicatedJobs"]
+
+    assert limits(node["template"]["spec"]) == [None, None, None]
+
+
+@pytest.mark.parametrize("kind", sorted(path.stem for path in RELEASED.glob("*.yaml")))
+def test_the_policies_that_version_0_1_set_are_loosened(kind):
+    old = (RELEASED / f"{kind}.yaml").read_text()
+
+    new = gated(old)
+
+    for gone in ("podFailurePolicy", "FailJobSet", "ExitCode"):
+        assert gone not in str(new)
+    assert (variables_of(new)["MUSTER_RESTARTS"], waiter_flags(new)) == ("3", "--timeout 2400")
 
 
 def test_a_trainjob_must_not_replace_the_runtimes_command():
     spec = {"runtimeRef": {"name": "torch"}, "trainer": {"command": ["python3", "a.py"]}}
     user = neighbour("TrainJob", "llama", spec, "trainer.kubeflow.org/v1alpha1")
 
-    assert "podFailurePolicy" in str(restarting(load("trainingruntime")))
     assert "sets trainer.command" in inject(load("trainingruntime"), "--restarts", "3").err
     assert "TrainJob/llama" in refusal([load("trainingruntime"), user], "--restarts", "3")
 
 
 @pytest.mark.parametrize(
-    ("command", "wanted"),
+    ("script", "told"),
     [
-        ("torchrun|--max-restarts|10|a.py", "torchrun|--max-restarts|0|a.py"),
-        (
-            "python3|-m|torch.distributed.run|--max_restarts=3|a.py",
-            "python3|-m|torch.distributed.run|--max_restarts=0|a.py",
-        ),
-        (
-            "sh|-c|torchrun \\\n --max-restarts 12 a.py; torchrun --max-restarts='5' b.py",
-            "sh|-c|torchrun \\\n --max-restarts 0 a.py; torchrun --max-restarts='0' b.py",
-        ),
-        ("torchrun|a.py|--max-restarts=3", "torchrun|a.py|--max-restarts=3"),
+        ("torchrun --max-restarts=10 a.py", "uses up its own restarts"),
+        ("python3 -m torch.distributed.run a.py", "exits 1 whatever"),
+        ("mkdir /out; python3 a.py", "`mkdir` may not expect"),
+        ("echo $HOST >> /etc/mpi/hostfile; python3 a.py", "`>> /etc/mpi/hostfile`"),
+        ("mkdir -p /out; python3 a.py >> log", ""),
     ],
 )
-def test_torchruns_own_restarts_are_turned_off(command, wanted):
+def test_a_script_that_does_not_suit_restarts_is_kept_and_warned_of(script, told):
     job = load("job")
-    trainer_of(job)["command"] = command.split("|")
-    trainer_of(job)["env"] = [{"name": "PET_MAX_RESTARTS", "value": "3"}]
+    trainer_of(job)["command"] = ["sh", "-ec", script]
 
-    trainer = trainer_of(restarting(job))
+    result = inject(job, "--restarts", "3", "--fatal-exit-codes", "42")
 
-    assert "|".join(trainer["command"]).endswith(f"|--|{wanted}")
-    assert named(trainer["env"], "PET_MAX_RESTARTS")["value"] == "0"
+    assert trainer_of(result.objects)["command"][-1] == script
+    for said in (result.err, lint(result.out).err):
+        assert told in said
+        assert ("warning" in said) == bool(told)
 
 
 def two_trainers():
@@ -207,15 +348,13 @@ def test_a_second_run_cannot_take_away_the_gate_that_restarts_need():
 
 def test_lint_names_what_was_changed_afterwards():
     jobset = restarting(load("jobset"))
-    jobset["spec"]["failurePolicy"] = {"maxRestarts": 2}
     workers = jobset["spec"]["replicatedJobs"][1]["template"]["spec"]
-    workers["backoffLimit"] = 0
-    del workers["podFailurePolicy"]
+    workers["backoffLimit"] = 1
     named(sidecar_of(workers)["env"], "MUSTER_RESTARTS")["value"] = "9"
 
     found = lint(jobset).out
 
-    for told in ("one budget", "backoffLimit: lost pods", "not end the Job", "would start again"):
+    for told in ("one budget", "backoffLimit: every pod of the group counts"):
         assert told in found
 
 

@@ -16,7 +16,7 @@ spec:
   parallelism: 4
   template:
     {{- include "muster.podTemplate" (dict
-          "kind" "Job" "name" .Release.Name "size" 4 "muster" .Values.muster.muster
+          "kind" "Job" "name" .Release.Name "size" 4 "retries" true "muster" .Values.muster.muster
           "template" (include "parent.pod" . | fromYaml)) | nindent 4 }}
 ---
 {{ include "muster.service" (dict "name" .Release.Name) }}
