@@ -3,6 +3,11 @@
 A peer counts from when it answers as itself at an address that DNS gives, for as long as it goes on
 answering there. Meanwhile its name is looked up again. Three bad lookups in a row cast doubt on it;
 one or two change nothing. A call in its name is a reason to look sooner, and never more.
+
+A DNS cache keeps an address for up to 30 s after it was asked for. If the pod is replaced in that
+time, the new pods and their trainers are given the old address. So after the release we ask only
+whether the name exists, until there is a sign that it has moved: another pod calls as that rank,
+the name disappears, or another pod answers at the address.
 """
 
 from dataclasses import dataclass, replace
@@ -16,6 +21,9 @@ TIMED_OUT = "timed out"
 
 STRIKES = 3
 _MOST_ADDRESSES = 4
+_CALL_COUNTS_FOR = 15.0  # seconds after another pod's call during which the name may move
+_ASK_ANYWAY_AFTER = 600.0  # a replacement may be unable to call
+_NO_SIDECAR_ANSWERS = (Cause.REFUSED, Cause.UNREACHABLE, Cause.NOT_MUSTER, Cause.MTU)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +63,9 @@ class Presence:
         self._caller = ""  # the incarnation that last called
         self._calling_until = 0.0
         self._twin_until = 0.0
+        self._has_moved = False  # the last look suggests that the name has left the address
+        self._may_move_until = 0.0
+        self._address_asked = 0.0
 
     @property
     def address(self) -> str:
@@ -73,6 +84,8 @@ class Presence:
     def knock(self, incarnation: str, held_for: float, now: float) -> tuple[bool, bool]:
         """Someone claims to be this rank. Whether to look sooner, and whether that is news."""
         is_followed = self.following and incarnation == self._incarnation
+        if incarnation != self._incarnation:
+            self._may_move_until = now + held_for + _CALL_COUNTS_FOR
         if held_for:
             self._calling_until = now + held_for + 1
             if self.following and not is_followed:
@@ -87,6 +100,21 @@ class Presence:
         self._calling_until = now + 1 if answered else 0.0
         if incarnation != self._incarnation:
             self._twin_until = min(self._twin_until, self._calling_until)
+
+    def known_address(self, now: float) -> str:
+        """The address that the name can be assumed to have. Empty if DNS must be asked for it."""
+        is_overdue = now - max(self._heard, self._address_asked) > _ASK_ANYWAY_AFTER
+        return "" if self._has_moved or now < self._may_move_until or is_overdue else self.address
+
+    def looked(
+        self, addresses: list[str], looks: list[Observation], assumed: bool, now: float
+    ) -> None:
+        """The name has `addresses`, or is `assumed` to, and `looks` are what was found there."""
+        if not assumed:
+            self._address_asked = now
+        self._has_moved = self.address not in addresses or any(
+            seen.cause not in _NO_SIDECAR_ANSWERS and not self.is_same_pod(seen) for seen in looks
+        )
 
     def candidates(self, addresses: list[str]) -> list[str]:
         """Those of a name's addresses that are worth asking, the likeliest first."""
@@ -106,19 +134,30 @@ class Presence:
 
     @staticmethod
     def best(looks: list[Observation]) -> Observation:
-        """Of looks at several addresses. Servers shuffle those, so their order must not matter."""
-        return min(looks, key=lambda s: (not Presence.is_enough(s), not s.answer, s.address))
+        """Of looks at several addresses. Servers shuffle those, so their order must not matter.
+
+        A pod whose command still runs comes first, because the next attempt must wait for it.
+        """
+
+        def order(seen: Observation) -> tuple[bool, bool, bool, bool, str]:
+            is_busy = seen.answer is not None and seen.answer.report.busy
+            is_enough, is_ipv6 = Presence.is_enough(seen), ":" in seen.address
+            return not is_busy, not is_enough, not seen.answer, is_ipv6, seen.address
+
+        return min(looks, key=order)
 
     def is_same_pod(self, seen: Observation) -> bool:
         return seen.answer is not None and seen.answer.report.incarnation == self._incarnation
 
     def vouched_for(self) -> None:
         """DNS leads to the pod that we follow, or are about to."""
-        self.strikes, self._doubt = 0, None
+        self.strikes, self._doubt, self._has_moved = 0, None, False
 
     def follow(self, seen: Observation, now: float) -> None:
         if not self.is_same_pod(seen):
             self._twin_until = 0.0
+            if seen.answer and self._caller == seen.answer.report.incarnation:
+                self._may_move_until = 0.0
         self._verified, self._heard, self.following = seen, now, True
 
     def polled(self, seen: Observation, now: float) -> Observation:

@@ -29,7 +29,9 @@ class Machine:
     def asker(self, rank: int) -> PeerProbe:
         return PeerProbe(self._identity, rank, self._roster[rank])
 
-    async def look_up(self, name: str, both_families: bool) -> list[str]:
+    async def look_up(self, name: str, both_families: bool, known: str = "") -> list[str]:
+        if known and (exists := await self.resolver.still_exists(name)) is not None:
+            return [known] if exists else []
         return await self.resolver.lookup(name, both_families)
 
     async def dial(self, address: str, port: int) -> None:

@@ -33,7 +33,9 @@ async def watch_bare_peer(
             5 * intervals.retry_bare(barrier.unclear) if strikes else intervals.audit_bare()
         )
         if barrier.released:
-            seen = await _look(host, peer, connect)
+            # Asking for the address again would leave it in the DNS cache for the next job.
+            known = "" if strikes else barrier.peers[rank].address
+            seen = await _look(host, peer, connect, known)
             strikes = strikes + 1 if seen.cause else 0
             if barrier.peers[rank].cause or not 0 < strikes < STRIKES:
                 host.observe(rank, seen)
@@ -47,9 +49,9 @@ async def _acquire(lock: asyncio.Lock, patience: float) -> bool:
         return False
 
 
-async def _look(host: Host, peer: Endpoint, connect: bool) -> Observation:
+async def _look(host: Host, peer: Endpoint, connect: bool, known: str = "") -> Observation:
     try:
-        addresses = await host.outside.look_up(peer.host, connect)
+        addresses = await host.outside.look_up(peer.host, connect, known)
     except DnsFailure as error:
         return Observation(Cause.DNS_FAILURE, detail=str(error))
     if not connect and addresses:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 CALL_LINGERS = 2.0  # a peer is looked for eagerly this long after its poll should have ended
 HINT_LASTS = 10.0
+OLD_POD_PATIENCE = 1.0  # for the other addresses of a name, once a pod has answered at one
 PACKET_PATIENCE = 0.5  # for a peer that has just answered a small question
 CHECK_PATIENCE = 1.0
 PEERS_POLL = 0.02

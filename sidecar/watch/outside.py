@@ -28,8 +28,11 @@ class Outside(Protocol):
 
     def asker(self, rank: int) -> Asker: ...
 
-    async def look_up(self, name: str, both_families: bool) -> list[str]:
-        """Raises DnsFailure."""
+    async def look_up(self, name: str, both_families: bool, known: str = "") -> list[str]:
+        """The addresses of `name`. Raises DnsFailure.
+
+        Given a `known` address, this may ask only whether the name exists, and return that address.
+        """
 
     async def dial(self, address: str, port: int) -> None:
         """Raises OSError."""

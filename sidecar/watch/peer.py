@@ -9,7 +9,7 @@ from dataclasses import replace
 from sidecar.core.causes import Cause
 from sidecar.core.presence import Observation, Presence, is_timeout, skew
 from sidecar.probes.dns.client import DnsFailure
-from sidecar.watch.intervals import CALL_LINGERS, HINT_LASTS, Budget
+from sidecar.watch.intervals import CALL_LINGERS, HINT_LASTS, OLD_POD_PATIENCE, Budget
 from sidecar.watch.outside import Host
 from sidecar.watch.path.packets import FullPackets
 from sidecar.watch.path.ports import try_spare_port, wants_port_tried
@@ -73,20 +73,36 @@ class Watcher:
 
     async def _look(self, both_families: bool) -> tuple[list[str], Observation | None]:
         """The name's addresses, and the best that any but the followed one has to show."""
+        presence, was_released = self._presence, self._host.barrier.state.launch is not None
+        known = presence.known_address(self._now()) if was_released else ""
         try:
-            addresses = await self._outside.look_up(self._name, both_families)
+            addresses = await self._outside.look_up(self._name, both_families, known)
         except DnsFailure as error:
             self._dns_failures += 1
             return [], Observation(Cause.DNS_FAILURE, detail=str(error))
         self._dns_failures = 0
+        looks = await self._meet_all(presence.candidates(addresses))
+        presence.looked(addresses, looks, bool(known), self._now())
         if not addresses:
             return [], Observation(Cause.MISSING)
-        looks = []
-        for address in self._presence.candidates(addresses):
-            looks.append(seen := await self._meet(address))
-            if Presence.is_enough(seen):
-                break
+        if known and not presence.known_address(self._now()):
+            return await self._look(both_families)  # another pod counts only if DNS leads to it
         return addresses, Presence.best(looks) if looks else None
+
+    async def _meet_all(self, addresses: list[str]) -> list[Observation]:
+        """Ask them all at once, so that the address of a dead pod delays its replacement little."""
+        if len(addresses) < 2:
+            return [await self._meet(address) for address in addresses]
+        tasks = [asyncio.create_task(self._meet(address)) for address in addresses]
+        try:
+            for next_done in asyncio.as_completed(tasks):
+                if Presence.is_enough(await next_done):
+                    await asyncio.wait(tasks, timeout=OLD_POD_PATIENCE)
+                    break
+            return [task.result() for task in tasks if task.done()]
+        finally:
+            for task in tasks:
+                task.cancel()
 
     async def _meet(self, address: str) -> Observation:
         began = self._now()

@@ -38,6 +38,16 @@ class Resolver:
             return list(listed)
         return await self.lookup_in_dns(host, both_families)
 
+    async def still_exists(self, host: str) -> bool | None:
+        """Whether a host that `lookup` found still has a record. No cache learns its address.
+
+        None if only `lookup` can tell. Raises DnsFailure if DNS cannot say.
+        """
+        suffix = self._found.get(host)
+        if suffix is None or not self._is_scouted(host + suffix):
+            return None
+        return await self._scout.exists(host + suffix, PATIENCE)
+
     async def lookup_in_dns(self, host: str, both_families: bool = False) -> list[str]:
         """As `lookup`, but blind to the hosts file."""
         domain = host.partition(".")[2]

@@ -3,7 +3,8 @@
 CoreDNS caches a miss per name and type, for up to 30 s. Asking for the address of a pod that is
 not there yet would make the job late, and could fail the trainer's own lookup. So we ask with a
 private-use type that changes with the clock: NXDOMAIN or an empty NOERROR still tells whether the
-name exists, and the miss is cached under a type that nobody needs.
+name exists, and the miss is cached under a type that nobody needs. Such a question is a scout. It
+leaves no address in the cache either, so it also suits checking on a name that was found before.
 
 Other resolvers refuse or drop such a question, or deny names that exist. Each is noticed here, and
 from then on every name is asked for plainly.
@@ -38,25 +39,29 @@ class Scout:
         self._in_use = True
         self._credit = 0  # failures to go before we wonder whether scouts get answers at all
         self._believe_until: float | None = None  # None until the first denial
-        self._witness_lock = asyncio.Lock()
+        self._calibrating = asyncio.Lock()
 
     async def worth_asking(self, name: str, patience: float) -> bool:
         """False if `name` does not exist. True if it does, or if only a plain lookup can tell."""
+        return await self.exists(name, patience) is not False
+
+    async def exists(self, name: str, patience: float) -> bool | None:
+        """None if only a plain lookup can tell."""
         if not self._in_use:
-            return True
+            return None
         reply = await self._scout(name, patience)
         if reply is None:
-            return True
+            return None
         if reply.rcode == dns.rcode.NOERROR:
             return True
-        async with self._witness_lock:
+        async with self._calibrating:
             if self._believe_until is None:
-                await self._call_witnesses(reply)
+                await self._calibrate(reply)
         if not self._in_use:
-            return True
+            return None
         if self._believe_until is None or time.monotonic() < self._believe_until:
             return False
-        return await self._catch_denial(name)
+        return None if await self._was_wrongly_denied(name) else False
 
     def host_found(self) -> None:
         """A name that was worth asking had an address, so denials can be believed."""
@@ -90,24 +95,24 @@ class Scout:
         self._credit = _FAILURES_TO_DOUBT
         return reply
 
-    async def _call_witnesses(self, denial: Reply) -> None:
+    async def _calibrate(self, denial: Reply) -> None:
         """Scout names that are known to exist, to learn how far a denial can be believed."""
-        witnesses = [(zone, _BELIEVE_WITH_ZONE)] if (zone := denial.zone()) else []
+        known_names = [(zone, _BELIEVE_WITH_ZONE)] if (zone := denial.zone()) else []
         if self._cluster_domain:
-            witnesses.insert(0, (f"kubernetes.default.svc.{self._cluster_domain}.", float("inf")))
+            known_names.insert(0, (f"kubernetes.default.svc.{self._cluster_domain}.", float("inf")))
         believe_for = _BELIEVE_BLINDLY
-        for name, seconds in witnesses:
+        for name, seconds in known_names:
             try:
                 if (await self._send(name, 2.0)).rcode == dns.rcode.NOERROR:
                     believe_for = seconds
                     break
-                if await self._catch_denial(name):
+                if await self._was_wrongly_denied(name):
                     break
             except DnsFailure:
                 continue
         self._believe_until = max(self._believe_until or 0, time.monotonic() + believe_for)
 
-    async def _catch_denial(self, name: str) -> bool:
+    async def _was_wrongly_denied(self, name: str) -> bool:
         """Whether a name that the scout denied exists all the same."""
         if (await self._client.ask(name, dns.rdatatype.A)).rcode != dns.rcode.NOERROR:
             return False

@@ -217,8 +217,8 @@ class Sidecar:
     def asker(self, rank):
         return Asker(self._network, self, rank)
 
-    async def look_up(self, name, both_families):
-        return await self._network.look_up(name)
+    async def look_up(self, name, both_families, known=""):
+        return await self._network.look_up(name, known)
 
     async def dial(self, address, port):
         await asyncio.sleep(self._network.delay())
