@@ -108,14 +108,14 @@ monitoring:
     # Seconds of waiting until MusterJobStuck fires. Keep it below muster.timeout.
     stuckAfter: 300
 
-# Gates the jobs in every namespace that is labelled muster/inject: "true". Enable it in one
-# release, with `kind: none`.
+# Gates the jobs in every namespace that is labelled muster/inject: "true", and only reports what
+# it would do where the label is audit. Enable it in one release, with `kind: none`.
 injector:
   enabled: false
   # Options of `muster inject`, such as {timeout: 900}. A workload's annotations beat them.
   defaults: {}
-  # The injector cannot read LimitRanges, ResourceQuotas or NetworkPolicies, so list here those
-  # that it should respect. One without a namespace stands for every namespace.
+  # The injector reads a namespace's LimitRanges, ResourceQuotas and NetworkPolicies. List here
+  # any more that it should respect. One without a namespace stands for every namespace.
   assume: []
   # Never touched, beside kube-system, kube-public, kube-node-lease and the release's own.
   excludeNamespaces: []

@@ -21,7 +21,7 @@ _DIRECTORY = click.Path(path_type=Path)
 @click.option(
     "--assume",
     metavar="FILE",
-    help="LimitRanges, ResourceQuotas and NetworkPolicies to take as present.",
+    help="Objects to take as present, beside those that are read from the cluster.",
 )
 @click.option("--api-server", metavar="URL", help="Default: that of this pod's cluster.")
 @click.option(
@@ -47,12 +47,12 @@ def webhook(
     annotations beat them. Here a gate that nobody gave a deadline starts anyway after 600 s.
     """
     # Here, so that `muster --help` does not load FastAPI.
-    from sidecar.webhook import certificate, gating, server, services
+    from sidecar.webhook import api, certificate, gating, server
 
     assumed = read_stream(assume).objects if assume else []
     defaults = gating.Defaults(request_from(image, given), assumed)
-    api = services.Api(api_server or _own_api_server(), service_account)
-    server.serve(defaults, api, certificate.Certificate(tls_dir), host, port)
+    client = api.Api(api_server or _own_api_server(), service_account)
+    server.serve(defaults, client, certificate.Certificate(tls_dir), host, port)
 
 
 def _own_api_server() -> str:

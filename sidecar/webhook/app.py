@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from sidecar.text import plain
-from sidecar.webhook.review import AdmissionReview, Reviewer
+from sidecar.webhook.review import AdmissionReview, Reviewer, Terms
 
 # An update holds two objects, and etcd stores none over 1.5 MiB.
 MAX_BODY = 3 << 20
@@ -24,7 +24,8 @@ def make_app(reviewer: Reviewer) -> FastAPI:
     app = FastAPI(title="Muster injector", openapi_url=None)
     metrics = reviewer.metrics
     # Off the loop, so that one large object holds up neither the probes nor the other reviews.
-    workers = ThreadPoolExecutor(4)
+    # There are many threads because most of them wait, for the API server or for their turn.
+    workers = ThreadPoolExecutor(256)
     bodies: dict[int, bytearray] = {}
 
     def refuse(status: int, reason: str, problem: str) -> HTTPException:
@@ -51,17 +52,20 @@ def make_app(reviewer: Reviewer) -> FastAPI:
             problem = plain(": ".join([*map(str, first["loc"]), first["msg"]]))
             raise refuse(400, "unreadable", f"not an AdmissionReview: {problem}") from None
 
+    # The chart sends what has the label `audit` to a path of its own, so no namespace is read.
+    @app.post("/audit")
     @app.post("/inject")
     async def inject(request: Request) -> Response:
         # The API server says how long it will wait.
         stated = re.fullmatch(r"([1-9]|[12][0-9]|30)s", request.query_params.get("timeout", ""))
         patience = int(stated[1]) if stated else _DEFAULT_PATIENCE
-        deadline = time.monotonic() + patience
+        now = time.monotonic()
+        terms = Terms(request.url.path == "/audit", now, now + patience)
         body = bodies[id(request)] = bytearray()
         try:
             with metrics.seconds.time():
                 review = await read(request, body, patience)
-                answer = workers.submit(reviewer.answer, review.request, deadline)
+                answer = workers.submit(reviewer.answer, review.request, terms)
                 return JSONResponse(await asyncio.wrap_future(answer))
         finally:
             del bodies[id(request)]

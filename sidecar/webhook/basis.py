@@ -9,9 +9,8 @@ from sidecar.manifests.read import quantity
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import templates_in
 from sidecar.manifests.read.workload import Workload, unwrapped
-from sidecar.webhook.gating import LABEL
 from sidecar.webhook.record import digest, root_of
-from sidecar.webhook.verdict import Manifest
+from sidecar.webhook.verdict import AUDIT, LABEL, Manifest
 
 
 def rosters(bare: Manifest) -> list[Any]:
@@ -32,7 +31,7 @@ def options(bare: Manifest) -> list[Any]:
     for owner in (owner for workload in _workloads(bare) for owner in workload.owners):
         annotations = owner["metadata"]["annotations"].mapping()
         ours = {key: value for key, value in annotations.items() if key.startswith("muster/")}
-        found.append([ours, owner["metadata"]["labels"][LABEL].text() == "false"])
+        found.append([ours, owner["metadata"]["labels"][LABEL].text() in ("false", AUDIT)])
     return found
 
 
@@ -44,7 +43,10 @@ def containers(bare: Manifest) -> list[Any]:
 
 
 def summary(bare: Manifest, namespace: str) -> str:
-    return digest([namespace, bare["metadata"].get("name"), rosters(bare), options(bare)])
+    parts = [namespace, bare["metadata"].get("name"), rosters(bare), options(bare)]
+    # Kueue's webhook may name the default queue after ours has run, and a deadline depends on it.
+    queued = ["queued" for workload in _workloads(bare) if workload.is_queued]
+    return digest(parts + queued)
 
 
 def _meaning(value: Any, is_amount: bool = False) -> Any:

@@ -1,49 +1,52 @@
 """A new workload."""
 
-import json
 from contextlib import suppress
 
 from sidecar.manifests.add import SERVICE_LABEL
 from sidecar.manifests.finding import Reason
 from sidecar.manifests.read.pod import Pod, templates_in
 from sidecar.webhook import basis
+from sidecar.webhook.api import ApiError
+from sidecar.webhook.cluster import Cluster
 from sidecar.webhook.gating import Defaults, gate
 from sidecar.webhook.record import Record, root_of
-from sidecar.webhook.services import SHARED, ApiError, Services
+from sidecar.webhook.services import SHARED
 from sidecar.webhook.verdict import GATED, HAS_MUSTER, Manifest, Verdict
 
 _MOST_ANNOTATION_BYTES = 256 << 10  # Kubernetes refuses an object with more
 
 
-def create(manifest: Manifest, defaults: Defaults, services: Services) -> Verdict:
+def create(manifest: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
     if record := Record.on(manifest):
         # We are asked again after another webhook's edit, or this is a copy of a gated workload.
         bare = record.undo(manifest)
-        if record.basis == basis.summary(bare, services.namespace):
-            _bring_back_services(manifest, services)
+        if cluster.is_audit or record.basis == basis.summary(bare, cluster.namespace):
+            _bring_back_services(manifest, cluster)
             return Verdict(manifest)
         manifest = bare
     elif any(Pod(each).server for each in templates_in(root_of(manifest)["spec"])):
-        _bring_back_services(manifest, services)
+        _bring_back_services(manifest, cluster)
         return Verdict(manifest, [HAS_MUSTER])
-    verdict = gate(manifest, defaults, services)
-    return recorded(manifest, verdict, services) if GATED in verdict.results else verdict
+    verdict = gate(manifest, defaults, cluster)
+    return recorded(manifest, verdict, cluster) if GATED in verdict.results else verdict
 
 
-def recorded(bare: Manifest, verdict: Verdict, services: Services) -> Verdict:
+def recorded(bare: Manifest, verdict: Verdict, cluster: Cluster) -> Verdict:
     gated = verdict.manifest
-    Record.between(bare, gated, basis.summary(bare, services.namespace)).write(gated)
-    if len(json.dumps(gated["metadata"]["annotations"])) > _MOST_ANNOTATION_BYTES:
+    Record.between(bare, gated, basis.summary(bare, cluster.namespace)).write(gated)
+    annotations = gated["metadata"]["annotations"]
+    size = sum(len(f"{key}{value}".encode()) for key, value in annotations.items())
+    if size > _MOST_ANNOTATION_BYTES:
         problem = "its annotations leave no room for the injector's; shorten them (left as it is)"
         return Verdict(bare, [Reason.NO_ROOM], [f"{root_of(bare).place}: {problem}"])
     return verdict
 
 
-def _bring_back_services(manifest: Manifest, services: Services) -> None:
+def _bring_back_services(manifest: Manifest, cluster: Cluster) -> None:
     """A CronJob's Jobs are born gated, perhaps long after someone deleted the shared Service."""
     templates = templates_in(root_of(manifest)["spec"])
     names = {each["metadata"]["labels"][SERVICE_LABEL].text() for each in templates}
     for name in names.intersection(SHARED):
         with suppress(ApiError):  # the gate is not ours to take out, and its deadline opens it
-            if not services.get(name):
-                services.create(name)
+            if not cluster.has_service(name):
+                cluster.create_service(name)

@@ -3,7 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from sidecar.manifests.finding import Reason
-from sidecar.webhook.verdict import GATED, HAS_MUSTER, NOT_LABELLED
+from sidecar.webhook.verdict import GATED, HAS_MUSTER, NOT_LABELLED, Audited
 
 FAILURES = ("unreadable", "too_large", "late", "api", "bug")
 
@@ -18,6 +18,12 @@ class Metrics:
         self._failed = Counter(
             "muster_injector_failed", "Reviews given up on.", ["reason"], registry=registry
         )
+        self._audited = Counter(
+            "muster_injector_audited",
+            "Workloads under muster/inject=audit, by what would have become of them.",
+            ["workload_namespace", "result", "evidence"],
+            registry=registry,
+        )
         self.seconds = Histogram(
             "muster_injector_review_seconds", "How long a review took.", registry=registry
         )
@@ -29,6 +35,9 @@ class Metrics:
 
     def judged(self, result: str) -> None:
         (self._gated if result == GATED else self._skipped.labels(result)).inc()
+
+    def audited(self, namespace: str, finding: Audited) -> None:
+        self._audited.labels(namespace, finding.result, finding.evidence).inc()
 
     def failed(self, reason: str) -> None:
         self._failed.labels(reason).inc()

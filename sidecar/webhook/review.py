@@ -5,22 +5,28 @@ import json
 import logging
 import time
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from threading import Semaphore
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from sidecar.errors import ConfigError
 from sidecar.text import plain
 from sidecar.webhook import json_patch
+from sidecar.webhook.api import Api, ApiError
+from sidecar.webhook.cluster import Cluster
 from sidecar.webhook.creating import create
 from sidecar.webhook.gating import Defaults
 from sidecar.webhook.metrics import Metrics
-from sidecar.webhook.services import Api, ApiError, Services
+from sidecar.webhook.record import root_of
 from sidecar.webhook.updating import update
-from sidecar.webhook.verdict import Manifest, Verdict
+from sidecar.webhook.verdict import AUDIT, LABEL, Manifest, Verdict
 
 # Past 4,096 characters in all, the API server cuts each warning short.
 _MOST_WARNINGS, _LONGEST_WARNING = 8, 500
+# Reviews that compute at the same time. More would only slow each other and the server's loop,
+# and fewer would let one large object hold up the rest.
+_TURNS = 3
 
 log = logging.getLogger("muster")
 
@@ -40,15 +46,26 @@ class AdmissionReview(BaseModel):
     request: AdmissionRequest
 
 
+class Terms(NamedTuple):
+    """What a review's URL says, and when it came."""
+
+    is_audit: bool
+    arrival: float
+    deadline: float  # after this the API server has gone on without us
+
+
 @dataclass(frozen=True)
 class Reviewer:
     defaults: Defaults
     api: Api
     metrics: Metrics = field(default_factory=Metrics)
+    _turns: Semaphore = field(default_factory=lambda: Semaphore(_TURNS))
 
-    def answer(self, request: AdmissionRequest, deadline: float) -> dict[str, Any]:
-        """After `deadline` the API server has gone on without us."""
-        verdict = self._verdict(request, deadline)
+    def answer(self, request: AdmissionRequest, terms: Terms) -> dict[str, Any]:
+        with self._turns:
+            return self._answer(request, self._verdict(request, terms))
+
+    def _answer(self, request: AdmissionRequest, verdict: Verdict) -> dict[str, Any]:
         warnings = [plain(each, _LONGEST_WARNING) for each in dict.fromkeys(verdict.warnings)]
         response: dict[str, Any] = {"uid": request.uid, "allowed": True}
         if warnings:
@@ -59,6 +76,8 @@ class Reviewer:
         if not request.is_dry_run:
             for result in verdict.results:
                 self.metrics.judged(result)
+            for finding in verdict.audited:
+                self.metrics.audited(plain(request.namespace, 63), finding)
             # A controller drops the warnings that it is sent, so they are here too.
             for warning in warnings[:_MOST_WARNINGS]:
                 log.info("%s: %s", plain(request.namespace, 63), warning)
@@ -68,12 +87,12 @@ class Reviewer:
             "response": response,
         }
 
-    def _verdict(self, request: AdmissionRequest, deadline: float) -> Verdict:
+    def _verdict(self, request: AdmissionRequest, terms: Terms) -> Verdict:
         try:
             # After a burst, those that waited too long cost nothing, so the queue clears.
-            if time.monotonic() < deadline:
-                verdict = self._judge(request, deadline)
-                if time.monotonic() < deadline:
+            if time.monotonic() < terms.deadline:
+                verdict = self._judge(request, terms)
+                if time.monotonic() < terms.deadline:
                     return verdict
             reason, problem = "late", "the injector ran out of time"
         except ApiError as error:
@@ -86,15 +105,28 @@ class Reviewer:
         self.metrics.failed(reason)
         return Verdict(request.manifest or {}, warnings=[f"{problem} (left as it is)"])
 
-    def _judge(self, request: AdmissionRequest, deadline: float) -> Verdict:
+    def _judge(self, request: AdmissionRequest, terms: Terms) -> Verdict:
         manifest, stored = request.manifest or {}, request.stored
         if request.sub_resource or request.operation not in ("CREATE", "UPDATE"):
             return Verdict(manifest)
         for each in (manifest, stored or manifest):
             if not all(isinstance(each.get(key), dict) for key in ("metadata", "spec")):
                 raise ConfigError("the object has no metadata or no spec")
-        # Sooner, so that there is time to say that the API server was slow.
-        services = Services(self.api, request.namespace, request.is_dry_run, deadline - 0.3)
+        cluster = Cluster(
+            self.api,
+            request.namespace,
+            request.is_dry_run,
+            _is_audit(manifest, terms),
+            terms.arrival,
+            terms.deadline - 0.3,  # so that there is time to say that the API server was slow
+            self._turns,
+        )
         if stored:
-            return update(manifest, stored, self.defaults, services)
-        return create(manifest, self.defaults, services)
+            return update(manifest, stored, self.defaults, cluster)
+        return create(manifest, self.defaults, cluster)
+
+
+def _is_audit(manifest: Manifest, terms: Terms) -> bool:
+    """The workload's own label beats its namespace's."""
+    label = root_of(manifest)["metadata"]["labels"][LABEL].text()
+    return label == AUDIT or (terms.is_audit and label != "true")

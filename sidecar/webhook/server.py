@@ -9,11 +9,11 @@ import uvicorn
 from sidecar.errors import ConfigError
 from sidecar.manifests.finding import Reason
 from sidecar.manifests.inject import inject_object
+from sidecar.webhook.api import Api
 from sidecar.webhook.app import make_app
 from sidecar.webhook.certificate import Certificate
 from sidecar.webhook.gating import Defaults
 from sidecar.webhook.review import Reviewer
-from sidecar.webhook.services import Api
 
 # Longer than the API server keeps an idle connection, so that it never posts into a closing one.
 _KEEP_ALIVE = 120

@@ -5,24 +5,26 @@ kind lets its templates change. The injector's own image and defaults never caus
 """
 
 from copy import deepcopy
+from dataclasses import replace
 
 from sidecar.manifests.finding import Reason
 from sidecar.manifests.read.workload import api_of
 from sidecar.webhook import basis
+from sidecar.webhook.api import ApiError
+from sidecar.webhook.cluster import Cluster
 from sidecar.webhook.creating import create, recorded
 from sidecar.webhook.gating import Defaults, gate
 from sidecar.webhook.record import Record, root_of
-from sidecar.webhook.services import ApiError, Services
 from sidecar.webhook.verdict import GATED, Manifest, Verdict
 
 _IMMUTABLE = ("Job", "JobSet", "AppWrapper")  # Volcano's kind is Job too
 _FIXED_IN_A_STATEFULSET = ("serviceName", "podManagementPolicy")
 
 
-def update(manifest: Manifest, stored: Manifest, defaults: Defaults, services: Services) -> Verdict:
+def update(manifest: Manifest, stored: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
     record = Record.on(stored)
     if record is None:
-        return _never_gated(manifest, defaults, services)
+        return _never_gated(manifest, defaults, cluster)
     # They differ where an earlier call for this same update has made a new gate.
     own = Record.on(manifest) or record
     bare, bare_stored = own.undo(manifest), record.undo(stored)
@@ -33,7 +35,7 @@ def update(manifest: Manifest, stored: Manifest, defaults: Defaults, services: S
     obstacle = _obstacle(stored, is_rebuilt)
     if (is_resized or is_tuned or is_rebuilt) and not obstacle:
         try:
-            verdict = _gate_again(bare, stored, record, defaults, services)
+            verdict = _gate_again(bare, stored, record, defaults, cluster)
             if is_rebuilt or Reason.INVALID not in verdict.results:
                 return verdict
             obstacle = verdict.warnings[0]  # a slip in an annotation must not restart the pods
@@ -44,11 +46,11 @@ def update(manifest: Manifest, stored: Manifest, defaults: Defaults, services: S
     return Verdict(kept, warnings=[warning] if is_resized or is_tuned else [])
 
 
-def _never_gated(manifest: Manifest, defaults: Defaults, services: Services) -> Verdict:
+def _never_gated(manifest: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
     """Only a CronJob gains a gate, since its template is that of Jobs yet to come."""
     if manifest.get("kind") == "CronJob":
-        verdict = create(manifest, defaults, services)
-        if GATED in verdict.results:
+        verdict = create(manifest, defaults, cluster)
+        if GATED in verdict.results or verdict.audited:
             return verdict
     return Verdict(manifest)
 
@@ -66,7 +68,7 @@ def _obstacle(stored: Manifest, is_rebuilt: bool) -> str:
 
 
 def _gate_again(
-    bare: Manifest, stored: Manifest, record: Record, defaults: Defaults, services: Services
+    bare: Manifest, stored: Manifest, record: Record, defaults: Defaults, cluster: Cluster
 ) -> Verdict:
     pinned = deepcopy(bare)
     if stored["kind"] == "StatefulSet":
@@ -75,8 +77,8 @@ def _gate_again(
                 pinned["spec"][key] = stored["spec"].get(key)
     # By this `inject` knows that the object exists. An unconditional update leaves it out.
     pinned["metadata"]["resourceVersion"] = stored["metadata"].get("resourceVersion")
-    verdict = gate(pinned, defaults, services)
+    verdict = gate(pinned, defaults, cluster)
     warnings = [each.replace("(left as it is)", "(took Muster out)") for each in verdict.warnings]
     result = deepcopy(bare) | {"spec": verdict.manifest["spec"]}
     # With a record even if the gate is gone, so that the fixed fields are kept and it can return.
-    return recorded(bare, Verdict(result, verdict.results, warnings), services)
+    return recorded(bare, replace(verdict, manifest=result, warnings=warnings), cluster)

@@ -3,6 +3,7 @@
 import json
 import socket
 import ssl
+import time
 from contextlib import closing
 from copy import deepcopy
 
@@ -435,7 +436,7 @@ def test_a_job_whose_service_cannot_be_made_is_not_gated(injector, api):
 
 
 def test_a_slow_api_server_gates_nothing(injector, api):
-    api.delay = 5
+    api.pause = lambda: time.sleep(5)
 
     admitted = injector.admit(load("job"), timeout="1s")
 

@@ -1,4 +1,4 @@
-"""A real `muster webhook` on loopback, and an API server for it that knows only Services."""
+"""A real `muster webhook` on loopback, and an API server for it that stores a few kinds."""
 
 import base64
 import json
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from copy import deepcopy
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -28,16 +29,26 @@ def make_certificate(directory):
 
 
 class ApiServer(ThreadingHTTPServer):
+    request_queue_size = 512
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.reset()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def reset(self):
-        self.services, self.refusal, self.delay = {}, "", 0
+        self.objects, self.requests = defaultdict(dict), []
+        self.refusal, self.forbidden = "", ()
+        self.pause = lambda: None  # called before each answer
 
-    def add(self, service):
-        self.services[service["metadata"]["name"]] = service
+    @property
+    def services(self):
+        return self.objects["team", "services"]
+
+    def add(self, manifest, namespace="team"):
+        plural = manifest["kind"].lower().replace("policy", "policie") + "s"
+        place = None if plural == "customresourcedefinitions" else namespace
+        self.objects[place, plural][manifest["metadata"]["name"]] = manifest
 
     def close(self):
         self.shutdown()
@@ -51,23 +62,39 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def do_GET(self):
-        name, services = urlsplit(self.path).path.rpartition("/")[2], self.server.services
-        time.sleep(self.server.delay)
-        if name == "services":
-            self.reply(200, {"metadata": {}, "items": list(services.values())})
-        else:
-            self.reply(200 if name in services else 404, services.get(name, {}))
+        namespace, plural, name = self.begin()
+        stored = dict(self.server.objects[namespace, plural])
+        self.server.pause()
+        if plural in self.server.forbidden:
+            self.reply(403, {"message": f"{plural} is forbidden"})
+        elif name:
+            self.reply(200 if name in stored else 404, stored.get(name, {}))
+        else:  # the items of a list do not say their kind
+            items = [
+                {key: value for key, value in each.items() if key not in ("apiVersion", "kind")}
+                for each in stored.values()
+            ]
+            self.reply(200, {"metadata": {}, "items": items})
 
     def do_POST(self):
         service = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        namespace, plural, _ = self.begin()
+        self.server.pause()
         if self.server.refusal:
             self.reply(403, {"message": self.server.refusal})
-        elif service["metadata"]["name"] in self.server.services:
+        elif service["metadata"]["name"] in self.server.objects[namespace, plural]:
             self.reply(409, {})
         else:
             if "dryRun=All" not in self.path:
-                self.server.add(service)
+                self.server.add(service, namespace)
             self.reply(201, service)
+
+    def begin(self):
+        """The request's namespace, resource and name."""
+        path = r"/(?:api|apis/[^/]+)/v1(?:/namespaces/([^/]+))?/(\w+)(?:/(.+))?"
+        found = re.fullmatch(path, urlsplit(self.path).path).groups()
+        self.server.requests.append((self.command, *found))
+        return found
 
     def reply(self, status, body):
         content = json.dumps(body).encode()
@@ -119,9 +146,9 @@ class Injector:
         self.popen.kill()
         self.popen.wait()
 
-    def admit(self, manifest, stored=None, dry_run=False, timeout="30s"):
-        review = review_of(manifest, stored, dry_run)
-        reply = self.client.post(f"/inject?timeout={timeout}", json=review).raise_for_status()
+    def admit(self, manifest, stored=None, dry_run=False, timeout="30s", path="/inject", **more):
+        review = review_of(manifest, stored, dry_run, **more)
+        reply = self.client.post(f"{path}?timeout={timeout}", json=review).raise_for_status()
         response = reply.json()["response"]
         assert (response["uid"], response["allowed"]) == (review["request"]["uid"], True)
         patch = json.loads(base64.b64decode(response["patch"])) if "patch" in response else []
@@ -141,8 +168,8 @@ def counts_in(metrics):
     }
 
 
-def review_of(manifest, stored=None, dry_run=False):
-    request = {"uid": "1d", "namespace": "team", "dryRun": dry_run, "object": manifest}
+def review_of(manifest, stored=None, dry_run=False, namespace="team"):
+    request = {"uid": "1d", "namespace": namespace, "dryRun": dry_run, "object": manifest}
     request |= {"operation": "UPDATE" if stored else "CREATE", "oldObject": stored}
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
 

@@ -48,10 +48,10 @@ labels:
 {{- define "muster.injector.defaults" -}}
 {{- range $name, $given := .Values.injector.defaults }}
   {{- range $value := ternary $given (list $given) (kindIs "slice" $given) }}
-    {{- if ne $name "leader-first" }}
+    {{- if not (has $name (list "leader-first" "diagnose")) }}
 - {{ printf "--%s=%s" $name (ternary $value (toJson $value) (kindIs "string" $value)) | replace "$" "$$" | quote }}
     {{- else if eq (toString $value) "true" }}
-- --leader-first
+- --{{ $name }}
     {{- end }}
   {{- end }}
 {{- end }}

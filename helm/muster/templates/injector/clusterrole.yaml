@@ -9,4 +9,22 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, create]
+  # To leave a workload alone where a gate would keep its pods out, or could never open.
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
+  # An old operator's definition drops the field that makes a container a sidecar.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+    resourceNames:
+      {{- range $rule := include "muster.injector.rules" true | fromYamlArray }}
+      {{- $group := first $rule.apiGroups }}
+      {{- range $resource := contains "." $group | ternary $rule.resources list }}
+      - {{ $resource }}.{{ $group }}
+      {{- end }}
+      {{- end }}
 {{- end }}

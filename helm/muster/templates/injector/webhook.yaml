@@ -13,10 +13,12 @@ metadata:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "muster.injector.name" . }}
   {{- end }}
 webhooks:
-  {{- /* Selectors cannot say "or", so each place for the label has a webhook. */}}
+  {{- /* Selectors cannot say "or", so each place and value of the label has a webhook. */}}
+  {{- range $value := list "true" "audit" }}
+  {{- $isAudit := eq $value "audit" }}
   {{- range $place := list "namespace" "workload" }}
   {{- $isOwn := eq $place "workload" }}
-  - name: {{ $place }}.injector.muster
+  - name: {{ $place }}{{ ternary "-audit" "" $isAudit }}.injector.muster
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
     timeoutSeconds: {{ int $injector.timeoutSeconds }}
@@ -26,7 +28,7 @@ webhooks:
       service:
         name: {{ include "muster.injector.name" $ | quote }}
         namespace: {{ $.Release.Namespace | quote }}
-        path: /inject
+        path: {{ ternary "/audit" "/inject" $isAudit }}
       {{- if not $issuer }}
       caBundle: {{ get (include "muster.injector.tls" $ | fromYaml) "ca.crt" }}
       {{- end }}
@@ -34,15 +36,20 @@ webhooks:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $spared }}}
         {{- if not $isOwn }}
-        - {key: muster/inject, operator: In, values: ["true"]}
+        - {key: muster/inject, operator: In, values: [{{ quote $value }}]}
         {{- end }}
         {{- range $injector.namespaceExpressions }}
         - {{ toJson . }}
         {{- end }}
     objectSelector:
       matchExpressions:
-        - {key: muster/inject, operator: {{ ternary "In" "NotIn" $isOwn }}, values: ["true"]}
+        {{- if $isOwn }}
+        - {key: muster/inject, operator: In, values: [{{ quote $value }}]}
+        {{- else }}
+        - {key: muster/inject, operator: NotIn, values: ["true", audit]}
+        {{- end }}
     rules:
       {{- include "muster.injector.rules" $isOwn | trim | nindent 6 }}
+  {{- end }}
   {{- end }}
 {{- end }}

@@ -1,0 +1,100 @@
+"""A client for the Kubernetes API that lets a burst of reviews share its requests."""
+
+import ssl
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import httpx
+
+from sidecar.errors import ConfigError
+from sidecar.text import plain
+from sidecar.webhook.verdict import Manifest
+
+LONGEST_REUSE = 30.0
+_MOST_AT_ONCE = 64
+
+
+class ApiError(Exception):
+    """Something could not be read or made."""
+
+
+class Forbidden(ApiError):
+    """The API server refused the request."""
+
+
+class Call(NamedTuple):
+    action: str  # for an error, such as "list LimitRanges"
+    path: str  # with any query
+
+
+# None if there is no such object, or if the object to create exists already.
+Answer = Future[Manifest | None]
+
+
+class Api:
+    def __init__(self, url: str, account: Path) -> None:
+        self._token = account / "token"
+        self._threads = ThreadPoolExecutor(_MOST_AT_ONCE)
+        self._lock = threading.Lock()
+        self._recent: dict[Call, tuple[float, Answer]] = {}  # the oldest first
+        try:
+            self._token.read_text()
+            trust = ssl.create_default_context(cafile=account / "ca.crt")
+            limits = httpx.Limits(max_keepalive_connections=_MOST_AT_ONCE)
+            self._client = httpx.Client(base_url=url, verify=trust, trust_env=False, limits=limits)
+        except (OSError, UnicodeError) as error:
+            raise ConfigError(
+                f"--service-account: cannot read token and ca.crt in {account} ({error}); "
+                "mount the pod's service-account token"
+            ) from None
+        except httpx.InvalidURL as error:
+            raise ConfigError(f"--api-server: {error}; give https://HOST:PORT") from None
+
+    def start(self, call: Call, since: float, deadline: float, body: Any = None) -> Answer:
+        """Sends a GET, or a POST of `body`, unless the same call was started after `since`.
+
+        A review passes the time of its arrival. The answer then reflects everything that its
+        author did before, such as the LimitRange that came first in the same file.
+        """
+        with self._lock:
+            now = time.monotonic()
+            if call in self._recent:
+                started, answer = self._recent[call]
+                if started >= since and not (answer.done() and answer.exception()):
+                    return answer
+                del self._recent[call]
+            while self._recent and next(iter(self._recent.values()))[0] < now - LONGEST_REUSE:
+                del self._recent[next(iter(self._recent))]
+            answer = self._threads.submit(self._send, call, deadline, body)
+            self._recent[call] = now, answer
+            return answer
+
+    def _send(self, call: Call, deadline: float, body: Any) -> Manifest | None:
+        method = "GET" if body is None else "POST"
+        if (patience := deadline - time.monotonic()) <= 0:
+            raise ApiError("the API server did not answer in time")
+        try:
+            # Read each time, since the kubelet replaces it before it expires.
+            headers = {"authorization": f"Bearer {self._token.read_text().strip()}"}
+            reply = self._client.request(
+                method, call.path, json=body, headers=headers, timeout=patience
+            )
+        except (httpx.HTTPError, OSError) as error:
+            raise ApiError(f"the API server did not answer ({type(error).__name__})") from None
+        is_absent = reply.status_code == (404 if body is None else 409)
+        return None if is_absent else _body(reply, call.action)
+
+
+def _body(reply: httpx.Response, action: str) -> Manifest:
+    try:
+        body = reply.json()
+    except ValueError:
+        body = None
+    if reply.is_success and isinstance(body, dict):
+        return body
+    said = body.get("message") if isinstance(body, dict) else None
+    problem = f"could not {action}: {plain(str(said or f'HTTP {reply.status_code}'), 300)}"
+    raise Forbidden(problem) if reply.status_code == 403 else ApiError(problem)
