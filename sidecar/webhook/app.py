@@ -12,12 +12,13 @@ from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from sidecar.text import plain
-from sidecar.webhook.review import AdmissionReview, Reviewer, Terms
+from sidecar.webhook.review import AdmissionReview, Reviewer, Terms, too_late
 
 # An update holds two objects, and etcd stores none over 1.5 MiB.
 MAX_BODY = 3 << 20
 _MOST_BYTES_AT_ONCE = 8 * MAX_BODY
 _DEFAULT_PATIENCE = 10
+_TIME_TO_REPLY = 0.15
 
 
 def make_app(reviewer: Reviewer) -> FastAPI:
@@ -60,13 +61,15 @@ def make_app(reviewer: Reviewer) -> FastAPI:
         stated = re.fullmatch(r"([1-9]|[12][0-9]|30)s", request.query_params.get("timeout", ""))
         patience = int(stated[1]) if stated else _DEFAULT_PATIENCE
         now = time.monotonic()
-        terms = Terms(request.url.path == "/audit", now, now + patience)
+        terms = Terms(request.url.path == "/audit", now, now + patience - _TIME_TO_REPLY)
         body = bodies[id(request)] = bytearray()
         try:
             with metrics.seconds.time():
                 review = await read(request, body, patience)
-                answer = workers.submit(reviewer.answer, review.request, terms)
-                return JSONResponse(await asyncio.wrap_future(answer))
+                work = asyncio.wrap_future(workers.submit(reviewer.answer, review.request, terms))
+                await asyncio.wait([work], timeout=terms.deadline - time.monotonic())
+                # A thread cannot be stopped. It finishes unheard, and counts itself as late.
+                return JSONResponse(work.result() if work.done() else too_late(review.request))
         finally:
             del bodies[id(request)]
 

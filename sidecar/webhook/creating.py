@@ -1,5 +1,6 @@
 """A new workload."""
 
+import json
 from contextlib import suppress
 
 from sidecar.manifests.add import SERVICE_LABEL
@@ -14,6 +15,8 @@ from sidecar.webhook.services import SHARED
 from sidecar.webhook.verdict import GATED, HAS_MUSTER, Manifest, Verdict
 
 _MOST_ANNOTATION_BYTES = 256 << 10  # Kubernetes refuses an object with more
+# etcd stores 1.5 MiB, and the object's status and managed fields are still to come.
+_MOST_BYTES = 1280 << 10
 
 
 def create(manifest: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
@@ -37,9 +40,12 @@ def recorded(bare: Manifest, verdict: Verdict, cluster: Cluster) -> Verdict:
     annotations = gated["metadata"]["annotations"]
     size = sum(len(f"{key}{value}".encode()) for key, value in annotations.items())
     if size > _MOST_ANNOTATION_BYTES:
-        problem = "its annotations leave no room for the injector's; shorten them (left as it is)"
-        return Verdict(bare, [Reason.NO_ROOM], [f"{root_of(bare).place}: {problem}"])
-    return verdict
+        problem = "its annotations leave no room for the injector's; shorten them"
+    elif len(json.dumps(gated, ensure_ascii=False, separators=(",", ":")).encode()) > _MOST_BYTES:
+        problem = "with a gate it would be too large for the cluster to store; split it"
+    else:
+        return verdict
+    return Verdict(bare, [Reason.NO_ROOM], [f"{root_of(bare).place}: {problem} (left as it is)"])
 
 
 def _bring_back_services(manifest: Manifest, cluster: Cluster) -> None:

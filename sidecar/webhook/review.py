@@ -27,6 +27,7 @@ _MOST_WARNINGS, _LONGEST_WARNING = 8, 500
 # Reviews that compute at the same time. More would only slow each other and the server's loop,
 # and fewer would let one large object hold up the rest.
 _TURNS = 3
+_LATE = "the injector ran out of time"
 
 log = logging.getLogger("muster")
 
@@ -51,7 +52,7 @@ class Terms(NamedTuple):
 
     is_audit: bool
     arrival: float
-    deadline: float  # after this the API server has gone on without us
+    deadline: float  # after this the object is admitted as it is
 
 
 @dataclass(frozen=True)
@@ -63,29 +64,19 @@ class Reviewer:
 
     def answer(self, request: AdmissionRequest, terms: Terms) -> dict[str, Any]:
         with self._turns:
-            return self._answer(request, self._verdict(request, terms))
+            verdict = self._verdict(request, terms)
+            if not request.is_dry_run:
+                self._report(plain(request.namespace, 63), verdict)
+            return _reply(request, verdict)
 
-    def _answer(self, request: AdmissionRequest, verdict: Verdict) -> dict[str, Any]:
-        warnings = [plain(each, _LONGEST_WARNING) for each in dict.fromkeys(verdict.warnings)]
-        response: dict[str, Any] = {"uid": request.uid, "allowed": True}
-        if warnings:
-            response["warnings"] = [f"muster: {each}" for each in warnings[:_MOST_WARNINGS]]
-        if patch := list(json_patch.operations(request.manifest or {}, verdict.manifest)):
-            encoded = base64.b64encode(json.dumps(patch).encode()).decode()
-            response |= {"patchType": "JSONPatch", "patch": encoded}
-        if not request.is_dry_run:
-            for result in verdict.results:
-                self.metrics.judged(result)
-            for finding in verdict.audited:
-                self.metrics.audited(plain(request.namespace, 63), finding)
-            # A controller drops the warnings that it is sent, so they are here too.
-            for warning in warnings[:_MOST_WARNINGS]:
-                log.info("%s: %s", plain(request.namespace, 63), warning)
-        return {
-            "apiVersion": "admission.k8s.io/v1",
-            "kind": "AdmissionReview",
-            "response": response,
-        }
+    def _report(self, namespace: str, verdict: Verdict) -> None:
+        for result in verdict.results:
+            self.metrics.judged(result)
+        for finding in verdict.audited:
+            self.metrics.audited(namespace, finding)
+        # A controller drops the warnings that it is sent, so they are logged too.
+        for warning in _warnings(verdict):
+            log.info("%s: %s", namespace, warning)
 
     def _verdict(self, request: AdmissionRequest, terms: Terms) -> Verdict:
         try:
@@ -94,7 +85,7 @@ class Reviewer:
                 verdict = self._judge(request, terms)
                 if time.monotonic() < terms.deadline:
                     return verdict
-            reason, problem = "late", "the injector ran out of time"
+            reason, problem = "late", _LATE
         except ApiError as error:
             reason, problem = "api", str(error)
         except ConfigError as error:
@@ -103,7 +94,7 @@ class Reviewer:
             log.exception("a review failed")
             reason, problem = "bug", f"the injector failed ({type(error).__name__}); see its log"
         self.metrics.failed(reason)
-        return Verdict(request.manifest or {}, warnings=[f"{problem} (left as it is)"])
+        return _given_up(request, problem)
 
     def _judge(self, request: AdmissionRequest, terms: Terms) -> Verdict:
         manifest, stored = request.manifest or {}, request.stored
@@ -118,12 +109,35 @@ class Reviewer:
             request.is_dry_run,
             _is_audit(manifest, terms),
             terms.arrival,
-            terms.deadline - 0.3,  # so that there is time to say that the API server was slow
+            terms.deadline - 0.15,  # so that there is time to say that the API server was slow
             self._turns,
         )
         if stored:
             return update(manifest, stored, self.defaults, cluster)
         return create(manifest, self.defaults, cluster)
+
+
+def too_late(request: AdmissionRequest) -> dict[str, Any]:
+    return _reply(request, _given_up(request, _LATE))
+
+
+def _given_up(request: AdmissionRequest, problem: str) -> Verdict:
+    return Verdict(request.manifest or {}, warnings=[f"{problem} (left as it is)"])
+
+
+def _reply(request: AdmissionRequest, verdict: Verdict) -> dict[str, Any]:
+    response: dict[str, Any] = {"uid": request.uid, "allowed": True}
+    if verdict.warnings:
+        response["warnings"] = [f"muster: {each}" for each in _warnings(verdict)]
+    if patch := list(json_patch.operations(request.manifest or {}, verdict.manifest)):
+        encoded = base64.b64encode(json.dumps(patch).encode()).decode()
+        response |= {"patchType": "JSONPatch", "patch": encoded}
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+
+
+def _warnings(verdict: Verdict) -> list[str]:
+    distinct = list(dict.fromkeys(verdict.warnings))[:_MOST_WARNINGS]
+    return [plain(each, _LONGEST_WARNING) for each in distinct]
 
 
 def _is_audit(manifest: Manifest, terms: Terms) -> bool:

@@ -90,13 +90,15 @@ def _burst(injector, api, where, namespace_of):
 
 
 def _many_parts(injector):
+    """The larger one is gated in full, and only then found too large for etcd."""
+
     def seconds(count):
         jobset = load("jobset")
         part = jobset["spec"]["replicatedJobs"][0]
         jobset["spec"]["replicatedJobs"] = [part | {"name": f"p{n}"} for n in range(count)]
         began = time.monotonic()
         reply = injector.client.post("/inject?timeout=30s", json=review_of(jobset))
-        assert "patch" in reply.json()["response"], reply.json()
+        assert "out of time" not in reply.text
         return time.monotonic() - began
 
     few, many = (median(seconds(count) for _ in range(3)) for count in (64, 256))

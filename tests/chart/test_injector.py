@@ -10,7 +10,9 @@ import pytest
 import yaml
 
 from sidecar import __version__
+from sidecar.manifests.field import Document, Field
 from sidecar.manifests.kinds import READERS
+from sidecar.manifests.read.neighbours import matches
 from tests.chart.test_chart import CHART, pytestmark, render, template  # noqa: F401
 from tests.unit.manifests.command import IMAGE, inject, load, pod_spec, sample
 
@@ -26,20 +28,23 @@ def test_it_is_off_by_default_and_never_beside_a_job():
     assert "also set kind=none" in template({"injector": {"enabled": True}}).stderr
 
 
-def test_it_has_two_replicas_a_budget_and_rights_on_services_alone():
+def test_it_has_two_replicas_a_budget_and_may_write_nothing_but_new_services():
     made = injector()
 
     assert made["Deployment"]["spec"]["replicas"] == 2
     assert made["PodDisruptionBudget"]["spec"]["selector"] == made["Deployment"]["spec"]["selector"]
-    assert made["ClusterRole"]["rules"] == [
-        {"apiGroups": [""], "resources": ["services"], "verbs": ["get", "list", "create"]}
-    ]
+    services, *others, definitions = made["ClusterRole"]["rules"]
+    assert services["verbs"] == ["get", "list", "create"]
+    assert {verb for rule in others for verb in rule["verbs"]} == {"list"}
+    assert definitions["verbs"] == ["get"]
+    custom = {f"{kind.lower()}s.{group}" for group, kind in READERS if "." in group}
+    assert custom <= set(definitions["resourceNames"])
 
 
 def test_it_fails_open_and_keeps_out_of_system_namespaces_and_its_own():
     made = injector(excludeNamespaces=["infra"])
 
-    by_namespace, by_workload = webhooks = made["MutatingWebhookConfiguration"]["webhooks"]
+    by_namespace, by_workload, *_ = webhooks = made["MutatingWebhookConfiguration"]["webhooks"]
     for webhook in webhooks:
         spared = webhook["namespaceSelector"]["matchExpressions"][0]
         assert spared["operator"] == "NotIn"
@@ -49,6 +54,29 @@ def test_it_fails_open_and_keeps_out_of_system_namespaces_and_its_own():
     sent = {(r["apiGroups"][0], each) for r in by_workload["rules"] for each in r["resources"]}
     assert {(group, f"{kind.lower()}s") for group, kind in READERS} <= sent
     assert "statefulsets" not in json.dumps(by_namespace)
+
+
+@pytest.mark.parametrize(
+    ("of_namespace", "of_workload", "paths"),
+    [
+        (None, None, []),
+        ("true", None, ["/inject"]),
+        ("audit", None, ["/audit"]),
+        (None, "audit", ["/audit"]),
+        ("true", "audit", ["/audit"]),
+        ("audit", "true", ["/inject"]),
+    ],
+)
+def test_the_nearer_label_decides_where_a_workload_is_sent(of_namespace, of_workload, paths):
+    def selects(selector, value):
+        return matches(Field(Document("", 1, selector)), {"muster/inject": value} if value else {})
+
+    assert paths == [
+        each["clientConfig"]["service"]["path"]
+        for each in injector()["MutatingWebhookConfiguration"]["webhooks"]
+        if selects(each["namespaceSelector"], of_namespace)
+        and selects(each["objectSelector"], of_workload)
+    ]
 
 
 def test_with_cert_manager_the_chart_makes_no_key():
@@ -70,12 +98,14 @@ def test_with_cert_manager_the_chart_makes_no_key():
 
 def test_defaults_become_flags():
     defaults = {"check": ["test $(id -u) != 0", "true"], "leader-first": True, "pre-pull": False}
+    defaults["diagnose"] = True
 
     made = injector(defaults=defaults | {"timeout": 1000000})
 
     assert pod_spec(made["Deployment"])["containers"][0]["args"][5:] == [
         "--check=test $$(id -u) != 0",
         "--check=true",
+        "--diagnose",
         "--leader-first",
         "--pre-pull=false",
         "--timeout=1000000",
