@@ -12,6 +12,7 @@ from sidecar.text import plain
 
 MAX_SIZE = 16_384
 DEFAULT_PORT = 7411
+LONGEST_ENTRY = 260  # a DNS name of 253 characters with its last dot, and a port
 EVERY_ADDRESS = ""  # as the host to listen on
 
 _RANGE = re.compile(r"\{([0-9]{1,9})\.\.([0-9]{1,9})\}")
@@ -43,6 +44,8 @@ def parse_peers(text: str, size: int | None, port: int, source: str = "--peers")
     """Read a `--peers` list or pattern. Errors start with `source`."""
     words = text.replace(",", " ").split()
     shown = repr(plain(text, 80))
+    for word in words:
+        check_length(_RANGE.sub("0", word.replace("{rank}", "0")), source)
     if any("{rank}" in word for word in words):
         if len(words) > 1:
             raise ConfigError(
@@ -79,6 +82,15 @@ def make_roster(entries: Sequence[str], port: int, source: str) -> Roster:
                 "list each pod once"
             )
     return roster
+
+
+def check_length(entry: str, source: str) -> None:
+    """Call this before a pattern is multiplied, since the names could fill the memory."""
+    if len(entry) > LONGEST_ENTRY:
+        raise ConfigError(
+            f"{source}: {plain(entry, 80)!r} has {len(entry):,} characters, and DNS allows 253; "
+            "shorten the name"
+        )
 
 
 def check_size(size: int, source: str) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sidecar.config.pod import Pod
 from sidecar.errors import ConfigError
-from sidecar.roster import check_size, parse_number
+from sidecar.roster import check_length, check_size, parse_number
 
 
 class Stated(NamedTuple):
@@ -34,6 +34,11 @@ class Evidence:
     def text(self, variable: str) -> str:
         """Empty if unset: templates often leave a variable blank."""
         return self.environ.get(variable, "").strip()
+
+    def host(self, variable: str) -> str:
+        """As `text`, for a name from which those of all the other pods are made."""
+        check_length(self.text(variable), variable)
+        return self.text(variable)
 
     def number(self, *variables: str) -> Stated | None:
         """The number on which those of `variables` that are set agree."""

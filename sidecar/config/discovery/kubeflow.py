@@ -15,9 +15,9 @@ _TF_ROLES = ("chief", "master", "worker", "ps")
 def pytorch_job(evidence: Evidence) -> Found | None:
     """`<job>-master-0`, then `<job>-worker-<i>`. An elastic job may have workers alone."""
     variable = "PET_MASTER_ADDR" if evidence.text("PET_MASTER_ADDR") else "MASTER_ADDR"
-    if job := re.fullmatch(r"([^.]+)-master-0", evidence.text(variable)):
+    if job := re.fullmatch(r"([^.]+)-master-0", evidence.host(variable)):
         masters = [job[0]]
-    elif job := re.fullmatch(r"([^.]+)-worker-0:[0-9]+", evidence.text("PET_RDZV_ENDPOINT")):
+    elif job := re.fullmatch(r"([^.]{1,63})-worker-0:[0-9]+", evidence.text("PET_RDZV_ENDPOINT")):
         masters, variable = [], "PET_RDZV_ENDPOINT"
     else:
         return None
@@ -49,7 +49,7 @@ def _pytorch_pods(evidence: Evidence, seen: str) -> Stated:
 
 def train_job(evidence: Evidence) -> Found | None:
     """Pod i is `<job>-node-0-<i>.<job>`, and pod 0 is the master."""
-    master = re.fullmatch(r"([^.]+)-0\.(.+)", evidence.text("PET_MASTER_ADDR"))
+    master = re.fullmatch(r"([^.]+)-0\.(.+)", evidence.host("PET_MASTER_ADDR"))
     if not master:
         return None
     size = evidence.stated_size("PET_NNODES")

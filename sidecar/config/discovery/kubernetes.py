@@ -4,13 +4,13 @@ import re
 
 from sidecar.config.discovery.evidence import Evidence, Found, Stated
 from sidecar.errors import ConfigError
-from sidecar.roster import is_address
+from sidecar.roster import check_length, is_address
 from sidecar.text import plain
 
 
 def leader_worker_set(evidence: Evidence) -> Found | None:
     """The leader is `<set>-<group>.<domain>`, and worker w is `<set>-<group>-<w>.<domain>`."""
-    leader = evidence.text("LWS_LEADER_ADDRESS")
+    leader = evidence.host("LWS_LEADER_ADDRESS")
     if not leader:
         for variable in ("LWS_GROUP_SIZE", "LWS_WORKER_INDEX"):
             if evidence.text(variable):
@@ -48,6 +48,7 @@ def numbered_pods(evidence: Evidence) -> Found | None:
                 "(a StatefulSet's serviceName), or --peers, which hostNetwork always needs"
             )
         return None
+    check_length(full_name, "this pod's name")
     stem, number, domain = parts[1], int(parts[2]), parts[3]
     size = evidence.stated_size("PET_NNODES", "NNODES")
     if not size:

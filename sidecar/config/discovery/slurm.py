@@ -6,10 +6,10 @@ import re
 
 from sidecar.config.discovery.evidence import Evidence, Found
 from sidecar.errors import ConfigError
-from sidecar.roster import check_size
+from sidecar.roster import check_length, check_size
 from sidecar.text import plain
 
-_NAME = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
+_NAME = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])++")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _SPAN = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 
@@ -42,6 +42,7 @@ def parse_node_list(text: str, source: str) -> list[str]:
         raise malformed
     hosts: list[str] = []
     for name in _NAME.findall(text):
+        check_length(_BRACKETS.sub("0", name), source)
         choices = []
         for position, part in enumerate(_BRACKETS.split(name)):
             choices.append(_numbers(part, source) if position % 2 else [part])
