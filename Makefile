@@ -53,7 +53,7 @@ versions-lowest: PINS := --constraint requirements/lowest.txt
 versions-%:
 	$(PYTHON) -m venv --clear $(VENV)/$*
 	$(VENV)/$*/bin/python -m pip --disable-pip-version-check --quiet install --no-compile $(PINS) \
-		--constraint requirements/dev.txt --editable . pytest pytest-timeout hypothesis PyYAML
+		--constraint requirements/dev.txt --editable . pytest pytest-timeout hypothesis
 	$(VENV)/$*/bin/python -m pytest -q -p no:cacheprovider -m "not system" -k "not schema" \
 		$(LEANING) $(ARGS)
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+import yaml
 
 from sidecar.manifests.yaml import scalars
 
 MAX_DEPTH = 100
 # What the aliases of one input may stand for, in all.
 MAX_ALIASED = 200_000
+# The API server takes no request that is larger.
+LONGEST_TEXT = 3 << 20
 MERGE = "<<"
 
 
@@ -47,20 +47,20 @@ class Node:
 def parse(text: str) -> Iterator[Node]:
     """The root of each document."""
     try:
-        stream = iter(YAML(typ="safe", pure=True).parse(text))
+        # Kubernetes reads YAML with a port of libyaml, so this parser accepts what that does.
+        stream = iter(yaml.parse(text, yaml.CBaseLoader))
         builder = _Builder(stream)
         for event in stream:
-            if isinstance(event, events.DocumentStartEvent):
+            if isinstance(event, yaml.DocumentStartEvent):
                 yield builder.document()
-    except MarkedYAMLError as error:
+    except yaml.MarkedYAMLError as error:
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise YamlError(error.problem_mark.line + 1, problem) from None
-    except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
         raise YamlError(line, "found a control character") from None
-    except (AssertionError, ValueError, OverflowError) as error:
-        # ruamel's answer to an unknown %YAML version or an escape beyond Unicode.
-        raise YamlError(1, str(error)) from None
+    except UnicodeError:  # the parser lets a tag spell out bytes that are not text
+        raise YamlError(1, "a tag is not UTF-8 text") from None
 
 
 def merged(sources: Any) -> dict[str, Any]:
@@ -84,9 +84,12 @@ class _Builder:
     def node(self, event: Any, depth: int, is_key: bool = False) -> Node:
         mark = event.start_mark
         node = Node(mark.index, event.end_mark.index, mark.line + 1, mark.column)
-        if isinstance(event, events.AliasEvent):
+        if isinstance(event, yaml.AliasEvent):
             self._follow(node, event.anchor)
-        elif isinstance(event, events.ScalarEvent):
+        elif isinstance(event, yaml.ScalarEvent):
+            if len(event.value) > LONGEST_TEXT:
+                problem = f"one value is over {LONGEST_TEXT >> 20} MiB, more than a cluster stores"
+                raise YamlError(node.line, problem)
             is_text = is_key or event.style or str(event.tag).endswith("str")
             node.value = str(event.value) if is_text else scalars.read_plain(event.value)
             node.weight += len(event.value) // 64  # long text is written out for each alias too
@@ -113,9 +116,9 @@ class _Builder:
             raise YamlError(node.line, problem)
 
     def _fill(self, node: Node, start: Any, depth: int) -> None:
-        is_mapping = isinstance(start, events.MappingStartEvent)
+        is_mapping = isinstance(start, yaml.MappingStartEvent)
         children: list[Node] = []
-        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
+        while not isinstance(event := next(self._stream), yaml.CollectionEndEvent):
             is_key = is_mapping and len(children) % 2 == 0
             child = self.node(event, depth + 1, is_key)
             if is_key and not isinstance(child.value, str):

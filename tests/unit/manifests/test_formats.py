@@ -116,7 +116,8 @@ REFUSED = [
     (UNRELATED, "holds no manifests that make pods"),
     (sample("statefulset").replace("StatefulSet", "statefulset"), "statefulset is not supported"),
     (BOMB, "expands too far"),
-    ("[" * 5000, "nested too deeply"),
+    ("[" * 200, "nested too deeply"),
+    ("[" * 5000, "nest"),
 ]
 
 

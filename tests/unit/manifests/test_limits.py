@@ -32,6 +32,7 @@ PAST_A_LIMIT = {
     "is over 32 MiB": lambda: "#" * (33 << 20),
     "300,000 lines, commas": lambda: "#\N{ROCKET}\r\n" + "ab\r\n" * 8_000_000,
     "has over 300,000 lines": lambda: "kind: Note\nitems: [" + "[]," * 2_000_000 + "]",
+    "one value is over 3 MiB": lambda: "kind: Note\ntext: |\n" + f"  {'ab ' * 50}\n" * 200_000,
     "expands too far": lambda: "---\n".join([ALIASED] * 100),
     "nested too deeply": lambda: '{"a":' * 200 + "1" + "}" * 200,
     "the limit is 2,000": lambda: json.dumps(load("job")) * 2001,

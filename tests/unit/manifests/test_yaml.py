@@ -1,4 +1,4 @@
-"""The in-place YAML editor, against PyYAML as an independent reader and writer."""
+"""The in-place YAML editor, against the reader and writer that PyYAML has in pure Python."""
 
 import copy
 
