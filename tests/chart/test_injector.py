@@ -1,22 +1,15 @@
-"""The injector's part of the chart, and the post-renderer plugin."""
+"""The injector's part of the chart."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
-from sidecar import __version__
 from sidecar.manifests.field import Document, Field
 from sidecar.manifests.kinds import READERS
 from sidecar.manifests.read.neighbours import matches
 from tests.chart.test_chart import CHART, pytestmark, render, template  # noqa: F401
-from tests.unit.manifests.command import IMAGE, inject, load, pod_spec, sample
-
-PLUGIN = CHART.parent / "post-renderer"
+from tests.unit.manifests.command import pod_spec
 
 
 def injector(**values):
@@ -119,35 +112,3 @@ def test_the_monitor_scrapes_the_injector_too():
     made = {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(result.stdout) if o}
     monitor, deployment = (made[kind, "train-injector"] for kind in ("PodMonitor", "Deployment"))
     assert monitor["spec"]["selector"] == deployment["spec"]["selector"]
-
-
-@pytest.fixture
-def helm_template(tmp_path):
-    """Of a chart with that one template, with the plugin installed."""
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    env = os.environ | {"HELM_DATA_HOME": str(tmp_path), "PATH": path}
-    subprocess.run(["helm", "plugin", "install", PLUGIN], env=env, check=True)
-    (tmp_path / "chart" / "templates").mkdir(parents=True)
-    (tmp_path / "chart" / "Chart.yaml").write_text("{apiVersion: v2, name: a, version: 1.0.0}")
-
-    def run(text):
-        (tmp_path / "chart" / "templates" / "a.yaml").write_text(text)
-        command = ["helm", "template", "a", tmp_path / "chart", "--post-renderer", "muster"]
-        command += ["--post-renderer-args", f"--image={IMAGE}"]
-        return list(filter(None, yaml.safe_load_all(subprocess.check_output(command, env=env))))
-
-    return run
-
-
-def test_the_plugin_does_what_inject_does(helm_template):
-    job, service = inject(sample("job")).objects
-
-    assert helm_template(sample("job")) == [service, job]
-    assert yaml.safe_load((PLUGIN / "plugin.yaml").read_text())["version"] == __version__
-
-
-def test_the_plugin_passes_a_chart_with_nothing_to_gate(helm_template):
-    server = load("statefulset")
-    pod_spec(server)["containers"][0] |= {"image": "example.com/store:1", "command": ["store"]}
-
-    assert helm_template(yaml.safe_dump(server)) == [server]
