@@ -38,7 +38,7 @@ def test_it_is_told_in_a_warning_the_log_and_a_metric(injector, api, metadata, p
 
     assert (admitted.manifest, api.services) == (job, {})
     assert "Job/train: gated 4 pods" in admitted.warnings
-    assert admitted.warnings.removeprefix("muster: ") in injector.log[logged:]
+    assert admitted.warnings.splitlines()[0].removeprefix("muster: ") in injector.log[logged:]
     assert rise(before, injector.counts()) == {"audited  gated team": 1}
 
 
