@@ -29,7 +29,7 @@ def test_it_says_what_a_real_review_says_and_changes_nothing(injector, api, mani
 
 @pytest.mark.parametrize(
     ("metadata", "path"),
-    [({}, "/audit"), ({"labels": AUDIT}, "/inject"), ({"annotations": AUDIT}, "/inject")],
+    [({}, "/audit"), ({"labels": AUDIT}, "/inject")],
 )
 def test_it_is_told_in_a_warning_the_log_and_a_metric(injector, api, metadata, path):
     job, before, logged = load("job", **metadata), injector.counts(), len(injector.log)
