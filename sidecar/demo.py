@@ -79,9 +79,9 @@ class _Group:
             time.sleep(0.01)
         return time.monotonic()
 
-    def summary(self, rank: int) -> str:
+    def summary(self, rank: int, field: str = "summary") -> str:
         with contextlib.suppress(OSError):
-            return str(wait_client.get(f"127.0.0.1:{self.ports[rank]}", "/ready", 1)[1]["summary"])
+            return str(wait_client.get(f"127.0.0.1:{self.ports[rank]}", "/ready", 1)[1][field])
         return ""
 
     def close(self) -> None:
@@ -164,8 +164,8 @@ class _Stage:
                     click.echo(f"muster: rank {rank} exited:\n{log}", err=True)
                     return False
             summary = self._group.summary(_WITNESS)
-            gist = wait_client.gist(summary)
-            if summary and gist != self._shown and "still connecting" not in summary:
-                self._shown = gist
+            news = self._group.summary(_WITNESS, "timeless_summary")
+            if summary and news != self._shown and "still connecting" not in summary:
+                self._shown = news
                 self.show(f"  | {summary}", "green" if "released" in summary else "yellow")
         return True

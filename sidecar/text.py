@@ -22,7 +22,7 @@ def shorten(text: str, limit: int) -> str:
 def ranges(ranks: Iterable[int], most: int = 4) -> str:
     """`1,3-399`; past `most` runs, the rest is counted."""
     runs: list[list[int]] = []
-    for rank in sorted(ranks):
+    for rank in sorted(set(ranks)):
         if runs and runs[-1][1] == rank - 1:
             runs[-1][1] = rank
         else:
@@ -32,9 +32,14 @@ def ranges(ranks: Iterable[int], most: int = 4) -> str:
     return f"{shown} and {rest} more" if rest else shown
 
 
-def who(ranks: Collection[int]) -> str:
+def who(ranks: Collection[int], most: int = 4) -> str:
     """`rank 5`, `ranks 1,3-399`."""
-    return f"rank{'s' if len(ranks) > 1 else ''} {ranges(ranks)}"
+    return f"rank{'s' if len(set(ranks)) > 1 else ''} {ranges(ranks, most)}"
+
+
+def ranks_in(bits: str) -> list[int]:
+    """The ranks in a hexadecimal number whose bit r stands for rank r."""
+    return [rank for rank, bit in enumerate(reversed(f"{int(bits, 16):b}")) if bit == "1"]
 
 
 def duration(seconds: float) -> str:
@@ -45,3 +50,8 @@ def duration(seconds: float) -> str:
     if whole < 7200:
         return f"{whole // 60}m"
     return f"{whole // 3600}h{whole % 3600 // 60:02}m"
+
+
+def precise(seconds: float) -> str:
+    """`12.5s`; from two minutes on, as `duration`."""
+    return f"{seconds:.1f}s" if seconds < 120 else duration(seconds)

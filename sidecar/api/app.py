@@ -49,7 +49,7 @@ async def ready(request: Request) -> Response:
 
 
 async def report(request: Request) -> Response:
-    """Between sidecars: this pod's report, once it differs from the edition in `since`."""
+    """Between sidecars: this pod's report, once it differs from the version in `since`."""
     query = Query(request)
     question = Question(
         query.rank(),
@@ -63,15 +63,23 @@ async def report(request: Request) -> Response:
     return Response(sidecar.encoder.answer(answer), media_type=_JSON)
 
 
-async def roll(request: Request) -> Response:
+async def rank_table(request: Request) -> Response:
     """Between sidecars: every rank, as this pod has seen it."""
-    return Response(_sidecar(request).encoder.roll(), media_type=_JSON)
+    return Response(_sidecar(request).encoder.rank_table(), media_type=_JSON)
 
 
 async def peers(request: Request) -> Response:
     """Every rank of the group, and why it is not ready."""
-    async with request.state.connections.turn():
-        body = await bodies.peers(_sidecar(request), Query(request).flag("problems"))
+    sidecar, query, callers = _sidecar(request), Query(request), request.state.connections
+    problems_only, wait = query.flag("problems"), query.wait()
+    callers.answer_before_closing()
+    if wait and query.text("phase") == sidecar.barrier.phase:
+        await sidecar.held_requests.hold(request.state.connection, wait)
+    async with callers.turn():
+        seen = await sidecar.peer_list.take()
+    body = bodies.peers(
+        sidecar.barrier, seen, sidecar.settings.roster, sidecar.now(), problems_only
+    )
     return Response(to_json(body), media_type=_JSON)
 
 
@@ -119,7 +127,7 @@ for _path, _endpoint in {
     "/env": env,
     "/peers": peers,
     "/metrics": metrics,
-    "/v1/roll": roll,
+    "/v1/roll": rank_table,
     "/": page,
 }.items():
     app.add_api_route(_path, _endpoint, response_class=Response)

@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 
 from sidecar.core.barrier import Phase
-from sidecar.core.causes import Cause, Reason
-from sidecar.core.diagnosis import history_text, wording
-from sidecar.core.progress import Finding
+from sidecar.core.causes import AbsenceReason, Cause
+from sidecar.core.diagnosis import history_text, overview
+from sidecar.core.diagnosis.overview import Headline, TimelineEntry, age
+from sidecar.core.diagnosis.summary import current_hint
+from sidecar.core.participant import Participant
+from sidecar.core.stalls.messages import StackGroup, StallCause
+from sidecar.core.status import Problem
 from sidecar.core.view import Snapshot
 from sidecar.probes import network
+from sidecar.roster import Roster
 from sidecar.runtime.sidecar import Sidecar
+from sidecar.text import ranks_in, who
 
 
 @dataclass(slots=True)
@@ -17,6 +23,7 @@ class Ready:
     present: int
     size: int
     summary: str
+    timeless_summary: str  # the summary without its running times
     rank: int
     incarnation: str  # with `state_dir_mark`, lets a waiter check that this is its own sidecar
     state_dir_mark: str
@@ -26,17 +33,20 @@ class Ready:
 
 
 @dataclass(slots=True)
-class Peer:
+class PeerEntry:
     rank: int
     host: str
     address: str | None
     ready: bool
-    reason: Reason | None
+    reason: AbsenceReason | None
     detail: str | None
     node: str | None
     for_seconds: float | None  # how long it has not been ready
     arrived_seconds: float | None  # after the first pod
     phase: Phase | None
+    state: str  # the one word to show for it
+    state_seconds: float | None  # how long something has been wrong with it
+    note: str | None  # something wrong that does not keep it from being ready
 
 
 @dataclass(slots=True)
@@ -47,10 +57,12 @@ class LastArrival:
 
 
 @dataclass(slots=True)
-class Problem:
+class ProblemEntry:
     what: str
     hint: str
     for_seconds: float
+    newest_seconds: float | None  # set if some of its ranks got it much later than others
+    in_summary: bool  # the summary gives it in full
 
 
 @dataclass(slots=True)
@@ -61,6 +73,28 @@ class FirstFailure:
     exit_code: int | None
     what: str
     ago_seconds: float
+
+
+@dataclass(slots=True)
+class StackEntry:
+    ranks: list[int]
+    who: str  # those ranks, in words
+    workers: int
+    what: str
+    odd: bool  # it is the evidence against the rank that is named
+    stack: tuple[str, ...]  # the innermost frame is first
+
+
+@dataclass(slots=True)
+class StallEntry:
+    for_seconds: float
+    missing: str
+    what: str
+    cause: StallCause
+    ranks: tuple[int, ...]  # empty if the evidence names nobody
+    node: str | None
+    stacks: list[StackEntry]  # the odd ones first
+    more_stacks: int
 
 
 @dataclass(slots=True)
@@ -77,20 +111,28 @@ class Peers:
     whole: bool
     present: int
     summary: str
+    timeless_summary: str
     waited_seconds: float
-    problems: list[Problem]
+    problems: list[ProblemEntry]
     last_arrival: LastArrival | None
     local_addresses: list[LocalAddress]
-    peers: list[Peer]
+    peers: list[PeerEntry]
     phase: Phase
     age_seconds: float
     stale: bool
     leaderless: bool
     more_problems: int
-    warnings: list[Problem]
+    warnings: list[ProblemEntry]
+    more_warnings: int
+    warnings_hold: bool  # --preflight strict is holding the release
     attempt: int
     restarts: int | None
     failures: list[FirstFailure]
+    stall: StallEntry | None
+    headline: Headline
+    budget: str | None
+    notices: list[str]
+    timeline: list[TimelineEntry]
 
 
 @dataclass(slots=True)
@@ -102,9 +144,10 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
     pod, seen = sidecar.barrier, sidecar.view.snapshot(sidecar.now())
     return Ready(
         is_ready,
-        seen.progress.present,
+        seen.group.present,
         pod.size,
         seen.summary,
+        seen.timeless_summary,
         pod.rank,
         pod.state.incarnation,
         sidecar.state_dir.mark if sidecar.state_dir else "",
@@ -116,27 +159,33 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
     )
 
 
-async def peers(sidecar: Sidecar, problems_only: bool) -> Peers:
-    seen, pod, now = await sidecar.peer_list.take(), sidecar.barrier, sidecar.now()
-    progress, last, wall = seen.progress, seen.progress.last_arrival, pod.role.epoch + now
+def peers(
+    pod: Participant, seen: Snapshot, roster: Roster, now: float, problems_only: bool = False
+) -> Peers:
+    group, last, wall = seen.group, seen.group.last_arrival, pod.role.epoch + now
     return Peers(
         rank=pod.rank,
         size=pod.size,
         released=pod.released,
         whole=seen.whole,
-        present=progress.present,
+        present=group.present,
         summary=seen.summary,
+        timeless_summary=seen.timeless_summary,
         waited_seconds=round(pod.waited(now), 3),
-        problems=[_problem(f, seen) for f in progress.findings if f.cause is not Cause.FINISHED],
+        # One with no hint needs nothing done, as when ranks have finished.
+        problems=[_problem(problem, seen) for problem in group.findings if problem.hint],
         last_arrival=LastArrival(last.rank, last.lag, last.node or None) if last else None,
         local_addresses=[LocalAddress(*entry) for entry in network.interfaces()],
-        peers=_rows(sidecar, seen, problems_only),
+        peers=_rows(roster, seen, problems_only),
         phase=pod.phase,
         age_seconds=round(seen.age, 3),
         stale=seen.stale,
         leaderless=seen.leaderless,
-        more_problems=progress.more,
-        warnings=[_problem(warning, seen) for warning in progress.warnings],
+        more_problems=group.more,
+        warnings=[_problem(warning, seen) for warning in group.warnings],
+        more_warnings=group.more_warnings,
+        warnings_hold=group.warnings_hold
+        or any(p.cause is Cause.PREFLIGHT for p in group.findings),
         attempt=pod.history.attempt,
         restarts=pod.role.restarts,
         failures=[
@@ -146,37 +195,67 @@ async def peers(sidecar: Sidecar, problems_only: bool) -> Peers:
                 f.node or None,
                 f.exit_code,
                 history_text.failure(f),
-                _span(f.when, wall),
+                age(f.when, wall),
             )
             for f in pod.history.failures
         ],
+        stall=_stall(seen),
+        headline=overview.headline(pod, seen),
+        budget=history_text.budget(pod) or None,
+        notices=overview.notices(seen),
+        timeline=overview.timeline(pod, seen, now),
     )
 
 
-def _problem(finding: Finding, seen: Snapshot) -> Problem:
-    hint = wording.current_hint(finding, seen.clock)
-    return Problem(finding.what, hint, _span(finding.since, seen.clock))
+def _problem(problem: Problem, seen: Snapshot) -> ProblemEntry:
+    newest = problem.newest_since
+    return ProblemEntry(
+        problem.what,
+        current_hint(problem, len(seen.ranks), seen.clock),
+        age(problem.since, seen.clock),
+        None if newest is None else age(newest, seen.clock),
+        problem in seen.explained,
+    )
 
 
-def _rows(sidecar: Sidecar, seen: Snapshot, problems_only: bool) -> list[Peer]:
-    first = min((s.arrived for s in seen.standings if s.arrived is not None), default=0.0)
+def _rows(roster: Roster, seen: Snapshot, problems_only: bool) -> list[PeerEntry]:
+    first = min((each.arrived for each in seen.ranks if each.arrived is not None), default=0.0)
     return [
-        Peer(
+        PeerEntry(
             rank=rank,
-            host=sidecar.settings.roster[rank].host,
-            address=standing.address or None,
-            ready=standing.cause is None,
-            reason=standing.cause.reason if standing.cause else None,
-            detail=standing.detail or None,
-            node=standing.node or None,
-            for_seconds=_span(standing.since, seen.clock) if standing.cause else None,
-            arrived_seconds=None if standing.arrived is None else _span(first, standing.arrived),
-            phase=standing.phase,
+            host=roster[rank].host,
+            address=status.address or None,
+            ready=status.cause is None,
+            reason=status.cause.reason if status.cause else None,
+            detail=status.detail or None,
+            node=status.node or None,
+            for_seconds=age(status.since, seen.clock) if status.cause else None,
+            arrived_seconds=None if status.arrived is None else age(first, status.arrived),
+            phase=status.phase,
+            state=overview.rank_state(status),
+            state_seconds=age(status.since, seen.clock) if status.cause or status.mark else None,
+            note=status.note or None,
         )
-        for rank, standing in enumerate(seen.standings)
-        if standing.cause or not problems_only
+        for rank, status in enumerate(seen.ranks)
+        if status.cause or not problems_only
     ]
 
 
-def _span(start: float, end: float) -> float:
-    return round(max(0.0, end - start), 3)
+def _stall(seen: Snapshot) -> StallEntry | None:
+    if not (stall := seen.group.stall):
+        return None
+    return StallEntry(
+        age(stall.since, seen.clock),
+        stall.missing,
+        stall.what,
+        stall.cause,
+        stall.ranks,
+        stall.node or None,
+        [_stack(group) for group in seen.stacks],
+        stall.more_groups,
+    )
+
+
+def _stack(group: StackGroup) -> StackEntry:
+    ranks = ranks_in(group.ranks)
+    return StackEntry(ranks, who(ranks, most=12), group.workers, group.what, group.odd, group.stack)

@@ -24,8 +24,9 @@ class Callers:
 
     def __init__(self, most: int) -> None:
         self.idle: dict[Droppable, None] = {}  # not being answered; the longest idle first
-        self.unread: dict[Droppable, None] = {}  # sitting on a list of peers that we must keep
+        self.unread: dict[Droppable, None] = {}  # not reading a list of peers, which we must keep
         self.answers: set[asyncio.Task[Any]] = set()
+        self._to_finish: set[asyncio.Task[Any]] = set()
         self._most = most
         self._all: set[Droppable] = set()
         self._turn = asyncio.Lock()
@@ -49,7 +50,15 @@ class Callers:
         self.idle.pop(connection, None)
         self.unread.pop(connection, None)
 
+    def answer_before_closing(self) -> None:
+        """Let the request of this task be answered even if the sidecar is about to exit."""
+        if task := asyncio.current_task():
+            self._to_finish.add(task)
+            task.add_done_callback(self._to_finish.discard)
+
     async def close(self) -> None:
+        if self._to_finish:
+            await asyncio.wait(self._to_finish, timeout=0.3)
         for connection in list(self._all):
             connection.close()
         if self.answers:

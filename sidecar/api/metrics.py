@@ -15,8 +15,10 @@ from prometheus_client.registry import Collector
 
 from sidecar import __version__
 from sidecar.config.settings import Settings
-from sidecar.core.causes import Cause, Reason
+from sidecar.core.causes import AbsenceReason, Cause
+from sidecar.core.diagnosis.overview import age
 from sidecar.core.member import Member
+from sidecar.core.status import MOST_CHECKS
 from sidecar.roster import DEFAULT_PORT
 from sidecar.runtime.sidecar import Sidecar
 from sidecar.text import plain
@@ -37,31 +39,31 @@ class _Collector(Collector):
     def __init__(self, sidecar: Sidecar) -> None:
         self._sidecar, self._now = sidecar, sidecar.now()
         self._seen = sidecar.view.snapshot(self._now)
-        self._progress = self._seen.progress
+        self._status = self._seen.group
         self._own = {"group": _group(sidecar.settings), "rank": str(sidecar.settings.rank)}
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_the_group()
         yield from self._of_attempts()
+        yield from self._of_stalls()
         yield from self._of_this_pod()
         yield from self._timings("dns_query", "DNS queries", self._sidecar.machine.lookups)
         yield from self._timings("connect", "attempts to reach a peer", self._sidecar.connects)
 
     def _of_the_group(self) -> Iterator[Metric]:
-        barrier, progress, gauge = self._sidecar.barrier, self._progress, self._gauge
+        barrier, status, gauge = self._sidecar.barrier, self._status, self._gauge
         yield gauge("whole", "1 while every rank is ready.", self._seen.whole)
         yield gauge("pods_expected", "The size of the group.", barrier.size)
-        yield gauge("pods_present", "Ranks that are ready.", progress.present)
+        yield gauge("pods_present", "Ranks that are ready.", status.present)
         yield gauge("pods_absent", "Ranks that are not ready, by reason.", self._absent())
-        yield gauge("pods_lost", "Ranks gone since release without a goodbye.", progress.lost)
-        yield gauge("pods_finished", "Ranks whose command exited with 0.", progress.finished)
-        yield gauge("pods_gone", "Ranks shut down unfinished, and not replaced.", progress.gone)
-        yield gauge(
-            "pods_not_listening", "Ranks that lack an --expect-port.", progress.not_listening
-        )
-        yield gauge("view_age_seconds", "Since the leader said all this.", round(self._seen.age, 3))
-        checks = Counter(warning.check for warning in progress.warnings[:4])
-        warned = [({"check": check}, count) for check, count in checks.items()]
+        yield gauge("pods_lost", "Released ranks that vanished without notice.", status.lost)
+        yield gauge("pods_finished", "Ranks whose command exited with 0.", status.finished)
+        yield gauge("pods_gone", "Ranks shut down unfinished, and not replaced.", status.gone)
+        yield gauge("pods_not_listening", "Ranks that lack an --expect-port.", status.not_listening)
+        yield gauge("view_age_seconds", "Since the leader last spoke.", round(self._seen.age, 3))
+        checks = Counter(warning.check for warning in status.warnings)
+        checks.update(dict(status.more_by_check))
+        warned = [({"check": check}, count) for check, count in checks.most_common(MOST_CHECKS)]
         yield gauge("warnings", "What preflight has found, by check.", warned)
         yield gauge("problem_seconds", "How long each cause has lasted.", self._problems())
         yield gauge(
@@ -77,7 +79,7 @@ class _Collector(Collector):
         pod = self._sidecar.barrier
         history, leads = pod.history, pod.rank == 0
         yield self._gauge("attempt", "How often the group has restarted.", history.attempt)
-        yield self._counter("failures", "Rounds that ended in a failure.", history.failure_count)
+        yield self._counter("failures", "Attempts that ended in a failure.", history.failure_count)
         # Without --restarts the attempt stays 0, so failures are told apart by their number.
         first = history.failure_count - len(history.failures)
         culprits = [
@@ -91,6 +93,17 @@ class _Collector(Collector):
         yield self._gauge(
             "recovery_seconds", "From the last failure to the next release.", recovery
         )
+
+    def _of_stalls(self) -> Iterator[Metric]:
+        stall, clock = self._status.stall, self._seen.clock
+        lasted = [({"cause": stall.cause.value}, age(stall.since, clock))] if stall else []
+        yield self._gauge("job_stalled_seconds", "Since the last progress, in a stall.", lasted)
+        pod = self._sidecar.barrier
+        named = sorted({r for r in stall.ranks if r < pod.size}) if stall and not pod.rank else []
+        ranks = self._sidecar.view.rank_table().ranks if named else ()
+        suspects = [(self._peer(rank, ranks[rank].node), 1) for rank in named[:NAMED_BY_MEMBER]]
+        yield self._gauge("job_stall_suspect", "The ranks that a stall is blamed on.", suspects)
+        yield self._counter("job_stalls", "Stalls that the leader has seen.", self._status.stalls)
 
     def _of_this_pod(self) -> Iterator[Metric]:
         sidecar, gauge = self._sidecar, self._gauge
@@ -121,17 +134,17 @@ class _Collector(Collector):
         )
 
     def _absent(self) -> Series:
-        counts = {reason.value: 0 for reason in Reason}
-        for reason, count in self._progress.absent.items():
+        counts = {reason.value: 0 for reason in AbsenceReason}
+        for reason, count in self._status.absent.items():
             # A leader of a later release may know more reasons. It cannot add series here.
-            counts[reason if reason in counts else Reason.UNKNOWN] += count
+            counts[reason if reason in counts else AbsenceReason.UNKNOWN] += count
         return [({"reason": reason}, count) for reason, count in counts.items()]
 
     def _problems(self) -> Series:
         now = self._seen.clock
-        newest_first = sorted(self._progress.findings, key=lambda finding: -finding.since)
+        newest_first = sorted(self._status.findings, key=lambda finding: -finding.since)
         oldest = {finding.cause: finding.since for finding in newest_first}
-        return [({"cause": cause.value}, _span(since, now)) for cause, since in oldest.items()]
+        return [({"cause": cause.value}, age(since, now)) for cause, since in oldest.items()]
 
     def _at_fault(self) -> Series:
         """A member leaves this to the leader while it can. Reasons take turns, so that one pod
@@ -140,18 +153,18 @@ class _Collector(Collector):
         barrier, view = self._sidecar.barrier, self._sidecar.view
         if isinstance(barrier, Member) and not self._seen.leaderless:
             return []
-        standings = view.roll().standings
-        turns: Counter[Reason] = Counter()
+        ranks = view.rank_table().ranks
+        turns: Counter[AbsenceReason] = Counter()
         queue = []
-        for rank, standing in enumerate(standings):
-            if standing.cause and standing.cause not in (Cause.UNKNOWN, Cause.FINISHED):
-                reason = standing.cause.reason
+        for rank, entry in enumerate(ranks):
+            if entry.cause and entry.cause not in (Cause.UNKNOWN, Cause.FINISHED):
+                reason = entry.cause.reason
                 turns[reason] += 1
                 queue.append((turns[reason], rank, reason.value))
         return [
             (
-                self._peer(rank, standings[rank].node) | {"reason": reason},
-                _span(standings[rank].since, self._now),
+                self._peer(rank, ranks[rank].node) | {"reason": reason},
+                age(ranks[rank].since, self._now),
             )
             for _, rank, reason in sorted(queue)[
                 : NAMED_BY_MEMBER if barrier.rank else NAMED_BY_LEADER
@@ -159,7 +172,7 @@ class _Collector(Collector):
         ]
 
     def _last_arrival(self) -> Series:
-        last = self._progress.last_arrival
+        last = self._status.last_arrival
         if last is None or last.rank >= self._sidecar.barrier.size:
             return []
         return [(self._peer(last.rank, last.node), last.lag)]
@@ -195,7 +208,3 @@ def _group(settings: Settings) -> str:
         return plain(settings.pod.hostname, 253)
     leader = settings.roster[0]
     return leader.host if leader.port == DEFAULT_PORT else str(leader)
-
-
-def _span(start: float, end: float) -> float:
-    return round(max(0.0, end - start), 3)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from sidecar.api.bodies import Peers, Ready, Refusal
 from sidecar.api.query import LONGEST_WAIT
 from sidecar.core.messages import Answer
-from sidecar.core.progress import RankTable
+from sidecar.core.status import RankTable
 
 Schema = dict[str, Any]
 
@@ -21,7 +21,11 @@ _WAIT = (
 )
 _PARAMETERS: dict[str, dict[str, tuple[str, Schema]]] = {
     "/ready": {"wait": _WAIT, "live": ("Ask instead whether the group is whole now.", _FLAG)},
-    "/peers": {"problems": ("List only the ranks that are not ready.", _FLAG)},
+    "/peers": {
+        "problems": ("List only the ranks that are not ready.", _FLAG),
+        "wait": _WAIT,
+        "phase": ("`wait` applies only while this is the pod's phase.", {"type": "string"}),
+    },
     "/env": {
         "format": ("Lines to eval, or an object.", {"type": "string", "enum": ["shell", "json"]})
     },
@@ -31,7 +35,7 @@ _PARAMETERS: dict[str, dict[str, tuple[str, Schema]]] = {
             {"type": "integer", "minimum": 0, "maximum": 999_999_999},
         ),
         "incarnation": ("The caller's incarnation.", {"type": "string"}),
-        "since": ("The edition that the caller has.", {"type": "string"}),
+        "since": ("The version of the report that the caller has.", {"type": "string"}),
         "launch": ("The digest of the launch that the caller has.", {"type": "string"}),
         "wait": _WAIT,
     },

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import sys
 import time
@@ -17,7 +16,8 @@ from sidecar.errors import ConfigError
 from sidecar.text import duration
 
 _HOME_AND_CLEAR = "\x1b[H\x1b[J"
-_CLOCKS = re.compile(r'"\w+_seconds": [0-9.e+-]+|\b([0-9]+[hms])+\b')
+# These fields hold running times as text, and others say the same without them.
+_TIMED_TEXT = ("summary", "notices")
 
 
 @click.command()
@@ -30,17 +30,18 @@ _CLOCKS = re.compile(r'"\w+_seconds": [0-9.e+-]+|\b([0-9]+[hms])+\b')
     f"Default: as MUSTER_STATE_DIR says, or {wait_client.DEFAULT_URL}.",
 )
 @click.option("--rank", metavar="N", type=click.IntRange(0), help="List only this rank.")
+@click.option("--stacks", is_flag=True, help="During a stall, show where each rank is.")
 @click.option("--watch", is_flag=True, help="Keep it up to date, until interrupted.")
 @click.option("--json", "as_json", is_flag=True, help="Print /peers, on one line.")
-def status(url: str | None, rank: int | None, watch: bool, as_json: bool) -> None:
+def status(url: str | None, rank: int | None, stacks: bool, watch: bool, as_json: bool) -> None:
     """Show the group as this pod's sidecar sees it, problems first.
 
     Exits 0 whether or not the group is released, and 1 if no sidecar answers.
     """
     try:
         if watch:
-            _watch(url, rank, as_json)
-        group, report = _ask(url, rank)
+            _watch(url, rank, stacks, as_json)
+        group, report = _ask(url, rank, stacks)
     except NoAnswer as error:
         click.echo(error, err=True)
         sys.exit(1)
@@ -49,36 +50,37 @@ def status(url: str | None, rank: int | None, watch: bool, as_json: bool) -> Non
     _show(json.dumps(group) if as_json else "\n".join(report))
 
 
-def _ask(url: str | None, rank: int | None) -> tuple[wait_client.Json, list[str]]:
+def _ask(url: str | None, rank: int | None, stacks: bool) -> tuple[wait_client.Json, list[str]]:
     try:
         source = Source.parse(url or wait_client.stored_url(os.environ.get("MUSTER_STATE_DIR")))
     except ValueError as error:
         raise ConfigError(f"--url: {error}") from None
     group = source.fetch()
     try:
-        report = status_report.lines(group)  # which shows that this is a sidecar's answer
+        report = status_report.lines(group, stacks=stacks)  # it fails unless a sidecar answered
         if rank is None:
             return group, report
         if rank < group["size"]:
-            return group | {"peers": [group["peers"][rank]]}, status_report.lines(group, rank)
+            report = status_report.lines(group, rank, stacks)
+            return group | {"peers": [group["peers"][rank]]}, report
         last = f"{group['size'] - 1:d}"
     except (LookupError, TypeError, ValueError, OverflowError, AttributeError):
         raise source.stranger() from None
     raise ConfigError(f"--rank: this group has no rank {rank}; give one from 0 to {last}")
 
 
-def _watch(url: str | None, rank: int | None, as_json: bool) -> NoReturn:
+def _watch(url: str | None, rank: int | None, stacks: bool, as_json: bool) -> NoReturn:
     """A terminal is redrawn. Anything else gets a report whenever there is news."""
     redraw = _is_terminal() and not as_json
     told, answered_at, pause = "", 0.0, 1.0
     report: list[str] = []
     while True:
         try:
-            group, report = _ask(url, rank)
+            group, report = _ask(url, rank, stacks)
             fault, answered_at, pause = "", time.monotonic(), _pause(group)
         except NoAnswer as error:
             group, fault = {}, str(error)
-        gist = fault or _CLOCKS.sub("", json.dumps(group))
+        news = fault or json.dumps(_without_times(group))
         if redraw:
             notices = [fault] if fault else []
             if fault and report:
@@ -87,12 +89,21 @@ def _watch(url: str | None, rank: int | None, as_json: bool) -> NoReturn:
                 )
             click.echo(_HOME_AND_CLEAR, nl=False)
             _show("\n".join(_fit([*map(status_report.notice, notices), *report])))
-        elif gist != told and fault:
+        elif news != told and fault:
             click.echo(fault, err=True)
-        elif gist != told:
+        elif news != told:
             _show(json.dumps(group) if as_json else "\n".join([*report, ""]))
-        told = gist
+        told = news
         time.sleep(pause)
+
+
+def _without_times(value: object) -> object:
+    if isinstance(value, list):
+        return [_without_times(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    kept = (name for name in value if not name.endswith("_seconds") and name not in _TIMED_TEXT)
+    return {name: _without_times(value[name]) for name in kept}
 
 
 def _pause(group: wait_client.Json) -> float:

@@ -1,22 +1,25 @@
-"""A `/peers` body as lines for a terminal. Their number does not grow with the group.
-
-A sidecar of an earlier release lacks some fields, so those are read with a default.
-"""
+"""A `/peers` body as lines for a terminal. Their number does not grow with the group."""
 
 import click
 
 from sidecar.cli import status_table
-from sidecar.cli.status_table import shown
+from sidecar.cli.status_table import Row, shown
 from sidecar.text import duration
 from sidecar.wait_client import Json
 
-_PHASES = {"given_up": "given up", "gone": "shutting down"}
+_COLOURS = {"failure": "red", "stall": "red", "warning": "yellow"}
 
 
-def lines(group: Json, rank: int | None = None) -> list[str]:
+def lines(body: Json, rank: int | None = None, stacks: bool = False) -> list[str]:
     """With colours, which `click.echo` drops where they do not belong."""
-    head = [click.style(shown(group["summary"], 400), bold=True), *_doubts(group)]
+    group = body if "headline" in body else _from_older_sidecar(body)
+    head = [click.style(shown(group["summary"], 400), bold=True)]
+    head += [notice(f"! {shown(text, 300)}") for text in group["notices"]]
     head += [*_problems(group), _this_pod(group)]
+    if stacks:
+        return [*head, "", *_stacks(group, rank)]
+    if group["stall"]:
+        head.append("`muster status --stacks` shows where each rank is")
     peers = group["peers"]
     table = status_table.every_rank(peers) if rank is None else status_table.one_rank(peers[rank])
     timeline = _timeline(group)
@@ -27,71 +30,79 @@ def notice(text: str) -> str:
     return click.style(text, fg="yellow", bold=True)
 
 
-def _doubts(group: Json) -> list[str]:
-    doubts = []
-    if group.get("leaderless"):
-        finished = status_table.state_of(group["peers"][0]) == "finished"
-        fate = "has finished" if finished else "is missing"
-        doubts.append(f"the leader (rank 0) {fate}, so this pod knows only its neighbours")
-    if group.get("stale"):
-        age = duration(group["age_seconds"])
-        doubts.append(f"this view is {age} old: the leader has not been heard since")
-    return [notice(f"! {doubt}") for doubt in doubts]
+def _from_older_sidecar(body: Json) -> Json:
+    """Fill in the fields that Muster 0.1 does not send. Its summary has any notice."""
+    phase = body.get("phase") or ("released" if body["released"] else "waiting")
+    timeline = [
+        failure | {"kind": "failure", "label": "failure", "hint": None}
+        for failure in body.get("failures", ())
+    ]
+    timeline += [
+        warning | {"kind": "warning", "label": "warning", "ago_seconds": warning["for_seconds"]}
+        for warning in body.get("warnings", ())
+    ]
+    peers = [
+        peer
+        | {"state": peer["reason"] or "ready", "state_seconds": peer["for_seconds"], "note": None}
+        | ({"state": "finished"} if peer.get("phase") == "finished" else {})
+        for peer in body["peers"]
+    ]
+    headline = {"text": phase.replace("_", " "), "why": None}
+    added = {"phase": phase, "headline": headline, "timeline": timeline, "peers": peers}
+    return body | added | {"notices": [], "budget": None, "stall": None}
 
 
 def _problems(group: Json) -> list[str]:
     """Those that the summary had no room for."""
-    summary, found = shown(group["summary"], 400), []
+    found = []
     for problem in group["problems"]:
-        what, hint = shown(problem["what"], 300), shown(problem["hint"], 300)
-        if what not in summary or hint not in summary:
+        if not problem.get("in_summary"):
+            what, hint = shown(problem["what"], 300), shown(problem["hint"], 300)
             lasted = duration(problem["for_seconds"])
+            if problem.get("newest_seconds") is not None:
+                lasted += f", the latest for {duration(problem['newest_seconds'])}"
             found.append(f"  {what} for {lasted} ({hint})" if hint else f"  {what}")
-    if more := group.get("more_problems"):
-        found.append(f"  and {more:d} more problem{'s' if more > 1 else ''}")
-    return found
+    return found + _more(group.get("more_problems"), "problem")
 
 
-def _phase(group: Json) -> str:
-    phase = shown(group.get("phase") or ("released" if group["released"] else "waiting"), 24)
-    return _PHASES.get(phase, phase)
+def _more(count: int | None, noun: str) -> list[str]:
+    return [f"  and {count:d} more {noun}{'s' * (count > 1)}"] if count else []
 
 
 def _this_pod(group: Json) -> str:
-    phase, waited = _phase(group), duration(group["waited_seconds"])
-    state = {"waiting": f"waiting for {waited}", "released": f"released after {waited}"}
-    line = f"this pod is rank {group['rank']:d}, {state.get(phase, phase)}"
-    if (budget := group.get("restarts")) is None:
-        return line
-    restarts = f"{budget:d} restart{'' if budget == 1 else 's'}"
-    attempt = f"attempt {group['attempt']:d}{' failed' if _has_failed(group) else ''}"
-    return f"{line}; {attempt}, with a budget of {restarts}"
-
-
-def _has_failed(group: Json) -> bool:
-    """The attempt keeps its number until the next one starts."""
-    return any(failure["attempt"] == group["attempt"] for failure in group["failures"])
+    headline, waited = group["headline"], duration(group["waited_seconds"])
+    state = shown(headline["text"], 40).lower()
+    if headline["why"]:
+        state += f": {shown(headline['why'], 300)}"
+    elif group["phase"] == "waiting":
+        state += f" for {waited}"
+    elif group["phase"] == "released" and not group["stall"]:
+        state += f", after waiting {waited}"
+    budget = f"; {shown(group['budget'], 200).lower()}" if group["budget"] else ""
+    return f"this pod is rank {group['rank']:d}, {state}{budget}"
 
 
 def _timeline(group: Json) -> list[str]:
-    """Failures and warnings, the oldest first, and then the present attempt."""
-    events, order, supervised = [], float("inf"), group.get("restarts") is not None
-    for failure in group.get("failures", ()):
-        ago = failure["ago_seconds"]
-        order = order if ago is None else min(order, ago)  # one of unknown age keeps its place
-        what = shown(failure["what"], 400)
-        label = f"attempt {failure['attempt']:d}" if supervised else "failure"
-        events.append((order, ago, label, "red", what))
-    for warning in group.get("warnings", ()):
-        what = f"{shown(warning['what'], 300)} ({shown(warning['hint'], 300)})"
-        events.append((warning["for_seconds"], warning["for_seconds"], "warning", "yellow", what))
-    rows = [
-        status_table.Row(
-            ("earlier" if ago is None else f"{duration(ago)} ago", label, what), colour
-        )
-        for _, ago, label, colour, what in sorted(events, key=lambda event: -event[0])
-    ]
-    if supervised and (group["failures"] or group["attempt"]):
-        label = "this pod" if _has_failed(group) else f"attempt {group['attempt']:d}"
-        rows.append(status_table.Row(("now", label, _phase(group))))
-    return status_table.align(rows)
+    rows = []
+    for entry in group["timeline"]:
+        ago, what = entry["ago_seconds"], shown(entry["what"], 400)
+        when = "earlier" if ago is None else f"{duration(ago)} ago"
+        hint = f" ({shown(entry['hint'], 300)})" if entry["hint"] else ""
+        cells = ("now" if entry["kind"] == "now" else when, shown(entry["label"], 24).lower())
+        rows.append(Row((*cells, what + hint), _COLOURS.get(entry["kind"])))
+    return status_table.align(rows) + _more(group.get("more_warnings"), "warning")
+
+
+def _stacks(group: Json, rank: int | None) -> list[str]:
+    stall, found = group["stall"], []
+    if not stall:
+        return ["no stall is reported, so there are no stacks (they need --stall-after)"]
+    for each in stall["stacks"]:
+        if rank is None or rank in each["ranks"]:
+            workers = f" ({each['workers']:d} workers)" * (each["workers"] != len(each["ranks"]))
+            heading = f"{shown(each['who'], 200)}{workers}: {shown(each['what'], 300)}"
+            heading += "  <- differs from the others" * bool(each["odd"])
+            found += [click.style(heading, fg="red" if each["odd"] else None, bold=True)]
+            found += [*(f"    {shown(frame, 300)}" for frame in each["stack"]), ""]
+    left_out = _more(stall["more_stacks"], "stack")
+    return [*(found[:-1] or ["no stack has come"]), *left_out]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import click
 
-from sidecar.text import duration, plain, ranges
+from sidecar.text import duration, plain, precise, ranges
 from sidecar.wait_client import Json
 
 _EVERY_RANK_UP_TO = 32
@@ -16,11 +16,12 @@ _COLOURS = {
     "ready": "green",
     "finished": "cyan",
     "blocked": "yellow",
+    "warning": "yellow",
     "stopping": "blue",
     "leaving": "blue",
     "unknown": "bright_black",
 }
-_LAST = {"leaving": 1, "unknown": 2, "finished": 3, "ready": 4}
+_LAST = {"leaving": 1, "warning": 2, "unknown": 3, "finished": 4, "ready": 5}
 
 
 class Row(NamedTuple):
@@ -33,21 +34,14 @@ def every_rank(peers: list[Json]) -> list[str]:
 
 
 def one_rank(peer: Json) -> list[str]:
-    state = state_of(peer)
+    state = shown(peer["state"], 24)
     return align([Row(_HEADINGS), Row(_cells(peer, state), _COLOURS.get(state, "red"))])
-
-
-def state_of(peer: Json) -> str:
-    """A rank's phase counts only while it answers. One that finished also says it is leaving."""
-    phase, answers = peer.get("phase"), peer["reason"] in (None, "blocked", "leaving")
-    own = answers and phase in ("finished", "stopping", "given_up")
-    return shown(phase if own else peer["reason"] or "ready", 24)
 
 
 def _rows(peers: list[Json]) -> list[Row]:
     by_state: dict[str, list[Json]] = defaultdict(list)
     for peer in peers:
-        by_state[state_of(peer)].append(peer)
+        by_state[shown(peer["state"], 24)].append(peer)
     rows = []
     # The rarest trouble first: it is the easiest to overlook.
     for state in sorted(by_state, key=lambda state: (_LAST.get(state, 0), len(by_state[state]))):
@@ -67,21 +61,25 @@ def _rows(peers: list[Json]) -> list[Row]:
 
 def _varied(peers: list[Json]) -> list[Json]:
     """One of each detail first, then the rest."""
-    first = {peer["detail"]: peer["rank"] for peer in reversed(peers)}
-    return sorted(peers, key=lambda peer: first[peer["detail"]] != peer["rank"])
+    first = {_detail(peer): peer["rank"] for peer in reversed(peers)}
+    return sorted(peers, key=lambda peer: first[_detail(peer)] != peer["rank"])
+
+
+def _detail(peer: Json) -> str:
+    return "; ".join(filter(None, [peer["detail"], peer["note"]]))
 
 
 def _cells(peer: Json, state: str) -> tuple[str, ...]:
     arrived = peer["arrived_seconds"]
-    on_time = "" if arrived is None else f"arrived at +{_seconds(arrived)}"
+    on_time = "" if arrived is None else f"arrived at +{precise(arrived)}"
     return (
         f"{peer['rank']:d}",
         state,
-        "-" if peer["for_seconds"] is None else duration(peer["for_seconds"]),
+        "-" if peer["state_seconds"] is None else duration(peer["state_seconds"]),
         shown(peer["host"], _LONGEST_NAME),
         shown(peer["address"] or "-", 45),
         shown(peer["node"] or "-", _LONGEST_NAME),
-        shown(peer["detail"] or on_time, 200),
+        shown(_detail(peer) or on_time, 300),
     )
 
 
@@ -97,10 +95,6 @@ def align(rows: list[Row]) -> list[str]:
             cells[1] = click.style(cells[1], fg=row.colour)
         aligned.append("  ".join([*cells, row.cells[-1]]).rstrip())
     return aligned
-
-
-def _seconds(seconds: float) -> str:
-    return f"{seconds:.1f}s" if seconds < 120 else duration(seconds)
 
 
 def shown(value: object, limit: int) -> str:

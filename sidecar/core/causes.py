@@ -1,9 +1,9 @@
-"""Why a rank does not count: the `Cause` that we diagnose, and the `Reason` users script on."""
+"""Why a rank does not count: the exact `Cause`, and the coarser reason that scripts rely on."""
 
 from enum import StrEnum
 
 
-class Reason(StrEnum):
+class AbsenceReason(StrEnum):
     NO_DNS_RECORD = "no_dns_record"
     DNS_FAILURE = "dns_failure"
     REFUSED = "refused"
@@ -47,28 +47,29 @@ class Cause(StrEnum):
     LEADER_FIRST = "leader_first"
     HELD_TWICE = "held_twice"
     DISAGREE = "disagree"
+    STALL = "stall"
 
     @classmethod
     def _missing_(cls, value: object) -> "Cause":
         return cls.UNKNOWN  # a later release may name causes that this one does not know
 
     @property
-    def reason(self) -> Reason:
-        return _REASONS.get(self, Reason.BLOCKED)
+    def reason(self) -> AbsenceReason:
+        return _REASONS.get(self, AbsenceReason.BLOCKED)
 
 
 _REASONS = {
-    Cause.MISSING: Reason.NO_DNS_RECORD,
-    Cause.DNS_FAILURE: Reason.DNS_FAILURE,
-    Cause.REFUSED: Reason.REFUSED,
-    Cause.UNREACHABLE: Reason.UNREACHABLE,
-    Cause.NOT_MUSTER: Reason.NOT_MUSTER,
-    Cause.STALE_ADDRESS: Reason.WRONG_IDENTITY,
-    Cause.OTHER_RUN: Reason.WRONG_IDENTITY,
-    Cause.OTHER_ROSTER: Reason.WRONG_IDENTITY,
-    Cause.OTHER_SIZE: Reason.SIZE_MISMATCH,
-    Cause.LEAVING: Reason.LEAVING,
-    Cause.FINISHED: Reason.LEAVING,
-    Cause.MTU: Reason.UNREACHABLE,
-    Cause.UNKNOWN: Reason.UNKNOWN,
+    Cause.MISSING: AbsenceReason.NO_DNS_RECORD,
+    Cause.DNS_FAILURE: AbsenceReason.DNS_FAILURE,
+    Cause.REFUSED: AbsenceReason.REFUSED,
+    Cause.UNREACHABLE: AbsenceReason.UNREACHABLE,
+    Cause.NOT_MUSTER: AbsenceReason.NOT_MUSTER,
+    Cause.STALE_ADDRESS: AbsenceReason.WRONG_IDENTITY,
+    Cause.OTHER_RUN: AbsenceReason.WRONG_IDENTITY,
+    Cause.OTHER_ROSTER: AbsenceReason.WRONG_IDENTITY,
+    Cause.OTHER_SIZE: AbsenceReason.SIZE_MISMATCH,
+    Cause.LEAVING: AbsenceReason.LEAVING,
+    Cause.FINISHED: AbsenceReason.LEAVING,
+    Cause.MTU: AbsenceReason.UNREACHABLE,
+    Cause.UNKNOWN: AbsenceReason.UNKNOWN,
 }

@@ -8,8 +8,8 @@ from sidecar.core.identity import digest
 from sidecar.core.messages import History, Launch
 from sidecar.core.participant import Participant
 from sidecar.core.pod_state import PodState
-from sidecar.core.progress import Arrival
 from sidecar.core.role import Role
+from sidecar.core.status import Arrival
 
 
 class Decider(Participant):

@@ -19,6 +19,9 @@ from sidecar.core.neighbours import neighbours
 from sidecar.core.participant import Participant
 from sidecar.core.view import View
 
+# The fields that let a neighbour show what is wrong with this pod while the leader is missing.
+_FAULTS = ("blockers", "evidence", "flaws", "not_listening")
+
 
 class Question(NamedTuple):
     """What a caller claims. It decides what the caller is sent, and nothing else."""
@@ -146,17 +149,17 @@ class Exchange:
 
     def _full_report(self) -> Report:
         report = self._pod.report()
-        return replace(report, progress=self._view.own_progress) if self._pod.rank == 0 else report
+        return replace(report, progress=self._view.own_status) if self._pod.rank == 0 else report
 
     def _publish_brief(self, coalesced: bool) -> list[Channel]:
         """Most changes can wait for the neighbours' next heartbeat."""
         old, new = self.brief.report, self._pod.brief_report()
-        if _for_neighbours(old) != _for_neighbours(new) or (
-            coalesced and old.blockers != new.blockers
-        ):
+        faults = {name: getattr(old, name) for name in _FAULTS}
+        has_new_faults = any(getattr(new, name) != faults[name] for name in _FAULTS)
+        if _for_neighbours(old) != _for_neighbours(new) or (coalesced and has_new_faults):
             self.brief.publish(new)
             return [self.brief]
-        self.brief.report = replace(new, blockers=old.blockers)
+        self.brief.report = replace(new, **faults)
         return []
 
     def _urgent_state(self) -> tuple[object, ...]:

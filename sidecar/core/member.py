@@ -72,11 +72,8 @@ class Member(Participant):
             second_leader=self.peers[0].twin_since is not None,
             arrived=state.arrived,
             ready_for=self.history.round + 1 if is_ready else 0,
-            evidence=state.evidence,
-            flaws=state.flaws,
             closed_links=self.closed_links,
             digests=state.digests,
-            not_listening=self.not_listening,
         )
 
     @property
@@ -128,7 +125,13 @@ class Member(Participant):
     def _brief_fields(self) -> dict[str, Any]:
         known = (leader.history if (leader := self.leader) else None) or _NOTHING
         news = None if rules.merge(known, self.history) == known else self.history
-        return super()._brief_fields() | {"history": news, "blockers": self.blockers()}
+        return super()._brief_fields() | {
+            "history": news,
+            "blockers": self.blockers(),
+            "evidence": self.state.evidence,
+            "flaws": self.state.flaws,
+            "not_listening": self.not_listening,
+        }
 
 
 def _budget(restarts: int | None) -> str:

@@ -23,7 +23,7 @@ from sidecar.core.fields import (
     Timestamp,
     Token,
 )
-from sidecar.core.progress import Arrival, Progress
+from sidecar.core.status import Arrival, GroupStatus
 
 # Adding a field with a default keeps the number; anything else changes it.
 PROTOCOL = 1
@@ -147,7 +147,7 @@ class Report:
     spare_port: Port = 0
     history: History | None = None  # from a member, only what the leader may lack
     blockers: Annotated[tuple[Blocker, ...], Field(max_length=64)] = ()
-    # From a member to the leader:
+    # From a member. Neighbours get only `evidence`, `flaws` and `not_listening`.
     links: Annotated[tuple[Link, ...], Field(max_length=32)] = ()
     leader: Token = ""  # the incarnation that it has verified
     leader_address: Address = ""
@@ -162,7 +162,7 @@ class Report:
     # From the leader:
     leader_first: bool = False
     restarts: Count | None = None
-    progress: Progress | None = None
+    progress: GroupStatus | None = None
 
 
 @dataclass(frozen=True, slots=True)

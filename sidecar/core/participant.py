@@ -6,6 +6,7 @@ except where a round begins or ends.
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from sidecar.core import history as rules
@@ -13,7 +14,7 @@ from sidecar.core.barrier import Event, Phase, advance
 from sidecar.core.causes import Cause
 from sidecar.core.messages import Answer, Blocker, Evidence, Flaw, History, Launch, Report
 from sidecar.core.neighbours import tests_ports
-from sidecar.core.peer import Peer
+from sidecar.core.peer import GOODBYE, Onsets, Peer
 from sidecar.core.pod_state import PodState
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
@@ -26,7 +27,7 @@ class Participant(ABC):
         self.rank, self.size = role.identity.rank, role.identity.size
         self.supervised = role.restarts is not None
         self.resumed_at = now  # above 0 if the sidecar has restarted
-        self.peers = {rank: Peer(now, now) for rank in role.watched}
+        self.peers = {rank: Peer(now) for rank in role.watched}
         self.command = Supervision(self)
         self.unmet = dict.fromkeys(role.requirements, "not checked yet")
         self.not_listening = tuple(
@@ -34,14 +35,13 @@ class Participant(ABC):
         )
         self.checking = False  # the built-in checks of the trainer have not ended
         self.left_at: float | None = None
-        self.blocked_since = now
+        self.onsets = Onsets(now)
         self.losses = 0  # how often a watched peer vanished after release without a goodbye
         self.revision = 0  # grows with every change
         self.due: float | None = None  # when `changed` must be called, though nothing is seen
         self._cut_short = False
         self._unclear = set(role.watched)
         self._silent: set[int] = set()
-        self._was_blocked = True
         self._give_up_at: float | None = None
 
     @property
@@ -95,7 +95,7 @@ class Participant(ABC):
 
     @property
     def closed_links(self) -> tuple[int, ...]:
-        return tuple(rank for rank, peer in self._port_tested() if peer.port_is_open is False)
+        return tuple(rank for rank, peer in self._port_tested if peer.port_is_open is False)
 
     def waited(self, now: float) -> float:
         state = self.state
@@ -204,14 +204,11 @@ class Participant(ABC):
             self._judge(now)
         if self.supervised:
             self._follow_history(now)
-        blocked = bool(self.blockers())
-        if blocked and not self._was_blocked:
-            self.blocked_since = now
-        self._was_blocked = blocked
-        if self.state.arrived is None and not blocked:
+        if self.state.arrived is None and not self.blockers():
             self.store(arrived=now)
         self._decide(now)
         self.command.hand_over()
+        self._note_onsets(now)
 
     @property
     def _judges(self) -> bool:
@@ -231,14 +228,14 @@ class Participant(ABC):
         return peer.cause is None
 
     def _review(self, rank: int, now: float) -> None:
-        peer = self.peers[rank]
-        clear = self._is_clear(rank, peer)
-        if clear and rank in self._unclear:
-            peer.since = now
-            self._unclear.remove(rank)
-        elif not clear and rank not in self._unclear:
-            peer.since = peer.unready_since = now
-            self._unclear.add(rank)
+        clear = self._is_clear(rank, self.peers[rank])
+        (self._unclear.discard if clear else self._unclear.add)(rank)
+
+    def _note_onsets(self, now: float) -> None:
+        state = self.state
+        faults = self.blockers() + (self.not_listening if self.released else ())
+        facts = (state.digests, *state.evidence, *state.flaws, *self.closed_links)
+        self.onsets.note(faults, (*facts, GOODBYE) if self.leaving else facts, now)
 
     def _learn(self, report: Report) -> None:
         # A newcomer takes no history from a pod on its way out, which may be of a deleted job.
@@ -302,6 +299,7 @@ class Participant(ABC):
             "spare_port": 0 if state.launch else self.role.spare_port,
         }
 
+    @cached_property
     def _port_tested(self) -> list[tuple[int, Peer]]:
         ranks = self.role.watched[:32]  # the leader's are the lowest
         return [(rank, self.peers[rank]) for rank in ranks if tests_ports(self.rank, rank)]
@@ -309,5 +307,5 @@ class Participant(ABC):
     def _has_untried_port(self) -> bool:
         return any(
             peer.port_is_open is None and peer.report and peer.report.spare_port and not peer.cause
-            for _, peer in self._port_tested()
+            for _, peer in self._port_tested
         )

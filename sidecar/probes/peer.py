@@ -10,14 +10,14 @@ from sidecar.core.causes import Cause
 from sidecar.core.identity import mismatch
 from sidecar.core.messages import PROTOCOL, Answer, Identity
 from sidecar.core.presence import CLOSED, SILENT, TIMED_OUT, Observation
-from sidecar.core.progress import RankTable
+from sidecar.core.status import RankTable
 from sidecar.probes.http_client import explain, httpx
 from sidecar.probes.peer_reply import BodyTooLarge
 from sidecar.probes.peer_transport import PeerTransport
 from sidecar.roster import Endpoint
 
 CONNECT_PATIENCE = 2.0
-_BASE_BYTES, _BYTES_PER_ADDRESS, _BYTES_PER_STANDING = 65_536, 46, 1024
+_BASE_BYTES, _BYTES_PER_ADDRESS, _BYTES_PER_RANK = 65_536, 46, 1536
 
 ANSWER = TypeAdapter(Answer)
 _NO_BODY = httpx.ByteStream(b"")
@@ -49,15 +49,15 @@ class PeerProbe:
             return Observation(Cause.NOT_MUSTER, address, f"HTTP {status}")
         return self._judge(body, address)
 
-    async def roll(self, address: str, patience: float) -> RankTable | None:
-        """The leader's standing of every rank, if it gives one."""
-        limit = _BASE_BYTES + self._ours.size * _BYTES_PER_STANDING
+    async def rank_table(self, address: str, patience: float) -> RankTable | None:
+        """The leader's status of every rank, if it gives one."""
+        limit = _BASE_BYTES + self._ours.size * _BYTES_PER_RANK
         try:
             status, body = await self._get(address, "/v1/roll", limit, patience)
-            roll = _roll_adapter().validate_json(body)
+            table = table_adapter().validate_json(body)
         except Exception:
             return None
-        return roll if status == 200 and len(roll.standings) == self._ours.size else None
+        return table if status == 200 and len(table.ranks) == self._ours.size else None
 
     async def hang_up(self) -> None:
         await self._transport.aclose()
@@ -116,5 +116,5 @@ def _misunderstood(body: bytes, address: str) -> Observation:
 
 
 @cache
-def _roll_adapter() -> TypeAdapter[RankTable]:
+def table_adapter() -> TypeAdapter[RankTable]:
     return TypeAdapter(RankTable)

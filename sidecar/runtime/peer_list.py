@@ -1,4 +1,4 @@
-"""Every rank's standing, on any pod. A member asks the leader, and only when it is asked itself."""
+"""Every rank's status, on any pod. A member asks the leader, but only when it is asked itself."""
 
 import asyncio
 
@@ -7,7 +7,7 @@ from sidecar.core.messages import Report
 from sidecar.core.participant import Participant
 from sidecar.core.view import Snapshot, View
 from sidecar.runtime.machine import Machine
-from sidecar.watch.intervals import ROLL_PATIENCE, Intervals
+from sidecar.watch.intervals import TABLE_PATIENCE, Intervals
 
 
 class PeerList:
@@ -24,12 +24,13 @@ class PeerList:
         async with self._turn:
             leader = pod.leader if isinstance(pod, Member) else None
             report, when = self._fetched
-            if leader and (leader != report or now() - when > self._keep_for):
+            is_due = leader != report or now() - when > self._keep_for
+            if leader and is_due and pod.left_at is None:  # a pod that is leaving has no time
                 probe = self._machine.asker(0)
                 try:
-                    roll = await probe.roll(pod.peers[0].address, ROLL_PATIENCE)
+                    table = await probe.rank_table(pod.peers[0].address, TABLE_PATIENCE)
                 finally:
                     await probe.hang_up()
-                self._view.roll_fetched(roll, now())
+                self._view.table_fetched(table, now())
                 self._fetched = (leader, now())
-        return self._view.with_standings(now())
+        return self._view.with_ranks(now())

@@ -1,18 +1,20 @@
-"""The log: the summary when it changes, and ever more rarely while the wait goes on."""
+"""The log: the summary when it changes, and ever more rarely while something stays wrong."""
 
 import asyncio
 import logging
 from collections.abc import Callable
 
+from sidecar.core import history as rules
 from sidecar.core.diagnosis import history_text
 from sidecar.core.participant import Participant
-from sidecar.core.view import View
-from sidecar.wait_client import gist
+from sidecar.core.view import Snapshot, View
+from sidecar.text import ranks_in, who
 from sidecar.watch.intervals import Budget
 
 log = logging.getLogger("muster")
 
 _FIRST_REMINDER, _LAST_REMINDER = 30.0, 900.0
+_MOST_WARNINGS = 32
 
 
 class SummaryLog:
@@ -21,6 +23,7 @@ class SummaryLog:
         self._lines = Budget(1 / 60, 30, now)  # a flapping peer must not fill the disk
         self._told, self._told_at, self._told_release = "", 0.0, False
         self._told_failure: object = None
+        self._told_stall = ""
         self._warnings: set[str] = set()
 
     async def keep(self) -> None:
@@ -28,44 +31,53 @@ class SummaryLog:
         while True:
             await asyncio.sleep((1.0 if self._told_release else 0.5) + pod.size / 1000)
             self.tell_news()
-            if gist(self._view.snapshot(self._now()).summary) != self._told and self._lines.take():
+            seen = self._view.snapshot(self._now())
+            is_wrong = not pod.whole or seen.group.stall
+            if seen.timeless_summary != self._told and self._lines.take():
                 reminder = _FIRST_REMINDER
-                self._write()
-            elif not pod.whole and self._now() - self._told_at >= reminder:
+                self._write(seen)
+            elif is_wrong and self._now() - self._told_at >= reminder:
                 reminder = min(reminder * 2, _LAST_REMINDER)
-                self._write()
+                self._write(seen)
 
     def tell_news(self) -> None:
         if self._pod.released and not self._told_release:
-            self._write()
+            self._write(self._view.snapshot(self._now()))
 
     def tell_failure(self) -> None:
-        """At once, and whatever the budget of lines: the pod may be about to end."""
+        """Write it at once, whatever the budget of lines, because the pod may be about to end."""
         history, restarts = self._pod.history, self._pod.role.restarts
         if not history.failures:
             return
+        failure = history_text.failure(history.failures[-1])
         last = history.failures[-1]
-        news = (history.failure_count, last.rank, history.given_up)
+        news = (history.failure_count, last.rank, last.how, history.given_up)
         if news != self._told_failure:
             self._told_failure = news
             log.warning(
-                "%s",
-                history_text.failure(last)
-                if restarts is None
-                else history_text.attempt(history, restarts),
+                "%s", failure if restarts is None else history_text.attempt(history, restarts)
             )
 
-    def _write(self) -> None:
-        pod, seen = self._pod, self._view.snapshot(self._now())
-        self._told, self._told_at, self._told_release = (
-            gist(seen.summary),
-            self._now(),
-            pod.released,
-        )
-        fields = {"ready": pod.released, "present": seen.progress.present, "size": pod.size}
-        log.info("%s", seen.summary, extra={"fields": fields})
-        for warning in seen.progress.warnings:  # the summary may have had no room for it
-            is_unsaid = warning.hint not in seen.summary and warning.what not in self._warnings
-            if is_unsaid and len(self._warnings) < 32:
+    def _write(self, seen: Snapshot) -> None:
+        pod, stall = self._pod, seen.group.stall
+        if self._told_stall and not stall and seen.whole and not rules.has_failed(pod.history):
+            log.info("the group is making progress again")
+        self._told, self._told_at = seen.timeless_summary, self._now()
+        self._told_release = pod.released
+        fields = {"ready": pod.released, "present": seen.group.present, "size": pod.size}
+        level = logging.WARNING if stall else logging.INFO
+        log.log(level, "%s", seen.summary, extra={"fields": fields})
+        if stall and stall.what != self._told_stall and pod.rank == 0:
+            self._write_stacks()
+        self._told_stall = stall.what if stall else ""
+        for warning in seen.group.warnings:
+            is_untold = warning not in seen.explained and warning.what not in self._warnings
+            if is_untold and len(self._warnings) < _MOST_WARNINGS:
                 self._warnings.add(warning.what)
                 log.warning("%s (%s)", warning.what, warning.hint)
+
+    def _write_stacks(self) -> None:
+        """The log still has them after the stall has ended."""
+        for group in self._view.rank_table().stacks:
+            frames = f": {' < '.join(group.stack)}" if group.stack else ""
+            log.warning("%s: %s%s", who(ranks_in(group.ranks), most=12), group.what, frames)

@@ -169,13 +169,14 @@ class Waiters:
         order = line.order = pod.command.order(command)
         seen = host.view.snapshot(host.now())
         if pod.supervised and command.supervises and line is not self._first_choice():
-            seen = replace(seen, summary=_ONE_SUPERVISOR)
+            seen = replace(seen, summary=_ONE_SUPERVISOR, timeless_summary=_ONE_SUPERVISOR)
         if line.writer.is_closing() or line.writer.transport.get_write_buffer_size() > 1 << 20:
             line.order = None  # it is not reading; try again when it speaks
             return
         fields = order._asdict() | {
             "summary": seen.summary,
-            "present": seen.progress.present,
+            "timeless_summary": seen.timeless_summary,
+            "present": seen.group.present,
             "story": ""
             if settings.restarts is None
             else history_text.attempt(pod.history, settings.restarts),
@@ -184,7 +185,7 @@ class Waiters:
             "stop_grace": settings.stop_grace,
             "commands": self._commands,
             "command_timeout": settings.check_timeout,
-            "disputed": any(finding.cause is Cause.DISAGREE for finding in seen.progress.findings),
+            "disputed": any(finding.cause is Cause.DISAGREE for finding in seen.group.findings),
         }
         line.writer.write(to_json(fields) + b"\n")
 

@@ -4,7 +4,7 @@ from pydantic_core import to_json
 
 from sidecar.core.messages import PROTOCOL, Answer, Launch, Report
 from sidecar.core.view import View
-from sidecar.probes.peer import ANSWER
+from sidecar.probes.peer import ANSWER, table_adapter
 
 
 class Encoder:
@@ -12,7 +12,7 @@ class Encoder:
         self._view = view
         self._reports: list[tuple[Report, bytes]] = []  # one for each channel
         self._launch: tuple[Launch | None, bytes] = (None, b"null")
-        self._roll: tuple[object, bytes] = (None, b"")
+        self._table: tuple[object, bytes] = (None, b"")
 
     def answer(self, answer: Answer) -> bytes:
         head = (
@@ -28,13 +28,15 @@ class Encoder:
         launch = self._launch[1] if answer.launch else b"null"
         return b'%b%b,"launch":%b}' % (head.encode(), self._report(answer.report), launch)
 
-    def roll(self) -> bytes:
-        if self._roll[0] is not self._view.own_progress:
-            self._roll = (self._view.own_progress, to_json(self._view.roll()))
-        return self._roll[1]
+    def rank_table(self) -> bytes:
+        if self._table[0] is not self._view.own_status:
+            table = self._view.rank_table()
+            encoded = table_adapter().dump_json(table, by_alias=True, exclude_defaults=True)
+            self._table = (table.group, encoded)
+        return self._table[1]
 
     def _report(self, report: Report) -> bytes:
-        """`"report":{...}`, cut from an answer: an adapter of its own would slow every start."""
+        """`"report":{...}`, cut out of an answer. A second adapter would slow every start."""
         for known, encoded in self._reports:
             if known is report:
                 return encoded

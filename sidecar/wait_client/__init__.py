@@ -3,7 +3,6 @@ library, and `bundle.py` joins these modules into one file. They share a namespa
 """
 
 from sidecar.wait_client.environment import TWINS, merged
-from sidecar.wait_client.output import gist
 from sidecar.wait_client.request import DEFAULT_URL, Json, get, parse_url, stored_url
 
-__all__ = ["DEFAULT_URL", "TWINS", "Json", "get", "gist", "merged", "parse_url", "stored_url"]
+__all__ = ["DEFAULT_URL", "TWINS", "Json", "get", "merged", "parse_url", "stored_url"]

@@ -1,7 +1,6 @@
 """What a waiter tells people: its log, and the container's termination message."""
 
 import os
-import re
 import select
 import time
 from typing import List
@@ -9,12 +8,6 @@ from typing import List
 TIMED_OUT = 124
 
 _MEMORY = 30.0
-
-
-def gist(summary: str) -> str:
-    """A summary without its running times."""
-    summary = re.sub(r"(, not ready)? (for|after)( at least)? [0-9][0-9hms]*", "", summary)
-    return re.sub(r"; as of [0-9hms]+ ago(?!,)|,? [0-9hms]+ ago", "", summary)
 
 
 def printable(text: str) -> str:
@@ -53,18 +46,23 @@ class Summaries:
         self._shown, self._shown_at = "", time.monotonic() - 0.5
         self._quiet_for = 30.0
 
-    def note(self, summary: str, present: int = -1) -> None:
-        """Show changes, at most one a second, and an ever rarer reminder."""
+    def note(self, summary: str, present: int = -1, timeless: object = None) -> None:
+        """Show changes, at most one a second, and an ever rarer reminder.
+
+        `timeless` is the summary without its running times. An older sidecar sends none, and then
+        only a change in the number present counts as news.
+        """
         now, self._latest = time.monotonic(), summary
+        news = str(timeless or (summary if present < 0 else present))
         if present >= self._present or now - self._when > _MEMORY:
             self._best, self._present, self._when = summary, present, now
-        if gist(summary) != self._shown and now - self._shown_at >= 1:
+        if news != self._shown and now - self._shown_at >= 1:
             self._quiet_for = 30.0
         elif now - self._shown_at >= self._quiet_for:
             self._quiet_for = min(self._quiet_for * 2, 900.0)
         else:
             return
-        self._shown, self._shown_at = gist(summary), now
+        self._shown, self._shown_at = news, now
         if not self.quiet:
             say(summary)
 

@@ -4,7 +4,7 @@ import time
 from typing import Optional
 
 from sidecar.wait_client.disk import Directory
-from sidecar.wait_client.output import Summaries, gist, printable, say
+from sidecar.wait_client.output import Summaries, printable, say
 from sidecar.wait_client.request import Json, get, url_in
 
 _HOLD = 1.0
@@ -37,7 +37,7 @@ class Poller:
             return 0
         if fields.get("ready") or not fields.get("waiter"):
             return 0
-        print(printable(gist(str(fields.get("summary")))))
+        print(printable(str(fields.get("timeless_summary") or fields.get("summary"))))
         return 1
 
     def _attempt(self, url: str, deadline: float, live: bool, with_env: bool) -> Optional[Json]:
@@ -57,12 +57,12 @@ class Poller:
                 raise CannotSupervise
             if status != 200 or fields.get("ready") is not True:
                 self._saw_shut = True
-                self._summaries.note(summary, present)
+                self._summaries.note(summary, present, fields.get("timeless_summary"))
                 return None
         # One that was counted goes with the rest, whatever has become of the leader.
         is_leaderless = with_env and fields.get("leader_gone") and not self._saw_shut
         if is_leaderless or (fields.get("needs_connection") and self._directory.path):
-            self._summaries.note(str(summary), 0)
+            self._summaries.note(str(summary), 0, fields.get("timeless_summary"))
             return None
         status, launch = get(url, "/env?format=json", 5) if with_env else (status, {})
         if status != 200:

@@ -247,7 +247,7 @@ class Supervisor:
         elif order["action"] == "start":
             self._story = ""
         if order["action"] == "wait" and not self._was_alive:
-            self._summaries.note(order["summary"], order["present"])
+            self._summaries.note(order["summary"], order["present"], order.get("timeless_summary"))
         return None
 
     def _take_signals(self, front: Front) -> Optional[int]:

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from sidecar.core.causes import Cause
 from sidecar.core.identity import identify
 from sidecar.core.messages import Answer, Blocker, Report
-from sidecar.core.progress import Arrival, Finding, Progress, RankStatus, RankTable
+from sidecar.core.status import Arrival, GroupStatus, Problem, RankStatus
 from sidecar.roster import parse_peers
 from tests.api.scenes import metric, status
 from tests.rig.job import eventually
@@ -28,8 +28,8 @@ def as_a_member(identity, asker):
 
 
 def as_the_leader(identity, asker):
-    findings = (Finding(Cause.REQUIREMENT, HOSTILE, HOSTILE, 0),)
-    progress = Progress(1, False, {HOSTILE: 1}, findings, last_arrival=Arrival(0, 1, HOSTILE))
+    findings = (Problem(Cause.REQUIREMENT, HOSTILE, HOSTILE, 0),)
+    progress = GroupStatus(1, False, {HOSTILE: 1}, findings, last_arrival=Arrival(0, 1, HOSTILE))
     return Report(identity, "abc", node=HOSTILE, progress=progress)
 
 
@@ -39,7 +39,8 @@ def beside_a_hostile_peer(request, make_job):
     job, rank = make_job(2), int(request.param == "member")
     identity = identify(parse_peers("job-{rank}.svc", 2, job.port), rank, "", "ml")
     report = as_a_member if rank else as_the_leader
-    roll = RankTable("abc", (RankStatus(Cause.REQUIREMENT, "", HOSTILE, HOSTILE), RankStatus(None)))
+    ranks = (RankStatus(Cause.REQUIREMENT, "", HOSTILE, HOSTILE), RankStatus(None))
+    table = to_json({"incarnation": "abc", "standings": ranks})
 
     class Peer(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -48,7 +49,7 @@ def beside_a_hostile_peer(request, make_job):
             answer = Answer(report(identity, query.get("incarnation", "")), edition="1")
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(to_json(roll if self.path == "/v1/roll" else answer))
+            self.wfile.write(table if self.path == "/v1/roll" else to_json(answer))
 
         def log_message(self, *_):
             pass

@@ -16,7 +16,7 @@ from sidecar.config.settings import Options, make_settings
 from sidecar.core.causes import Cause
 from sidecar.core.messages import Answer, Report
 from sidecar.core.presence import Observation
-from sidecar.core.progress import Arrival, Finding, Progress
+from sidecar.core.status import Arrival, GroupStatus, Problem
 from sidecar.runtime.sidecar import Sidecar
 from tests.api.scenes import metric, samples, stall, stuck, unstick
 from tests.rig.job import eventually
@@ -137,9 +137,9 @@ def everyone_fails(barrier):
 
 
 def the_leader_says_too_much(barrier):
-    findings = tuple(Finding(cause, "what", "hint", 0) for cause in list(Cause)[:8])
+    findings = tuple(Problem(cause, "what", "hint", 0) for cause in list(Cause)[:8])
     reasons = {f"novel_{number}": 1 for number in range(32)}
-    progress = Progress(1, False, reasons, findings, 1, Arrival(1, 1.0, "node"))
+    progress = GroupStatus(1, False, reasons, findings, 1, Arrival(1, 1.0, "node"))
     report = Report(replace(barrier.role.identity, rank=0), "abc", progress=progress)
     barrier.observe(0, Observation(None, "10.0.0.1", answer=Answer(report)), 1)
 

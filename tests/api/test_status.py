@@ -90,35 +90,18 @@ def test_any_rank_can_be_asked_for_and_its_node_is_named_in_full(status_of):
     assert beyond.stderr == "muster: --rank: this group has no rank 2000; give one from 0 to 1999\n"
 
 
-def test_attempts_failures_and_warnings_are_one_timeline(status_of):
-    head, timeline, _ = status_of(restarted(8)).stdout.split("\n\n")
+def test_the_failures_and_warnings_of_an_older_sidecar_are_listed(status_of):
+    head, timeline, _ = status_of(restarted(8) | {"more_problems": 2}).stdout.split("\n\n")
 
-    assert head.endswith("released after 14s; attempt 3, with a budget of 5 restarts")
-    assert timeline.splitlines() == [
-        "earlier  attempt 0  rank 2 on node gpu-1 failed first (exit 1) after 3h12m",
-        "15m ago  attempt 1  rank 7 on node gpu-3 failed first (exit 1) after 3h12m",
-        "5m ago   warning    rank 5 has 64 MiB of /dev/shm (mount more)",
-        "40s ago  attempt 2  rank 2 on node gpu-1 failed first (exit 1) after 3h12m",
-        "now      attempt 3  released",
-    ]
-
-
-def test_an_attempt_that_has_failed_is_not_called_the_present_one(status_of):
-    head, timeline, _ = status_of(restarted(8) | {"attempt": 2, "phase": "given_up"}).stdout.split(
-        "\n\n"
-    )
-
-    assert head.endswith("given up; attempt 2 failed, with a budget of 5 restarts")
-    assert timeline.endswith("now      this pod   given up")
-
-
-def test_a_missing_leader_and_an_old_view_come_right_after_the_summary(status_of):
-    body = group(8, leaderless=True, stale=True, age_seconds=50.2, more_problems=2)
-
-    assert status_of(body).stdout.splitlines()[1:4] == [
-        "! the leader (rank 0) is missing, so this pod knows only its neighbours",
-        "! this view is 50s old: the leader has not been heard since",
+    assert head.splitlines()[1:] == [
         "  and 2 more problems",
+        "this pod is rank 1, released, after waiting 14s",
+    ]
+    assert timeline.splitlines() == [
+        "earlier  failure  rank 2 on node gpu-1 failed first (exit 1) after 3h12m",
+        "15m ago  failure  rank 7 on node gpu-3 failed first (exit 1) after 3h12m",
+        "40s ago  failure  rank 2 on node gpu-1 failed first (exit 1) after 3h12m",
+        "5m ago   warning  rank 5 has 64 MiB of /dev/shm (mount more)",
     ]
 
 

@@ -78,7 +78,7 @@ def test_a_run_id_for_each_step_makes_two_barriers(make_job):
 
     quick = job.start(1, "--run-id", "two", "--", "true", command="run").up()
 
-    quick.says("is of another attempt, with run 'one'")
+    quick.says("belongs to another run [run 'one']")
     slow.terminate()
     assert job.start(0, "--run-id", "two", "--", "true", command="run").exit_code() == 0
     assert quick.exit_code() == 0

@@ -60,7 +60,7 @@ def test_a_pod_of_the_earlier_attempt_still_runs(make_job):
     old = job.start(2, "--run-id", "attempt-1")
     pods = [job.start(rank, "--run-id", "attempt-2") for rank in (0, 1)]
 
-    assert "attempt-1" in pods[1].says("rank 2 (127.1.0.3) is of another attempt")
+    assert "attempt-1" in pods[1].says("rank 2 (127.1.0.3) belongs to another run")
     assert pods[0].sees(2, "wrong_identity")
     assert old.stays_shut()
 

@@ -47,7 +47,7 @@ def test_two_live_pods_at_one_rank_both_say_so(group, pods, rank):
     assert pods[rank].core.whole
     twin.die()
     group.run(15)
-    assert all(pod.view.progress.findings == () for pod in pods)
+    assert all(pod.view.group.findings == () for pod in pods)
 
 
 def test_a_wrong_rank_is_named_once_any_cache_would_have_expired(group):
@@ -70,7 +70,7 @@ def test_a_finished_rank_is_remembered_through_a_pause_a_restart_and_a_new_leade
     pods[0].restart_sidecar()
     group.run(20)
     assert pods[0].summary == "2/3 present; released; rank 2 has finished"
-    assert (pods[0].view.progress.lost, pods[0].standing(2).phase) == (0, Phase.FINISHED)
+    assert (pods[0].view.group.lost, pods[0].status_of(2).phase) == (0, Phase.FINISHED)
 
     pods[0].die()
     retried = group.add(0)
@@ -81,7 +81,7 @@ def test_a_finished_rank_is_remembered_through_a_pause_a_restart_and_a_new_leade
 
 @pytest.mark.parametrize("rank", [0, 2])
 def test_a_replacement_is_named_with_when_and_the_first_arrival_stands(group, pods, rank):
-    first = pods[1].view.progress.last_arrival
+    first = pods[1].view.group.last_arrival
     pods[rank].die()
     node = group.add(rank).role.node
 
@@ -91,7 +91,7 @@ def test_a_replacement_is_named_with_when_and_the_first_arrival_stands(group, po
         f"3/3 present; released; rank {rank} on node {node} joined as a replacement 5m ago, "
         "among pods that were running"
     )
-    assert pods[1].view.progress.last_arrival == first
+    assert pods[1].view.group.last_arrival == first
 
 
 @pytest.mark.parametrize(("may_finish", "gone"), [(False, 1), (True, 0)])
@@ -102,22 +102,22 @@ def test_a_pod_that_cannot_have_finished_counts_as_gone_until_it_is_replaced(may
 
         pods[2].shut_down()
         group.run(300)
-        assert (pods[1].view.progress.gone, pods[1].view.progress.lost) == (gone, 0)
+        assert (pods[1].view.group.gone, pods[1].view.group.lost) == (gone, 0)
         group.add(2)
         group.run(5)
 
-        assert pods[1].view.progress.gone == 0
+        assert pods[1].view.group.gone == 0
 
 
 def test_without_the_leader_a_blocked_neighbour_is_shown_as_blocked(group):
     member, blocked = group.add(1), group.add(2, requirements=["db"])
 
     group.run(10)
-    assert member.standing(2).cause is Cause.REQUIREMENT
+    assert member.status_of(2).cause is Cause.REQUIREMENT
     blocked.meet_requirements()
     group.run(1)
 
-    assert member.standing(2).cause is None
+    assert member.status_of(2).cause is None
 
 
 def test_a_neighbour_of_the_first_release_is_unknown_without_the_leader():
@@ -129,30 +129,24 @@ def test_a_neighbour_of_the_first_release_is_unknown_without_the_leader():
 
     wired.settle()
 
-    assert wired.pods[1].view.roll().standings[2].cause is Cause.UNKNOWN
+    assert wired.pods[1].view.rank_table().ranks[2].cause is Cause.UNKNOWN
 
 
-@pytest.mark.parametrize("has_a_roll", [True, False])
-def test_a_leader_that_gives_no_roll_leaves_one_consistent_view(group, pods, has_a_roll):
+@pytest.mark.parametrize("has_a_table", [True, False])
+def test_a_leader_that_gives_no_table_leaves_one_consistent_view(group, pods, has_a_table):
     member = pods[1].sidecar
     view = member.driver.view
-    if has_a_roll:
-        view.roll_fetched(pods[0].sidecar.driver.view.roll(), member.now())
+    if has_a_table:
+        view.table_fetched(pods[0].sidecar.driver.view.rank_table(), member.now())
     pods[0].freeze(60)
     group.run(3)
 
-    view.roll_fetched(None, member.now())
+    view.table_fetched(None, member.now())
 
-    seen = view.with_standings(member.now())
-    assert seen.progress.present == sum(standing.cause is None for standing in seen.standings)
-    assert (seen.whole, seen.summary) == (False, pods[1].summary)
-    if has_a_roll:
-        assert (seen.stale, round(seen.age)) == (True, 3)
-        assert seen.summary.endswith("as of 3s ago, and the leader does not answer")
-    else:
-        assert seen.summary.startswith(
-            "2/3 present; released; rank 0 (10.0.0.1) on node gpu-1 does"
-        )
+    seen = view.with_ranks(member.now())
+    assert seen.group.present == sum(rank.cause is None for rank in seen.ranks)
+    assert (seen.whole, seen.stale, seen.summary) == (False, True, pods[1].summary)
+    assert seen.summary.startswith("2/3 present; released; rank 0 (10.0.0.1) on node gpu-1 does")
 
 
 def test_a_pod_that_is_replaced_before_the_release_arrives_anew(group):
@@ -194,7 +188,7 @@ def test_a_new_reason_does_not_reset_how_long_a_rank_has_been_missing(group):
     group.run(30)
 
     assert ", not ready for 6m (is it still in its init containers" in leader.summary
-    assert leader.standing(2).since == 0
+    assert leader.status_of(2).since == 0
 
 
 def test_an_old_leaders_address_in_dns_is_named_before_a_policy(group, pods):
@@ -232,7 +226,7 @@ def test_a_fifth_problem_is_counted_and_a_long_path_keeps_its_end():
 
     wired.settle(then_wait=10)
 
-    assert wired.pods[1].view.snapshot(0).progress.more == 1
+    assert wired.pods[1].view.snapshot(0).group.more == 1
     assert "..." in wired.pods[1].summary
     assert "/shard-1 [" in wired.pods[1].summary
     assert wired.pods[1].summary.endswith("; and 4 more")
@@ -253,7 +247,7 @@ def test_a_silent_death_and_a_deleted_record_show_and_so_does_their_end(group, p
     pods[2].unpublish()
 
     group.run(40)
-    assert [pods[0].standing(rank).cause for rank in (1, 2)] == [Cause.UNREACHABLE, Cause.MISSING]
+    assert [pods[0].status_of(rank).cause for rank in (1, 2)] == [Cause.UNREACHABLE, Cause.MISSING]
     pods[2].publish()
 
     assert group.run(100, lambda: all(pod.core.whole for pod in pods))
@@ -269,11 +263,11 @@ def test_a_moment_of_dns_failure_does_not_cost_a_slow_retry():
             lambda sidecar: sidecar.driver._watchers[2].knock(neighbour.state.incarnation, 0)
         )
         group.run(10)
-        assert member.standing(2).cause is Cause.DNS_FAILURE
+        assert member.status_of(2).cause is Cause.DNS_FAILURE
 
         group.network.dns_is_down = False
 
-        assert group.run(15, lambda: member.standing(2).address == neighbour.address)
+        assert group.run(15, lambda: member.status_of(2).address == neighbour.address)
 
 
 @pytest.mark.parametrize(("skew", "warnings"), [(30, 1), (-30, 1), (3, 0)])
@@ -284,6 +278,6 @@ def test_a_clock_that_is_off_is_named_and_slow_messages_are_not(group, skew, war
     group.run(60)
 
     assert group.released() == [0, 1, 2]
-    found = [warning.what for warning in pods[1].view.progress.warnings]
+    found = [warning.what for warning in pods[1].view.group.warnings]
     assert len(found) == warnings
     assert all(what.startswith("rank 2 on node gpu-3: the clock is") for what in found)

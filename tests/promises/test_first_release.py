@@ -86,4 +86,4 @@ def test_under_restarts_its_sidecar_and_its_client_are_named(make_job, release):
         return " ".join(each["what"] for each in leader.get("/peers").json["problems"])
 
     assert eventually(lambda: "rank 0 has a waiter that has not connected" in problems())
-    assert eventually(lambda: "rank 1 has a release of Muster that lacks --restarts" in problems())
+    assert eventually(lambda: "rank 1 has a version of Muster that lacks --restarts" in problems())

@@ -1,15 +1,16 @@
 """What has happened to the group, in words: its last failure, replacement or arrival."""
 
 from sidecar.core import history as rules
+from sidecar.core.diagnosis.summary import Sentence
 from sidecar.core.diagnosis.wording import name
-from sidecar.core.messages import Failure, History
+from sidecar.core.messages import Failure, History, Replacement
 from sidecar.core.participant import Participant
-from sidecar.core.progress import Progress
-from sidecar.text import duration, who
+from sidecar.core.status import GroupStatus
+from sidecar.text import duration, precise, who
 
 
 def failure(failed: Failure) -> str:
-    culprit = name([failed.rank], "", failed.node)
+    culprit = name([failed.rank], node=failed.node)
     text = f"{culprit} failed first ({failed.how}) after {duration(failed.ran)}"
     if failed.ties:
         text += f", in a near tie with {who(failed.ties)}"
@@ -33,26 +34,47 @@ def attempt(history: History, restarts: int) -> str:
     return f"{failure(history.failures[-1])}; {outcome}"
 
 
-def tell(pod: Participant, progress: Progress, wall: float) -> str:
+def replacement(new: Replacement, ago: str = "") -> Sentence:
+    pod = name([new.rank], node=new.node)
+    if new.after_finishing:
+        advice = " (give each step its own --run-id)"
+        return Sentence(f"{pod} finished and started again", ago, advice)
+    return Sentence(f"{pod} joined as a replacement", ago, ", among pods that were running")
+
+
+def latest_event(pod: Participant, status: GroupStatus, wall: float) -> Sentence | None:
+    """What the summary says of the group's past."""
     history, restarts = pod.history, pod.role.restarts
     own = [e for e in pod.state.evidence if e.rank == pod.rank and e.round == history.round]
     if own and not rules.has_failed(history):
-        return f"this pod's command failed ({own[0].how})"
+        return Sentence(f"this pod's command failed ({own[0].how})")
     if restarts is not None and history.failures:
-        return attempt(history, restarts)
+        return Sentence(attempt(history, restarts))
     new, failed = history.replacement, history.failures[-1] if history.failures else None
     if failed and not (new and new.when > failed.when):
-        text = f"{failure(failed)}, {duration(wall - failed.when)} ago"
-        if rules.has_failed(history):
-            return text
-        return f"{text}, and started again (--restarts would restart every rank together)"
+        again = ", and started again (--restarts would restart every rank together)"
+        ago = f", {duration(wall - failed.when)} ago"
+        return Sentence(failure(failed), ago, "" if rules.has_failed(history) else again)
     if new:
-        pods, ago = name([new.rank], "", new.node), duration(wall - new.when)
-        if new.after_finishing:
-            return f"{pods} finished and started again {ago} ago (give each step its own --run-id)"
-        return f"{pods} joined as a replacement {ago} ago, among pods that were running"
-    last = progress.last_arrival
-    if last and progress.whole and not progress.findings:
-        lag = f"{last.lag:.1f}s" if last.lag < 120 else duration(last.lag)
-        return f"{name([last.rank], '', last.node)} arrived last, by {lag}"
-    return ""
+        return replacement(new, f" {duration(wall - new.when)} ago")
+    last = status.last_arrival
+    if last and status.whole and not (status.findings or status.stall):
+        return Sentence(f"{name([last.rank], node=last.node)} arrived last, by {precise(last.lag)}")
+    return None
+
+
+def reason_for_giving_up(pod: Participant) -> str:
+    """Empty unless the group has given up, or is about to."""
+    restarts = pod.role.restarts
+    if restarts is None:
+        return ""
+    return pod.history.given_up or rules.reason_to_give_up(pod.history, restarts)
+
+
+def budget(pod: Participant) -> str:
+    """Which attempt this is, and how many restarts it has cost. Empty without --restarts."""
+    history, restarts = pod.history, pod.role.restarts
+    if restarts is None:
+        return ""
+    number = f"Attempt {history.attempt}{' failed' * rules.has_failed(history)}"
+    return f"{number}; {history.attempt} of {restarts} restart{'s' * (restarts != 1)} used"

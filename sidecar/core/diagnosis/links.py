@@ -10,7 +10,7 @@ from sidecar.core.diagnosis import wording
 from sidecar.text import who
 
 _MOST_CULPRITS = 3
-_SOURCES_OWN = (Cause.DNS_FAILURE, Cause.UNKNOWN)  # these say nothing about the target
+_FAULTS_OF_THE_SOURCE = (Cause.DNS_FAILURE, Cause.UNKNOWN)  # these say nothing about the target
 
 _WHY = {
     Cause.MISSING: ("no DNS record", "is a DNS cache holding a miss?"),
@@ -46,12 +46,13 @@ class Blame:
 
 
 def assign_blame(edges: list[Edge], nodes: Mapping[int, str]) -> list[Blame]:
-    """Few culprits that explain every edge. Between two pods alone, the one that cannot reach."""
+    """Find few culprits that explain every edge. Of two pods, blame the one that cannot reach."""
     blames: list[Blame] = []
-    if own := [edge for edge in edges if edge.cause in _SOURCES_OWN]:
-        ranks = list({edge.source for edge in own})
-        blames.append(_blame(ranks, own, _node_of_all(ranks, nodes)))
-        edges = [edge for edge in edges if edge.cause not in _SOURCES_OWN]
+    for cause in _FAULTS_OF_THE_SOURCE:
+        if own := [edge for edge in edges if edge.cause is cause]:
+            ranks = list({edge.source for edge in own})
+            blames.append(_blame(ranks, own, wording.shared_node(ranks, nodes)))
+    edges = [edge for edge in edges if edge.cause not in _FAULTS_OF_THE_SOURCE]
     while edges and len(blames) < _MOST_CULPRITS:
         sources = Counter(edge.source for edge in edges)
         involved = sources + Counter(edge.target for edge in edges)
@@ -68,13 +69,8 @@ def assign_blame(edges: list[Edge], nodes: Mapping[int, str]) -> list[Blame]:
     return blames
 
 
-def _node_of_all(ranks: list[int], nodes: Mapping[int, str]) -> str:
-    theirs = {nodes.get(rank, "") for rank in ranks}
-    return theirs.pop() if len(theirs) == 1 else ""
-
-
 def _common_node(edges: list[Edge], nodes: Mapping[int, str]) -> str:
-    """A node at exactly one end of every edge. Of two such, the one that cannot reach."""
+    """A node that is at exactly one end of every edge. The source is tried first."""
     for rank in edges[0][:2]:
         node = nodes.get(rank)
         if node and all(
@@ -88,7 +84,7 @@ def _blame(ranks: list[int], edges: list[Edge], node: str) -> Blame:
     culprits = set(ranks)
     targets = {edge.target for edge in edges if edge.source in culprits}
     sources = {edge.source for edge in edges if edge.source not in culprits}
-    name = wording.name(ranks, "", node)
+    name = wording.name(ranks, node=node)
     if not sources:
         what = f"{name} cannot reach {who(targets)}"
     elif not targets:
@@ -103,6 +99,8 @@ def _blame(ranks: list[int], edges: list[Edge], node: str) -> Blame:
     why, hint = _WHY.get(cause, _WRONG_POD)
     since = min(edge.since for edge in edges)
     why = next((edge.detail for edge in edges if edge.cause is cause and edge.detail), why)
+    if len(causes) > 1 and cause is not Cause.MTU:
+        why += ", among other errors"
     hung = cause is Cause.UNREACHABLE and all(edge.hung for edge in edges)
     if hung:
         hint = f"has that pod hung or died? If not, {hint}"

@@ -232,7 +232,7 @@ class Launch:
         self.reached["a rank finishes while the leader is away"] = 1
         self.replace_for_good(1)
         self.check_true_cause({last.rank}, {Cause.FINISHED})
-        assert self.group.pods[0].view.progress.lost == 0, "a finished rank counts as lost"
+        assert self.group.pods[0].view.group.lost == 0, "a finished rank counts as lost"
         assert "can never be released" in self.group.pods[1].summary
 
     def counted_members(self):
@@ -271,12 +271,12 @@ class Launch:
 
         def is_true(pod):
             view = pod.view
-            named = {finding.cause for finding in view.progress.findings}
+            named = {finding.cause for finding in view.group.findings}
             teller = pod if view.leaderless else self.group.pods[0]
-            standings = teller.sidecar.driver.view.roll().standings
-            blamed = {r for r, s in enumerate(standings) if s.cause not in (None, Cause.UNKNOWN)}
+            ranks = teller.sidecar.driver.view.rank_table().ranks
+            blamed = {r for r, s in enumerate(ranks) if s.cause not in (None, Cause.UNKNOWN)}
             if view.leaderless or pod.rank in culprits:  # it may see the fault from the other side
-                return bool(named) and view.progress.present < self.group.size
+                return bool(named) and view.group.present < self.group.size
             return named and named <= causes | {Cause.CUT_OFF} and blamed and blamed <= culprits
 
         def all_true():

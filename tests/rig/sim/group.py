@@ -104,8 +104,8 @@ class Pod:
     def summary(self):
         return self.view.summary
 
-    def standing(self, rank):
-        return self.sidecar.driver.view.roll().standings[rank]
+    def status_of(self, rank):
+        return self.sidecar.driver.view.rank_table().ranks[rank]
 
     def publish(self):
         if self.alive:

@@ -57,7 +57,7 @@ def the_leader_missing(group):
 
 @line(
     "6/8 present; rank 0 has no DNS record after 40s (is that pod scheduled?); rank 5 has not "
-    "been looked up yet for 40s (looks are slow until the leader is found); without the leader, "
+    "been looked up yet for 40s (lookups are slow until the leader is found); without the leader, "
     "only neighbours are known",
     asked=3,
 )
@@ -79,7 +79,8 @@ def cut_off(group):
 
 @line(
     "6/8 present; released; ranks 2-3 on node gpu-1 do not answer on port 7411 for 40s (a dead "
-    "node, a NetworkPolicy or a stale address?)"
+    "node, a hung pod or a NetworkPolicy? If a dead node's pod stays Terminating, free it: "
+    "kubectl delete pod NAME --force)"
 )
 def a_dead_node(group):
     all_but(group)
@@ -154,8 +155,8 @@ def stale_address_of_a_pod_that_calls(group):
 
 
 @line(
-    "7/8 present; rank 3 (10.0.0.3) is of another attempt, with run 'attempt-1' for 40s (is an "
-    "earlier attempt still running?)"
+    "7/8 present; rank 3 (10.0.0.3) belongs to another run [run 'attempt-1'] for 40s (is an "
+    "earlier run of this job still up?)"
 )
 def earlier_attempt(group):
     all_but(group, 3, seen=[Cause.OTHER_RUN, "run 'attempt-1'"])
@@ -280,7 +281,7 @@ def leader_first(group):
     group.arrive(*range(8), leader_first=True)
 
 
-@line("7/8 present; rank 5 (10.0.0.5) is leaving or gone for 40s (finished, evicted or deleted?)")
+@line("7/8 present; rank 5 (10.0.0.5) is leaving or gone for 40s (timed out, evicted or deleted?)")
 def leaving(group):
     all_but(group)
     group.pods[5].barrier.leave(0)
