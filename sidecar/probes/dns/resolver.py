@@ -59,6 +59,7 @@ class Resolver:
             # An earlier suffix would win in glibc; a name already found has been through that.
             if host in self._found or self._suffixes(host)[0] == home:
                 if addresses := await self._addresses(host + home, both_families):
+                    self._remember(host, home)
                     return addresses
                 self._misses[host] = self._misses.get(host, 0) + 1
                 return []

@@ -190,6 +190,22 @@ def test_once_one_peer_is_found_a_missing_one_costs_one_query(dns):
     assert len(dns.queries) == 1
 
 
+def test_any_peer_that_was_found_can_be_checked_without_asking_for_its_address(dns):
+    hosts = ["job-0.svc", "job-1.svc", "job-2.svc"]
+    dns.records |= {f"{host}.ml.svc.cluster.local": ["127.1.0.1"] for host in hosts}
+
+    async def look():
+        ours = resolver(dns.resolv_conf())
+        for host in hosts:
+            await ours.lookup(host)
+        del dns.records["job-2.svc.ml.svc.cluster.local"]
+        dns.queries.clear()
+        return [await ours.still_exists(host) for host in hosts]
+
+    assert asyncio.run(look()) == [True, True, False]
+    assert not {kind for _, kind, _ in dns.queries} & {1, 28}
+
+
 @pytest.mark.parametrize("treatment", ["refuse", "drop", "deny"])
 def test_a_resolver_that_mistreats_scouts_gets_plain_lookups(make_job, dns, treatment):
     dns.unknown_types = treatment
