@@ -54,7 +54,9 @@ def gate(manifest: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
             verdict.results.append(outcome.reason or GATED)
             if _is_picked(workload) or outcome.reason not in _ORDINARY:
                 verdict.warnings.extend([outcome.line, *outcome.notes])
-    return replace(verdict, manifest=deepcopy(manifest) | {"spec": root["spec"].value})
+    return replace(
+        verdict, manifest=deepcopy(manifest | {"spec": None}) | {"spec": root["spec"].value}
+    )
 
 
 def _labels(workload: Workload) -> list[str]:

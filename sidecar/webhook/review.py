@@ -26,7 +26,7 @@ from sidecar.webhook.verdict import AUDIT, LABEL, Manifest, Verdict
 _MOST_WARNINGS, _LONGEST_WARNING = 8, 500
 # Reviews that compute at the same time. More would only slow each other and the server's loop,
 # and fewer would let one large object hold up the rest.
-_TURNS = 3
+_TURNS = 2
 _LATE = "the injector ran out of time"
 
 log = logging.getLogger("muster")
