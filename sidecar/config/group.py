@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sidecar.config.discovery import discover
-from sidecar.config.discovery.evidence import Evidence, Stated
+from sidecar.config.discovery.facts import PlatformFacts, Stated
 from sidecar.config.discovery.listed import platform_rank, platform_size
 from sidecar.config.hostfile import read_hostfile
 from sidecar.config.pod import Pod
@@ -26,7 +26,7 @@ from sidecar.text import plain
 _BY_NAME = "its name or address"
 
 
-class Group(NamedTuple):
+class Membership(NamedTuple):
     roster: Roster
     rank: int
     derived: str  # what was worked out, and from where
@@ -41,51 +41,51 @@ def find_group(
     listen: Endpoint,
     pod: Pod,
     environ: Mapping[str, str],
-) -> Group:
-    evidence = Evidence(environ, pod, size, rank)
+) -> Membership:
+    facts = PlatformFacts(environ, pod, size, rank)
     if peers_file:
         source = f"--peers-file {plain(peers_file, 120)}"
         roster = _roster(read_hostfile(peers_file, source), size, listen.port, source)
-        return _listed(roster, source, evidence, listen, may_be_outside)
+        return _listed(roster, source, facts, listen, may_be_outside)
     if peers:
-        stated = platform_size(evidence) if "{rank}" in peers else None
+        stated = platform_size(facts) if "{rank}" in peers else None
         roster = parse_peers(peers, stated.value if stated else size, listen.port)
         source = f"--peers and {stated.source}" if stated else "--peers"
-        return _listed(roster, source, evidence, listen, may_be_outside)
-    return _discovered(evidence, listen)
+        return _listed(roster, source, facts, listen, may_be_outside)
+    return _discovered(facts, listen)
 
 
 def _listed(
-    roster: Roster, source: str, evidence: Evidence, listen: Endpoint, may_be_outside: bool
-) -> Group:
-    if evidence.rank is not None:
-        return _group(roster, source, Stated(evidence.rank, "--rank"))
+    roster: Roster, source: str, facts: PlatformFacts, listen: Endpoint, may_be_outside: bool
+) -> Membership:
+    if facts.rank is not None:
+        return _group(roster, source, Stated(facts.rank, "--rank"))
     # A pod that was told its name needs no guess at its place.
-    is_named = bool(evidence.text("MUSTER_HOSTNAME"))
+    is_named = bool(facts.text("MUSTER_HOSTNAME"))
     if len(roster) == 1 and not may_be_outside:
         return _group(roster, source, Stated(0, _BY_NAME))
     try:
-        return _group(roster, source, Stated(_own_rank(roster, evidence.pod, listen), _BY_NAME))
+        return _group(roster, source, Stated(_own_rank(roster, facts.pod, listen), _BY_NAME))
     except NotListed:
-        if not (is_named and may_be_outside) and (stated := platform_rank(evidence, roster)):
+        if not (is_named and may_be_outside) and (stated := platform_rank(facts, roster)):
             return _group(roster, source, stated)
         if may_be_outside:
             place = "this pod is not one of them, and waits for all"
-            return Group(roster, len(roster), f"{_described(roster, source)}; {place}")
+            return Membership(roster, len(roster), f"{_described(roster, source)}; {place}")
         raise
 
 
-def _discovered(evidence: Evidence, listen: Endpoint) -> Group:
-    found = discover(evidence)
+def _discovered(facts: PlatformFacts, listen: Endpoint) -> Membership:
+    found = discover(facts)
     source = f"{found.source} ({found.platform})"
-    roster = _roster(found.hosts, evidence.size, listen.port, source)
-    if evidence.rank is not None:
-        return _group(roster, source, Stated(evidence.rank, "--rank"))
+    roster = _roster(found.hosts, facts.size, listen.port, source)
+    if facts.rank is not None:
+        return _group(roster, source, Stated(facts.rank, "--rank"))
     if not found.rank:
-        rank = _own_rank(roster, evidence.pod, listen) if len(roster) > 1 else 0
+        rank = _own_rank(roster, facts.pod, listen) if len(roster) > 1 else 0
         return _group(roster, source, Stated(rank, _BY_NAME))
     with suppress(NotListed):  # under hostNetwork, the hostname is the node's
-        by_name = find_rank(roster, evidence.pod.names, listen.port)
+        by_name = find_rank(roster, facts.pod.names, listen.port)
         if by_name != found.rank.value:
             raise ConfigError(
                 f"this pod is rank {found.rank.value} by {found.rank.source}, but its name "
@@ -100,10 +100,10 @@ def _roster(hosts: list[str], size: int | None, port: int, source: str) -> Roste
     return make_roster(hosts, port, source)
 
 
-def _group(roster: Roster, source: str, rank: Stated) -> Group:
+def _group(roster: Roster, source: str, rank: Stated) -> Membership:
     check_rank(rank.value, len(roster), rank.source)
     place = f"this pod is rank {rank.value}, from {rank.source}"
-    return Group(roster, rank.value, f"{_described(roster, source)}; {place}")
+    return Membership(roster, rank.value, f"{_described(roster, source)}; {place}")
 
 
 def _described(roster: Roster, source: str) -> str:

@@ -29,7 +29,7 @@ class Forbidden(ApiError):
     """The API server refused the request."""
 
 
-class Call(NamedTuple):
+class ApiCall(NamedTuple):
     action: str  # for an error, such as "list LimitRanges"
     path: str  # with any query
 
@@ -51,7 +51,7 @@ class Api:
         self._own = threading.local()
         self._threads = ThreadPoolExecutor(_MOST_AT_ONCE)
         self._lock = threading.Lock()
-        self._recent: dict[Call, _Request] = {}  # the oldest first
+        self._recent: dict[ApiCall, _Request] = {}  # the oldest first
         try:
             self._token.read_text()
             self._trust = ssl.create_default_context(cafile=account / "ca.crt")
@@ -64,7 +64,7 @@ class Api:
         except httpx.InvalidURL as error:
             raise ConfigError(f"--api-server: {error}; give https://HOST:PORT") from None
 
-    def start(self, call: Call, since: float, deadline: float, body: Any = None) -> Answer:
+    def start(self, call: ApiCall, since: float, deadline: float, body: Any = None) -> Answer:
         """Sends a GET, or a POST of `body`, unless the same call is sent after `since`.
 
         A review passes the time of its arrival. The answer then reflects everything that its
@@ -103,7 +103,7 @@ class Api:
         client: httpx.Client = self._own.client
         return client
 
-    def _send(self, call: Call, deadline: float, body: Any) -> Manifest | None:
+    def _send(self, call: ApiCall, deadline: float, body: Any) -> Manifest | None:
         method = "GET" if body is None else "POST"
         if (patience := deadline - time.monotonic()) <= 0:
             raise ApiError("the API server did not answer in time")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from threading import Semaphore
 
 from sidecar.text import plain
-from sidecar.webhook.api import LONGEST_REUSE, Answer, Api, ApiError, Call, Forbidden
+from sidecar.webhook.api import LONGEST_REUSE, Answer, Api, ApiCall, ApiError, Forbidden
 from sidecar.webhook.services import shared_service
 from sidecar.webhook.verdict import Manifest
 
@@ -71,7 +71,7 @@ class Cluster:
             return
         wanted = shared_service(name)
         path = self._path("Service") + "?dryRun=All" * self.is_dry_run
-        call = Call(f"create the Service {name!r}", path)
+        call = ApiCall(f"create the Service {name!r}", path)
         if self._result(self.api.start(call, self.arrival, self.deadline, wanted)) is None:
             # Most likely another review was first.
             other = self._result(self._service(name, time.monotonic())) or {}
@@ -81,15 +81,15 @@ class Cluster:
     def _definition(self, group: str, kind: str) -> Answer:
         """A definition is large and seldom changes, so an older answer will do."""
         name = f"{kind.lower()}s.{group}"
-        call = Call(f"read the definition of {name}", f"{_DEFINITIONS}/{name}")
+        call = ApiCall(f"read the definition of {name}", f"{_DEFINITIONS}/{name}")
         return self.api.start(call, self.arrival - LONGEST_REUSE, self.deadline)
 
     def _list(self, kind: str) -> Answer:
-        call = Call(f"list {_COLLECTIONS[kind][1]}", f"{self._path(kind)}?limit={MOST_LISTED}")
+        call = ApiCall(f"list {_COLLECTIONS[kind][1]}", f"{self._path(kind)}?limit={MOST_LISTED}")
         return self.api.start(call, self.arrival, self.deadline)
 
     def _service(self, name: str, since: float) -> Answer:
-        call = Call(f"read the Service {name!r}", f"{self._path('Service')}/{name}")
+        call = ApiCall(f"read the Service {name!r}", f"{self._path('Service')}/{name}")
         return self.api.start(call, since, self.deadline)
 
     def _path(self, kind: str) -> str:

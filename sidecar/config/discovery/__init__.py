@@ -4,7 +4,7 @@ Each platform has one function. It returns None where there is no sign of that p
 ConfigError, naming what to set, where the signs are partial or contradict each other.
 """
 
-from sidecar.config.discovery.evidence import Evidence, Found
+from sidecar.config.discovery.facts import Found, PlatformFacts
 from sidecar.config.discovery.kubeflow import pytorch_job, tf_config, train_job
 from sidecar.config.discovery.kubernetes import leader_worker_set, numbered_pods
 from sidecar.config.discovery.slurm import slurm
@@ -19,14 +19,14 @@ _FALLBACKS = (pytorch_job, train_job, numbered_pods)
 _HINTS = ("PET_MASTER_ADDR", "MASTER_ADDR", "PET_NNODES", "NNODES", "WORLD_SIZE")
 
 
-def discover(evidence: Evidence) -> Found:
-    if findings := [found for platform in _PLATFORMS if (found := platform(evidence))]:
+def discover(facts: PlatformFacts) -> Found:
+    if findings := [found for platform in _PLATFORMS if (found := platform(facts))]:
         for other in findings[1:]:
             _check_agreement(findings[0], other)
         return findings[0]
-    if found := _workload_or_slice(evidence):
+    if found := _workload_or_slice(facts):
         return found
-    hints = " and ".join(name for name in _HINTS if evidence.text(name))
+    hints = " and ".join(name for name in _HINTS if facts.text(name))
     why = f" (their names do not follow from {hints})" if hints else ""
     raise ConfigError(
         f"no peers given or discovered{why}; "
@@ -34,11 +34,11 @@ def discover(evidence: Evidence) -> Found:
     )
 
 
-def _workload_or_slice(evidence: Evidence) -> Found | None:
+def _workload_or_slice(facts: PlatformFacts) -> Found | None:
     """A TPU's variables describe the hardware, which may be only a part of the workload."""
-    hardware = tpu(evidence)
+    hardware = tpu(facts)
     try:
-        workload = next(filter(None, (platform(evidence) for platform in _FALLBACKS)), None)
+        workload = next(filter(None, (platform(facts) for platform in _FALLBACKS)), None)
     except ConfigError:
         # Every pod on a one-host TPU is told `localhost`, however many the workload has.
         if hardware and len(hardware.hosts) > 1:

@@ -2,18 +2,18 @@
 
 import re
 
-from sidecar.config.discovery.evidence import Evidence, Found, Stated
+from sidecar.config.discovery.facts import Found, PlatformFacts, Stated
 from sidecar.errors import ConfigError
 from sidecar.roster import check_length, is_address
 from sidecar.text import plain
 
 
-def leader_worker_set(evidence: Evidence) -> Found | None:
+def leader_worker_set(facts: PlatformFacts) -> Found | None:
     """The leader is `<set>-<group>.<domain>`, and worker w is `<set>-<group>-<w>.<domain>`."""
-    leader = evidence.host("LWS_LEADER_ADDRESS")
+    leader = facts.host("LWS_LEADER_ADDRESS")
     if not leader:
         for variable in ("LWS_GROUP_SIZE", "LWS_WORKER_INDEX"):
-            if evidence.text(variable):
+            if facts.text(variable):
                 raise ConfigError(
                     f"{variable} is set, but LWS_LEADER_ADDRESS is not; set it, or --peers"
                 )
@@ -24,33 +24,33 @@ def leader_worker_set(evidence: Evidence) -> Found | None:
             f"LWS_LEADER_ADDRESS: {plain(leader, 80)!r} is not <leader>.<service>.<namespace>, "
             "so the workers' names are unknown; set --peers"
         )
-    size = evidence.stated_size("LWS_GROUP_SIZE")
+    size = facts.stated_size("LWS_GROUP_SIZE")
     if not size:
         raise ConfigError("LWS_LEADER_ADDRESS is set, but LWS_GROUP_SIZE is not; set it, or --size")
     return Found(
         "LeaderWorkerSet",
         f"LWS_LEADER_ADDRESS and {size.source}",
         [leader, *(f"{name}-{worker}.{domain}" for worker in range(1, size.value))],
-        evidence.stated_rank("LWS_WORKER_INDEX"),
+        facts.stated_rank("LWS_WORKER_INDEX"),
     )
 
 
-def numbered_pods(evidence: Evidence) -> Found | None:
+def numbered_pods(facts: PlatformFacts) -> Found | None:
     """Indexed Job, JobSet and StatefulSet: the peers' names are ours, with other numbers."""
-    full_name = evidence.pod.cluster_name
+    full_name = facts.pod.cluster_name
     parts = re.fullmatch(r"([^.]+)-([0-9]{1,9})\.(.+)", full_name)
-    is_job = bool(evidence.text("JOB_COMPLETION_INDEX"))
+    is_job = bool(facts.text("JOB_COMPLETION_INDEX"))
     if not parts:
-        if is_job or (evidence.size and evidence.pod.in_kubernetes):
+        if is_job or (facts.size and facts.pod.in_kubernetes):
             raise ConfigError(
-                f"no peers given, and this pod ({plain(evidence.pod.hostname, 80)!r}) has no "
+                f"no peers given, and this pod ({plain(facts.pod.hostname, 80)!r}) has no "
                 "numbered name under a Service to derive them from; set the pod's subdomain "
                 "(a StatefulSet's serviceName), or --peers, which hostNetwork always needs"
             )
         return None
     check_length(full_name, "this pod's name")
     stem, number, domain = parts[1], int(parts[2]), parts[3]
-    size = evidence.stated_size("PET_NNODES", "NNODES")
+    size = facts.stated_size("PET_NNODES", "NNODES")
     if not size:
         raise ConfigError(
             f"no peers given, and Kubernetes does not tell {plain(stem, 80)}-{number} how many "
@@ -59,12 +59,12 @@ def numbered_pods(evidence: Evidence) -> Found | None:
     if is_job:
         platform, first = _kind_of_job(stem, domain), 0
     else:
-        platform, first = "StatefulSet", _first_ordinal(stem, number, size.value, evidence.rank)
+        platform, first = "StatefulSet", _first_ordinal(stem, number, size.value, facts.rank)
     return Found(
         platform,
         f"this pod's name and {size.source}",
         [f"{stem}-{first + rank}.{domain}" for rank in range(size.value)],
-        evidence.stated_rank("JOB_COMPLETION_INDEX") or Stated(number - first, "its ordinal"),
+        facts.stated_rank("JOB_COMPLETION_INDEX") or Stated(number - first, "its ordinal"),
     )
 
 

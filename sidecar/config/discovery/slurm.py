@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 
-from sidecar.config.discovery.evidence import Evidence, Found
+from sidecar.config.discovery.facts import Found, PlatformFacts
 from sidecar.errors import ConfigError
 from sidecar.roster import check_length, check_size
 from sidecar.text import plain
@@ -14,22 +14,22 @@ _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _SPAN = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 
 
-def slurm(evidence: Evidence) -> Found | None:
-    scope = "SLURM_STEP" if evidence.text("SLURM_STEP_NODELIST") else "SLURM_JOB"
+def slurm(facts: PlatformFacts) -> Found | None:
+    scope = "SLURM_STEP" if facts.text("SLURM_STEP_NODELIST") else "SLURM_JOB"
     variable = f"{scope}_NODELIST"
-    if not evidence.text(variable):
+    if not facts.text(variable):
         return None
-    hosts = parse_node_list(evidence.text(variable), variable)
+    hosts = parse_node_list(facts.text(variable), variable)
     for counter, fix in (
         (f"{scope}_NUM_NODES", "correct one, or set --peers"),
         ("SLURM_STEP_NUM_TASKS", "start one on each node, with srun --ntasks-per-node=1"),
     ):
-        count = evidence.number(counter)
+        count = facts.number(counter)
         if count and count.value != len(hosts):
             raise ConfigError(
                 f"{variable} names {len(hosts)} nodes, but {counter} is {count.value}; {fix}"
             )
-    return Found("Slurm", variable, hosts, evidence.stated_rank("SLURM_NODEID"))
+    return Found("Slurm", variable, hosts, facts.stated_rank("SLURM_NODEID"))
 
 
 def parse_node_list(text: str, source: str) -> list[str]:

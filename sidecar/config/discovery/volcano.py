@@ -4,32 +4,32 @@ import os
 import re
 from pathlib import Path
 
-from sidecar.config.discovery.evidence import Evidence, Found, Stated
+from sidecar.config.discovery.facts import Found, PlatformFacts, Stated
 from sidecar.config.hostfile import read_hostfile
 from sidecar.errors import ConfigError
 
 _HOST_FILES = Path("/etc/volcano")
 
 
-def volcano(evidence: Evidence, directory: Path = _HOST_FILES) -> Found | None:
+def volcano(facts: PlatformFacts, directory: Path = _HOST_FILES) -> Found | None:
     """Pods are not told the order of tasks, so ours is `master`, then the rest by name."""
-    tasks, source = _from_variables(evidence), "VC_<TASK>_HOSTS"
+    tasks, source = _from_variables(facts), "VC_<TASK>_HOSTS"
     if not tasks:  # large jobs switch the variables off
         tasks, source = _from_files(directory), f"{directory}/*.host"
     if not tasks:
         return None
     order = sorted(tasks, key=lambda task: (task != "MASTER", task))
     # The index counts within a task, so it is the rank only where there is one task.
-    rank: Stated | None = evidence.stated_rank("VC_TASK_INDEX") if len(tasks) == 1 else None
+    rank: Stated | None = facts.stated_rank("VC_TASK_INDEX") if len(tasks) == 1 else None
     return Found("Volcano", source, [host for task in order for host in tasks[task]], rank)
 
 
-def _from_variables(evidence: Evidence) -> dict[str, list[str]]:
+def _from_variables(facts: PlatformFacts) -> dict[str, list[str]]:
     tasks = {}
-    for variable in evidence.environ:
+    for variable in facts.environ:
         if task := re.fullmatch(r"VC_(\w+)_HOSTS", variable):
-            hosts = evidence.text(variable).replace(",", " ").split()
-            count = evidence.number(f"VC_{task[1]}_NUM")
+            hosts = facts.text(variable).replace(",", " ").split()
+            count = facts.number(f"VC_{task[1]}_NUM")
             if count and count.value != len(hosts):
                 raise ConfigError(
                     f"{variable} names {len(hosts)} pods, but {count.source} is {count.value}; "

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.config.discovery.evidence import Evidence
+from sidecar.config.discovery.facts import PlatformFacts
 from sidecar.config.discovery.volcano import volcano
 from sidecar.errors import ConfigError
 from tests.unit.config.pods import DOMAIN, hosts_of, pod, refusal, settings
@@ -225,7 +225,7 @@ def test_volcano_files_stand_in_for_its_variables(tmp_path):
     (tmp_path / "master.host").write_text("vj-master-0.vj")
     (tmp_path / "spare.host").write_text("")
 
-    assert volcano(Evidence({}, pod()), tmp_path).hosts == VOLCANO_HOSTS
+    assert volcano(PlatformFacts({}, pod()), tmp_path).hosts == VOLCANO_HOSTS
 
 
 EVERY_SETTING = [

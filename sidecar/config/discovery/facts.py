@@ -25,7 +25,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PlatformFacts:
     environ: Mapping[str, str]
     pod: Pod
     size: int | None = None  # `--size` and `--rank`, which beat what the platform says
