@@ -18,12 +18,15 @@ Stack = Annotated[tuple[Text, ...], Field(max_length=MOST_FRAMES)]
 
 
 class Origin(StrEnum):
-    """Whether a rank's error is its own."""
+    """Whether a rank's error is its own, or how else a failure came to be recorded."""
 
     OWN = "own"
+    BARE = "bare"  # an exit code with no exception, which is its own unless the group had stalled
     DOUBTFUL = "doubtful"  # such an error is often an echo, but not always
     LOST = "lost"  # an echo: the connection to another rank broke
     TIMEOUT = "timeout"  # an echo: it gave up waiting for another rank
+    INFERRED = "inferred"  # the rank was named by a look, and may not have failed itself
+    NOBODY = "nobody"  # no one rank is named, and the rank is only the first that is involved
 
     @classmethod
     def _missing_(cls, value: object) -> "Origin":
@@ -78,7 +81,7 @@ class Look:
 class Watch:
     """What a member tells the leader about its running command."""
 
-    round: Count
+    is_watched: bool = False  # its progress can be seen
     quiet_since: Seconds | None = None  # None until it has been quiet for --stall-after
     cut: bool = False  # a connection of its trainer has been dead for as long
     look: Look | None = None

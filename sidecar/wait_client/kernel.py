@@ -1,0 +1,103 @@
+"""What Linux shows, without privileges, of processes, their connections and their memory."""
+
+import contextlib
+import os
+import re
+import socket
+import struct
+from typing import Dict, Iterable, List, NamedTuple, Optional, Set
+
+_ESTABLISHED, _CONNECTING = "01", "02"
+_FEWEST_RETRANSMITS, _FIRST_TIMEOUT = 3, 0.2
+
+
+class ProcessStat(NamedTuple):
+    state: str  # of its main thread
+    parent: int
+    ticks: int  # the CPU time of its main thread
+
+
+def read_text(path: str) -> str:
+    """Empty if it cannot be read, as when the process has gone."""
+    try:
+        with open(path, "rb") as file:
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def read_link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
+def process_stat(pid: int) -> Optional[ProcessStat]:
+    fields = read_text(f"/proc/{pid}/task/{pid}/stat").rpartition(")")[2].split()
+    if len(fields) < 13:
+        return None
+    return ProcessStat(fields[0], int(fields[1]), int(fields[11]) + int(fields[12]))
+
+
+def bytes_written(pid: int) -> int:
+    found = re.search(r"wchar: (\d+)", read_text(f"/proc/{pid}/io"))
+    return int(found.group(1)) if found else 0
+
+
+def oom_kills() -> int:
+    """How many processes of our cgroup the kernel has killed for memory. 0 if it does not say."""
+    places = []
+    for line in read_text("/proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        # A container sees its own cgroup at the root, whatever path is given here.
+        if "memory" in controllers.split(","):
+            places += [f"memory{path}/memory.oom_control", "memory/memory.oom_control"]
+        elif not controllers:
+            places += [f"{path}/memory.events", "memory.events"]
+    for place in places:
+        found = re.search(r"^oom_kill (\d+)", read_text("/sys/fs/cgroup/" + place), re.MULTILINE)
+        if found:
+            return int(found.group(1))
+    return 0
+
+
+def dead_connections(pids: Iterable[int]) -> Dict[str, float]:
+    """The addresses to which these processes send again and again with no acknowledgement.
+
+    Each comes with the least time for which that has gone on. The kernel of a peer that is stopped
+    or busy still acknowledges, so this shows a fault of the network or of the peer's node.
+    """
+    rows: List[List[str]] = []
+    for table in ("tcp", "tcp6"):
+        rows += [line.split() for line in read_text("/proc/net/" + table).splitlines()[1:]]
+    rows = [
+        row
+        for row in rows
+        if row[3] in (_ESTABLISHED, _CONNECTING) and int(row[6], 16) >= _FEWEST_RETRANSMITS
+    ]
+    ours = _open_files(pids) if rows else set()
+    found: Dict[str, float] = {}
+    for row in rows:
+        if f"socket:[{row[9]}]" in ours:
+            address = _address(row[2].partition(":")[0])
+            lasted = _FIRST_TIMEOUT * (2 ** min(int(row[6], 16), 9) - 1)  # the waits double
+            found[address] = max(found.get(address, 0.0), lasted)
+    return found
+
+
+def _open_files(pids: Iterable[int]) -> Set[str]:
+    files: Set[str] = set()
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            files.update(read_link(f"/proc/{pid}/fd/{n}") for n in os.listdir(f"/proc/{pid}/fd"))
+    return files
+
+
+def _address(digits: str) -> str:
+    """The kernel writes an address as 32-bit numbers in this machine's byte order."""
+    words = [int(digits[start : start + 8], 16) for start in range(0, len(digits), 8)]
+    packed = struct.pack(f"={len(words)}I", *words)
+    if packed.startswith(bytes(10) + b"\xff\xff"):
+        packed = packed[12:]
+    return socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed)
