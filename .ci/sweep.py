@@ -8,9 +8,13 @@ from pathlib import Path
 
 import yaml
 
-from tests.unit.manifests.command import inject, lint, templates
+from tests.unit.manifests.command import IMAGE, lint, muster, templates
 
-LEAST_GATED = 75  # 80% of the 93 files that hold a group of a supported kind
+LEAST_GATED = 65  # 70% of the 93 files that hold a group of a supported kind
+# The post-renderer, like the injector, is not asked for any one workload, and so needs evidence.
+RUNS = (["inject"], ["inject", "--restarts", "3"], ["postrender"])
+LIMITS = ("backoffLimit", "backoffLimitPerIndex", "maxRestarts", "maxRetry")
+POLICIES = ("policies", "failurePolicy", "elasticPolicy")
 OURS = ("muster", "muster-wait", "muster-copy", "muster-pull")
 
 
@@ -37,11 +41,32 @@ def harms_to_pod(before, after, trainjobs):
             yield f"changes the container {old['name']}"
 
 
-def harms(text, result):
+def tightened(old, new):
+    """Retry policies that are stricter than they were, anywhere in an object."""
+    if isinstance(old, list) and isinstance(new, list):
+        for pair in zip(old, new, strict=False):
+            yield from tightened(*pair)
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for key, value in old.items():
+            if key in LIMITS and new.get(key, -1) < value:
+                yield f"lowers {key}"
+            elif key in POLICIES and new.get(key) != value:
+                yield f"changes {key}"
+            elif key == "restartPolicy" and new.get(key) != value:
+                yield f"changes restartPolicy from {value}"
+            elif not (key == "template" and "podFailurePolicy" in new):
+                yield from tightened(value, new.get(key))
+        if "podFailurePolicy" in new.keys() - old.keys() and old.get("backoffLimit") != 0:
+            yield "adds a podFailurePolicy to a Job that retries"
+
+
+def harms(text, result, run):
+    if result.code == 2 and "--restarts" in run and "restart" in result.err:
+        return  # it says why this workload cannot be restarted, and prints no manifest
     if result.code:
         yield f"exits {result.code}: {result.err}"
         return
-    if not result.err:
+    if not result.err and run != ["postrender"]:
         yield "says nothing"
     if "muster-state" not in result.out:
         if result.out != text:
@@ -53,20 +78,26 @@ def harms(text, result):
     trainjobs = [{"resources": each.get("resourcesPerNode")} for each in trainers]
     for old, new in zip(templates(objects), templates(result.objects), strict=True):
         yield from harms_to_pod(old["spec"], new["spec"], trainjobs)
-    if inject(result.out).out != result.out:
+    yield from tightened(objects, result.objects)
+    if muster(result.out, *run, "--image", IMAGE).out != result.out:
         yield "a second run changes it"
     yield from lint(result.out).out.splitlines()
 
 
 def main(folder):
-    files, gated, faults = sorted(Path(folder).glob("*.y*ml")), 0, []
-    for path in files:
-        text = path.read_bytes().decode()
-        result = inject(text)
-        gated += "muster-state" in result.out
-        faults += [f"{path.name}: {harm}" for harm in harms(text, result)]
-    print(*faults, f"{gated} of {len(files)} files gated, {len(faults)} faults", sep="\n")
-    return bool(faults) or gated < LEAST_GATED
+    files, is_bad = sorted(Path(folder).glob("*.y*ml")), False
+    for run in RUNS:
+        gated, refused, faults = 0, 0, []
+        for path in files:
+            text = path.read_bytes().decode()
+            result = muster(text, *run, "--image", IMAGE)
+            gated += "muster-state" in result.out
+            refused += result.code == 2
+            faults += [f"{path.name}: {harm}" for harm in harms(text, result, run)]
+        counts = f"{gated} of {len(files)} files gated, {refused} refused, {len(faults)} faults"
+        print(*faults, f"{' '.join(run)}: {counts}", sep="\n")
+        is_bad = is_bad or bool(faults) or (run == ["inject"] and gated < LEAST_GATED)
+    return is_bad
 
 
 sys.exit(main(sys.argv[1]))

@@ -19,8 +19,9 @@ muster:
   # At the deadline: fail, or start the trainer anyway. Default: start where failing would spend
   # the workload's retries, else fail; always fail with restarts, checks, agree or strict preflight.
   onTimeout: ""
-  # Pull the trainer's image before the pod counts. Needs `sh` in that image.
-  prePull: true
+  # Pull the trainer's image before the pod counts. Default: where the trainer's command is a shell
+  # or Python, which is then run for a moment. true runs `sh` in any other image.
+  prePull: null
   port: 7411
   # When a rank fails, stop every rank and start them all again, at most this many times. The
   # workload's own policy is set to agree. Default: no rank is stopped.

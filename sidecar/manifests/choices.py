@@ -1,18 +1,15 @@
 """The options of `inject` for one workload: its annotations, else the flags."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from sidecar.config.command import parse_restarts
 from sidecar.config.options import INJECT_OPTIONS, OPTIONS, Option
 from sidecar.errors import ConfigError
 from sidecar.manifests.field import Field
 from sidecar.manifests.read import quantity
 from sidecar.manifests.read.pod import Gate
-from sidecar.roster import parse_port
 from sidecar.text import plain
 
 # By option name. An option that repeats has one value a line, and a switch "true" or "false".
@@ -20,6 +17,8 @@ Choices = Mapping[str, str]
 
 # Nothing else in a pod would tell a second run of these, so they are noted on its template.
 REMEMBERED = ("pre-pull", "cpu", "memory", "ssh-port")
+
+SWITCH, AUDIT = "muster/inject", "audit"
 
 _ANNOTATIONS = {option.annotation: option for option in INJECT_OPTIONS}
 
@@ -59,43 +58,35 @@ def misspelt(owner: Field) -> list[Field]:
     return [
         annotations[key]
         for key in annotations.mapping()
-        if key.startswith("muster/") and key != "muster/inject" and key not in _ANNOTATIONS
+        if key.startswith("muster/") and key != SWITCH and key not in _ANNOTATIONS
     ]
 
 
+def switches(owner: Field) -> set[str]:
+    """What `muster/inject` says, as a label and as an annotation."""
+    annotation = owner["metadata"]["annotations"][SWITCH]
+    if annotation.text("true") not in ("true", "false", AUDIT):
+        raise annotation.error(f'must be "true" or "false", or else "{AUDIT}"')
+    return {annotation.text(), owner["metadata"]["labels"][SWITCH].text()} - {""}
+
+
 def opted(owner: Field) -> bool | None:
-    """What `muster/inject` says, if it is there."""
-    annotation = owner["metadata"]["annotations"]["muster/inject"]
-    if annotation.text("true") not in ("true", "false"):
-        raise annotation.error('must be "true" or "false"')
-    return annotation.text() == "true" if annotation.text() else None
+    said = switches(owner) & {"true", "false"}
+    return "false" not in said if said else None
 
 
 def _check(option: Option, value: str, where: str) -> None:
-    """The sidecar's options are judged later, together, by its own validation."""
-    choices = option.choices if option.metavar else ("true", "false")
-    if choices and value not in choices:
-        raise ConfigError(f"{where}: {plain(value, 40)!r} is not one of {', '.join(choices)}")
-    if option.name == "timeout" and seconds(value) is None:
-        raise ConfigError(
-            f"{where}: {plain(value, 40)!r} is out of range; give seconds, or 0 for no limit"
-        )
-    if option.name in ("cpu", "memory") and not quantity.parse(value):
-        raise ConfigError(f"{where}: {plain(value, 40)!r} {quantity.NOT_ONE}")
-    if option.name == "ssh-port":
-        parse_port(value, where)
-    if option.name == "restarts":
-        try:
-            parse_restarts(value)
-        except ConfigError as error:
-            raise ConfigError(str(error).replace(option.flag, where, 1)) from None
+    """How the sidecar's options fit together is judged later, by the sidecar's own code."""
     if option.separator == "\n" and (not value.strip() or re.search(r"\\$", value, re.MULTILINE)):
         raise ConfigError(f"{where}: give one whole command on each line, or put it in a script")
+    option.read(value, where)
+    if option.name in ("cpu", "memory") and not quantity.parse(value):
+        raise ConfigError(f"{where}: {plain(value, 40)!r} {quantity.NOT_ONE}")
 
 
 def seconds(text: str) -> float | None:
+    """None unless the text is a deadline."""
     try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    return number if number == 0 or 0.001 <= number < 10**9 else None
+        return float(OPTIONS["timeout"].read(text))
+    except ConfigError:
+        return None

@@ -18,6 +18,7 @@ class Reason(StrEnum):
     UNSUPPORTED = "unsupported"
     OWNED = "owned"
     NOT_A_GROUP = "not_a_group"
+    NO_EVIDENCE = "no_evidence"
     NOT_INDEXED = "not_indexed"
     NEVER_WHOLE = "never_whole"
     UNKNOWN_SIZE = "unknown_size"
@@ -40,6 +41,8 @@ class Finding:
     repaired: str = ""  # what to say once that is done
     # Whether the job could never start. The others are warnings.
     fatal: bool = True
+    # Whether it is part of adding Muster, and so no fault in a workload that does not have it yet.
+    is_routine: bool = False
 
     def __str__(self) -> str:
         return f"{self.where.place}: {self.problem}" + (f"; {self.fix}" if self.fix else "")

@@ -7,13 +7,14 @@ from typing import Any
 
 from sidecar.errors import ConfigError
 from sidecar.manifests import add, checks
-from sidecar.manifests.choices import REMEMBERED, Choices, Request, chosen_gate, misspelt
+from sidecar.manifests.choices import AUDIT, REMEMBERED, Choices, Request, misspelt, switches
 from sidecar.manifests.field import Document, Field
 from sidecar.manifests.finding import Finding, NotGated, Reason
 from sidecar.manifests.patch import deadline, resources
-from sidecar.manifests.patch.install import Setup, install, uninstall
+from sidecar.manifests.patch.install import install, uninstall
+from sidecar.manifests.plan import Plan, make_plan
 from sidecar.manifests.read.group import Group, default_subdomain
-from sidecar.manifests.read.pod import Gate, Pod, templates_in
+from sidecar.manifests.read.pod import Pod, templates_in
 from sidecar.manifests.read.workload import Workload
 from sidecar.manifests.survey import Survey
 
@@ -34,6 +35,9 @@ class Outcome:
     workload: Workload
     reason: Reason | None = None  # None if it is gated
     line: str = ""  # what was done, or why nothing was
+    why: str = ""  # why it is not gated, without what became of it
+    evidence: str = ""  # what shows that its pods are a group, such as "it runs torchrun"
+    evidence_kind: str = ""  # one of evidence.Kind
     notes: list[str] = field(default_factory=list)  # repairs and warnings
     # Objects that must exist for the pods to have names. The caller creates them.
     services: list[dict[str, Any]] = field(default_factory=list)
@@ -63,6 +67,9 @@ def inject(survey: Survey, request: Request) -> list[Outcome]:
     """Edits the surveyed objects."""
     outcomes = []
     for workload in survey.workloads:
+        if any(AUDIT in switches(owner) for owner in workload.owners):
+            outcomes.append(_audit(survey, workload, request))
+            continue
         outcome = attempt(survey, workload, request)
         for finding in outcome.elsewhere:
             outcome.notes.append(_repair(finding))
@@ -79,12 +86,25 @@ def attempt(survey: Survey, workload: Workload, request: Request) -> Outcome:
         outcome = _gate(survey, workload, request)
     except ConfigError as error:
         restore(workload, before)
-        return Outcome(workload, Reason.INVALID, str(error))
+        return Outcome(workload, Reason.INVALID, str(error), why=str(error))
     except NotGated as stop:
         restore(workload, before)
         outcome = _leave(workload, stop.finding)
     outcome.is_changed = workload.manifest.value != before
     return outcome
+
+
+def rehearse(survey: Survey, workload: Workload, request: Request) -> Outcome:
+    """What `attempt` would do. Edits nothing."""
+    before = deepcopy(workload.manifest.value)
+    outcome = attempt(survey, workload, request)
+    restore(workload, before)
+    return outcome
+
+
+def _audit(survey: Survey, workload: Workload, request: Request) -> Outcome:
+    line = f"audit, nothing is changed: {rehearse(survey, workload, request).line}"
+    return Outcome(workload, Reason.OPTED_OUT, line, why=line)
 
 
 def restore(workload: Workload, value: dict[str, Any]) -> None:
@@ -97,12 +117,12 @@ def _leave(workload: Workload, finding: Finding) -> Outcome:
     if not finding.where.is_within(workload.manifest):
         line = f"{workload.manifest.place}: {line}"
     if finding.reason is Reason.INVALID:
-        return Outcome(workload, finding.reason, line)
+        return Outcome(workload, finding.reason, line, why=line)
     if finding.reason in _TAKEN_OUT and (stale := _injected_pods(workload)):
         for pod in stale:
             uninstall(pod)
-        return Outcome(workload, finding.reason, f"{line} (took Muster out)")
-    return Outcome(workload, finding.reason, f"{line} (left as it is)")
+        return Outcome(workload, finding.reason, f"{line} (took Muster out)", why=line)
+    return Outcome(workload, finding.reason, f"{line} (left as it is)", why=line)
 
 
 def _injected_pods(workload: Workload) -> list[Pod]:
@@ -114,65 +134,48 @@ def _gate(survey: Survey, workload: Workload, request: Request) -> Outcome:
     choices = survey.choices(workload, request.flags)
     # Read before any repair, which may remove the evidence for an option.
     groups = survey.groups(workload, choices)
-    if _agree_with_restarts(groups, choices, outcome):
-        groups = survey.groups(workload, choices)  # the deadline follows the new restart policy
-    setups = [_setup(group, request, choices) for group in groups]
-    _prepare(survey, outcome, setups)
+    shown = [survey.evidence_for(group) for group in groups]
+    plans = [make_plan(group, request, choices) for group in groups]
+    for plan in plans:
+        _stop_at_obstacle(plan.findings)
+        outcome.notes += [f"warning: {each}" for each in plan.findings if not each.fatal]
+        outcome.notes += [_repair(each) for each in plan.findings if each.repair]
+    _prepare(survey, outcome, plans, choices)
 
     repaired = survey.groups(workload, choices)
-    members = [pod.template for group in groups for pod in group.pods]
+    members = {pod.template for group in groups for pod in group.pods}
     for pod in _injected_pods(workload):
         if pod.template not in members:
             uninstall(pod)
     limit_ranges = survey.neighbours.all("LimitRange", workload.namespace)
-    for group, current, setup in zip(groups, repaired, setups, strict=True):
+    for group, current, plan in zip(groups, repaired, plans, strict=True):
         if group.gate is None:
-            outcome.notes += [
-                f"{workload.manifest.place}: {each}" for each in _advice(group, setup)
-            ]
+            outcome.notes += [f"{workload.manifest.place}: {each}" for each in _advice(group, plan)]
         _add_service(survey, current, outcome)
         outcome.notes += map(_repair, current.additions)
         for role in group.roles:
-            install(replace(current, options=group.options), role, setup)
-            resources.follow_the_pod(role, group.size, limit_ranges, choices)
+            install(current, role, plan)
+            resources.follow_the_pod(group, role, limit_ranges, choices)
             _remember(role.pod, request.flags)
 
-    _verify(survey, outcome, setups)
-    told = (_described(group, setup) for group, setup in zip(groups, setups, strict=True))
+    _verify(survey, outcome, plans, choices, [group.is_asked for group in groups])
+    outcome.evidence_kind, outcome.evidence = shown[0]
+    told = (
+        f"{_described(group, plan)}, because {evidence.text}"
+        for group, plan, evidence in zip(groups, plans, shown, strict=True)
+    )
     outcome.line = f"{workload.manifest.place}: {'; '.join(told)}"
     return outcome
 
 
-def _agree_with_restarts(groups: list[Group], choices: Choices, outcome: Outcome) -> bool:
-    """Whether that changed anything."""
-    is_changed = False
-    for group in groups:
-        found = list(checks.restarts.check(group, choices))
-        _stop_at_obstacle(found)
-        outcome.notes += [f"warning: {each}" for each in found if not each.fatal]
-        outcome.notes += [_repair(each) for each in found if each.repair]
-        is_changed = is_changed or any(each.repair for each in found)
-    return is_changed
-
-
-def _setup(group: Group, request: Request, choices: Choices) -> Setup:
-    needing = group.needing_exec(choices)
-    usual: Gate = "exec" if needing else group.gate or group.default_gate
-    gate = chosen_gate(choices) or usual
-    if needing and gate != "exec":
-        raise group.workload.manifest.error(f"{needing} needs the exec gate, not {gate}")
-    flags = deadline.waiter_flags(group, choices, request.default_on_timeout)
-    return Setup(request.image, gate, flags, choices, "gate" in choices or gate == group.gate)
-
-
-def _prepare(survey: Survey, outcome: Outcome, setups: list[Setup]) -> None:
+def _prepare(survey: Survey, outcome: Outcome, plans: list[Plan], choices: Choices) -> None:
     """Makes the repairs that the gate needs."""
     workload = outcome.workload
     for _ in range(_REPAIR_PASSES):
         found: dict[Field, Finding] = {}
-        for group, setup in zip(survey.groups(workload, setups[0].choices), setups, strict=True):
+        for group, plan in zip(survey.groups(workload, choices), plans, strict=True):
             own = [each for pod in group.pods for each in checks.wiring.check_other_setups(pod)]
-            own += checks.of_workload(survey.neighbours, group, setup.gate, setup.is_chosen)
+            own += plan.check(survey.neighbours, group)
             # Policies are judged once the sidecar's port is known.
             _stop_at_obstacle([each for each in own if each.reason is not Reason.NETWORK])
             found |= {each.where: each for each in own if each.repair}
@@ -186,16 +189,18 @@ def _prepare(survey: Survey, outcome: Outcome, setups: list[Setup]) -> None:
                 outcome.notes.append(told)
 
 
-def _verify(survey: Survey, outcome: Outcome, setups: list[Setup]) -> None:
+def _verify(
+    survey: Survey, outcome: Outcome, plans: list[Plan], choices: Choices, asked: list[bool]
+) -> None:
     workload = outcome.workload
-    for group, setup in zip(survey.groups(workload, setups[0].choices), setups, strict=True):
-        found = checks.of_muster(survey.neighbours, group, survey.hosts)
-        if setup.gate != "none":
-            found += checks.network.check(survey.neighbours, group, setup.gate)
+    for group, plan, is_asked in zip(survey.groups(workload, choices), plans, asked, strict=True):
+        found = checks.of_muster(survey.neighbours, replace(group, is_asked=is_asked), survey.hosts)
+        if plan.gate != "none":
+            found += checks.network.check(survey.neighbours, group, plan.gate)
         _stop_at_obstacle(found)
         outcome.notes += [f"warning: {each}" for each in found if not each.fatal]
-        if setup.gate in ("probe", "none") and setup.choices.get("timeout", "0") != "0":
-            unused = f"the {setup.gate} gate has no deadline, so --timeout is not used"
+        if plan.gate in ("probe", "none") and plan.choices.get("timeout", "0") != "0":
+            unused = f"the {plan.gate} gate has no deadline, so --timeout is not used"
             outcome.notes.append(f"{workload.manifest.place}: {unused}")
     for owner in workload.owners:
         outcome.notes += [f"warning: {each.place}: is not an option" for each in misspelt(owner)]
@@ -233,17 +238,17 @@ def _remember(pod: Pod, flags: Choices) -> None:
             pod.template["metadata"]["annotations"][f"muster/{name}"].set(flags[name])
 
 
-def _advice(group: Group, setup: Setup) -> Iterator[str]:
-    yield from group.advice if setup.gate != "none" else ()
+def _advice(group: Group, plan: Plan) -> Iterator[str]:
+    yield from group.advice if plan.gate != "none" else ()
     if any(pod.spec["hostNetwork"].flag() for pod in group.pods):
         yield "under hostNetwork the sidecar's port is the node's, so a node takes one such pod"
 
 
-def _described(group: Group, setup: Setup) -> str:
+def _described(group: Group, plan: Plan) -> str:
     pods = group.title or f"{group.size} pod{'s' * (group.size > 1)}"
-    if setup.gate == "none":
+    if plan.gate == "none":
         return f"observing {pods}"
-    ending = "no deadline" if setup.gate == "probe" else deadline.described(setup.waiter_flags)
-    if budget := group.setting("restarts", setup.choices):
+    ending = "no deadline" if plan.gate == "probe" else deadline.described(plan.waiter_flags)
+    if budget := group.setting("restarts", plan.choices):
         ending += f", {budget} restart{'s' * (budget != '1')}"
-    return f"gated {pods} ({setup.gate}, {ending})"
+    return f"gated {pods} ({plan.gate}, {ending})"

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from sidecar.errors import ConfigError
-from sidecar.manifests import kinds
+from sidecar.manifests import evidence, kinds
 from sidecar.manifests.checks.dns import pod_hosts
 from sidecar.manifests.checks.roster import by_first_label
 from sidecar.manifests.choices import REMEMBERED, Choices, annotated, opted
+from sidecar.manifests.evidence import Evidence
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import NotGated, Reason, not_gated
-from sidecar.manifests.kinds import statefulset
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import templates_in
@@ -21,7 +22,6 @@ MAX_WORKLOADS = 2_000
 MAX_CONTAINERS = 64
 
 _BUILT_IN = ("", "apps", "batch")
-_STATEFULSET = ("apps", "StatefulSet")
 
 
 class Survey:
@@ -68,18 +68,28 @@ class Survey:
         return {**remembered, **flags, **annotated(workload.owners)}
 
     def groups(self, workload: Workload, choices: Choices) -> list[Group]:
+        """Those that there is evidence for. Raises NotGated if there are none."""
         groups = kinds.read_groups(workload, self.neighbours, choices)
         for pod in (pod for group in groups for pod in group.pods):
             if len(pod.own_containers) > MAX_CONTAINERS:
                 raise pod.spec.error(f"has over {MAX_CONTAINERS} containers, which is the limit")
-        # Alone, a workload is what the user meant. Beside others it may be their database.
-        if self.has_several and not groups[0].gate and not any(map(opted, workload.owners)):
-            if groups[0].size == 1 and not groups[0].is_launcher:
-                raise not_gated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
-            if workload.api == _STATEFULSET and not statefulset.is_for_training(workload):
-                problem = "nothing shows that its pods must start together"
-                raise not_gated(workload.manifest, Reason.NOT_A_GROUP, problem, statefulset.OPT_IN)
-        return groups
+        if not self.has_several or evidence.request_for(workload):
+            return groups
+        if groups[0].size == 1 and not groups[0].is_launcher and not groups[0].gate:
+            raise not_gated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
+        shown = [group for group in groups if group.gate or evidence.of(group, self.neighbours)]
+        if not shown:
+            problem = "nothing shows that its pods must start together"
+            raise not_gated(workload.manifest, Reason.NO_EVIDENCE, problem, evidence.HOW_TO_ASK)
+        return [replace(group, is_asked=_has_resources_for_muster(group)) for group in shown]
+
+    def evidence_for(self, group: Group) -> Evidence:
+        """Of one of `groups`."""
+        if found := evidence.of(group, self.neighbours):
+            return found
+        if key := evidence.request_for(group.workload):
+            return Evidence("asked", f"it has {key}")
+        return Evidence("asked", "it has Muster already" if group.gate else "it was given alone")
 
     def hosts(self) -> dict[str, list[str]]:
         return self._hosts
@@ -92,3 +102,10 @@ class Survey:
                 for group in kinds.read_groups(workload, self.neighbours, {}):
                     hosts += pod_hosts(group) if len(hosts) < 500_000 else []
         return by_first_label(hosts)
+
+
+def _has_resources_for_muster(group: Group) -> bool:
+    """Then an earlier run was asked for this gate, and a later one must not take them away."""
+    servers = filter(None, (pod.server for pod in group.pods))
+    requests = [server.container["resources"]["requests"].mapping() for server in servers]
+    return any(each and "0" not in each.values() for each in requests)

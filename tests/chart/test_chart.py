@@ -11,6 +11,7 @@ import yaml
 from sidecar import __version__
 from tests.unit.manifests import operators
 from tests.unit.manifests.command import IMAGE, inject, lint, pod_spec, sidecar_of, templates
+from tests.unit.manifests.test_images import PULLS, pull_command
 
 pytestmark = [
     pytest.mark.system,
@@ -42,8 +43,8 @@ def without_muster(workload):
         spec.pop(field, None)
     bare["spec"].pop("serviceName", None)
     for container in spec["containers"]:
-        command = container["command"]
-        container["command"] = command[command.index("--") + 1 :] if "--" in command else command
+        if "--" in (command := container.get("command", [])):
+            container["command"] = command[command.index("--") + 1 :]
     return bare
 
 
@@ -133,6 +134,13 @@ def test_the_chart_and_inject_both_gate_a_second_trainer(gate):
     job = render(trainer=first, pod={"spec": {"containers": [second]}}, muster={"gate": gate})
 
     assert inject(without_muster(job["Job"]), "--gate", gate).objects[0] == job["Job"]
+
+
+@pytest.mark.parametrize(("trainer", "command"), PULLS)
+def test_the_chart_runs_in_the_trainers_image_only_what_inject_would(trainer, command):
+    trainer = {key: value for key, value in (TRAINER | trainer).items() if value}
+
+    assert pull_command(render(trainer=trainer)["Job"]) == command
 
 
 def test_the_trainer_gets_shared_memory_unless_it_has_its_own():

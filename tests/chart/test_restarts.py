@@ -69,7 +69,7 @@ def test_zero_is_a_setting_and_a_bare_off_is_not_false():
         "0",
         "off",
     ]
-    assert pod_spec(job)["containers"][0]["command"][1] == "/run/muster/muster-wait.py"
+    assert "/run/muster/muster-wait.py" in pod_spec(job)["containers"][0]["command"]
 
 
 @pytest.mark.parametrize(
@@ -88,3 +88,20 @@ def test_a_bad_value_is_named(muster, trainer, told):
 
     assert (result.returncode, result.stdout) == (1, "")
     assert told in result.stderr
+
+
+@pytest.mark.parametrize(
+    "trainer", [{"command": ["bash", "fit.sh"]}, {"command": ["/fit"]}, {"args": ["fit"]}]
+)
+def test_the_chart_and_inject_treat_a_trainer_that_may_have_no_python_alike(trainer):
+    trainer |= {"image": "example.com/trainer:1"}
+    stalls = {"diagnose": True, "stallAfter": 90, "progressFile": "/p", "onStall": "restart"}
+    flags = ["--diagnose", "--stall-after", "90", "--progress-file", "/p", "--on-stall", "restart"]
+    plain = without_muster(render(trainer=trainer)["Job"])
+
+    job = render(trainer=trainer, muster={"restarts": 3} | stalls)["Job"]
+
+    injected = inject(plain, "--restarts", "3", *flags).objects[0]
+    for each in (job, injected):  # the chart itself names the leader only without the exec gate
+        del pod_spec(each)["containers"][0]["env"]
+    assert injected == job

@@ -1,7 +1,8 @@
 {{/* The containers that Muster adds. sidecar/manifests/patch/containers.py makes the same. */}}
 
 {{- define "muster.sidecar" -}}
-{{- $port := int .muster.port -}}
+{{- $port := int .muster.port }}
+{{- $reportsFailures := or (include "muster.hasRestarts" .muster) .muster.diagnose .muster.stallAfter -}}
 name: muster
 {{ include "muster.image" . }}
 restartPolicy: Always
@@ -18,14 +19,18 @@ startupProbe:
 {{- /* Its output becomes an Event. It is never given up on, so it restarts nothing. */}}
 livenessProbe:
   exec: {command: [python3, -IS, /opt/muster/muster-wait.py, --explain, --state-dir, /run/muster]}
-  initialDelaySeconds: 30
-  periodSeconds: 15
+  initialDelaySeconds: {{ empty $reportsFailures | ternary 30 0 }}
+  periodSeconds: {{ empty $reportsFailures | ternary 15 5 }}
   timeoutSeconds: 10
   failureThreshold: 31536000
 {{- end }}
 lifecycle:
   preStop:
     exec: {command: [touch, /run/muster/leaving]}
+  {{- if eq .muster.gate "exec" }}
+  postStart:
+    exec: {command: [cp, -u, /opt/muster/muster-wait.py, /run/muster]}
+  {{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{ include "muster.ownSecurityContext" . }}
 volumeMounts:
@@ -35,6 +40,9 @@ env:
   - {name: MUSTER_STATE_DIR, value: /run/muster}
   {{- if has .muster.gate (list "init" "exec") }}
   - {name: MUSTER_NEEDS_WAITER, value: "true"}
+  {{- end }}
+  {{- if $reportsFailures }}
+  - {name: MUSTER_EXPLAIN_AFTER, value: "30"}
   {{- end }}
   - {name: MUSTER_POD_UID, {{ include "muster.fromField" "metadata.uid" }}}
   - {name: MUSTER_NODE_NAME, {{ include "muster.fromField" "spec.nodeName" }}}
@@ -64,6 +72,7 @@ volumeMounts:
 {{ include "muster.waiterResources" . }}
 {{- end }}
 
+{{/* For charts that list their own containers. muster.sidecar now copies the client itself. */}}
 {{- define "muster.copier" -}}
 name: muster-copy
 {{ include "muster.image" . }}
@@ -81,7 +90,7 @@ image: {{ quote .trainer.image }}
 {{- with .trainer.imagePullPolicy }}
 imagePullPolicy: {{ quote . }}
 {{- end }}
-command: [sh, -c, exit 0]
+command: {{ include "muster.harmlessCommand" .trainer | fromJsonArray | default (list "sh" "-c" "exit 0") | toJson }}
 workingDir: /
 {{ include "muster.securityContext" . }}
 {{ include "muster.waiterResources" . }}
@@ -101,10 +110,7 @@ imagePullPolicy: {{ quote . }}
 {{/* As JSON, by the rule in sidecar/manifests/patch/deadline.py. */}}
 {{- define "muster.waiterFlags" -}}
 {{- $hasRestarts := include "muster.hasRestarts" .muster }}
-{{- $mustNotStart := or $hasRestarts .muster.checks .muster.agree (eq (toString .muster.preflight) "strict") }}
-{{- range .muster.env }}
-  {{- $mustNotStart = or $mustNotStart (has .name (list "MUSTER_REQUIRE" "MUSTER_CHECK" "MUSTER_AGREE")) }}
-{{- end }}
+{{- $mustNotStart := or $hasRestarts (include "muster.hasCondition" .muster) }}
 {{- $podFails := eq (.spec.restartPolicy | default "") "Never" }}
 {{- $inPlace := or .trainer.restartPolicyRules (ne (.trainer.restartPolicy | default .spec.restartPolicy | default "") "Never") }}
 {{- $action := .muster.onTimeout | default (and (or .queued .retries $inPlace) (not $mustNotStart) | empty | ternary "" "start") }}
@@ -120,4 +126,22 @@ imagePullPolicy: {{ quote . }}
 {{- $flags := list "--timeout" (toString $timeout) }}
 {{- with $action }}{{ $flags = concat $flags (list "--on-timeout" .) }}{{ end }}
 {{- toJson $flags }}
+{{- end }}
+
+{{/* Takes the `muster` values. Not empty if something must hold before the trainer starts. */}}
+{{- define "muster.hasCondition" -}}
+{{- if or .checks .agree (eq (toString .preflight) "strict") }}true{{ end }}
+{{- range .env }}{{ if has .name (list "MUSTER_REQUIRE" "MUSTER_CHECK" "MUSTER_AGREE") }}true{{ end }}{{ end }}
+{{- end }}
+
+{{/*
+Takes a dict of muster and trainer, and gives the `muster` values as YAML. A trainer that the exec
+gate cannot wrap gets the plain gate, unless that would skip a check.
+*/}}
+{{- define "muster.possible" -}}
+{{- if and (not (or .muster.gate .muster.checks .muster.agree)) (include "muster.cannotWrap" .trainer) }}
+  {{- omit .muster "restarts" "fatalExitCodes" "stopGrace" "diagnose" "stallAfter" "progressFile" "onStall" | toYaml }}
+{{- else }}
+  {{- toYaml .muster }}
+{{- end }}
 {{- end }}

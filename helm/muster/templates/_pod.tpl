@@ -6,8 +6,10 @@ Under restarts, pass what muster.jobPolicy gave as `jobSpec`, or the pod's resta
  The trainers are the first container and any with an accelerator.
 */}}
 {{- define "muster.podTemplate" -}}
-{{- $muster := dict "prePull" true "port" 7411 }}
-{{- range $key, $value := .muster }}{{ $_ := set $muster $key $value }}{{ end }}
+{{- $muster := dict "port" 7411 }}
+{{- range $key, $value := include "muster.possible" (dict "muster" .muster "trainer" (first .template.spec.containers)) | fromYaml }}
+  {{- $_ := set $muster $key $value }}
+{{- end }}
 {{- $_ := set $muster "gate" (include "muster.gate" $muster) }}
 {{- $hasRestarts := include "muster.hasRestarts" $muster }}
 {{- $template := deepCopy .template }}
@@ -40,20 +42,19 @@ Under restarts, pass what muster.jobPolicy gave as `jobSpec`, or the pod's resta
 {{- $_ := set $spec "volumes" (append ($spec.volumes | default list) $volume) }}
 
 {{- $inits := $spec.initContainers | default list }}
-{{- if and $muster.prePull (has $muster.gate (list "init" "probe")) }}
+{{- if and (ne (toString $muster.prePull) "false") (has $muster.gate (list "init" "probe")) }}
   {{- $there := dict $muster.image true }}
   {{- range $inits }}{{ $_ := set $there (.image | default "") true }}{{ end }}
   {{- $count := 0 }}
   {{- range $trainers }}
-    {{- if not (or (hasKey $there .image) (eq (.imagePullPolicy | default "") "Never")) }}
+    {{- $canRun := or $muster.prePull (include "muster.harmlessCommand" . | fromJsonArray) }}
+    {{- if and $canRun (not (hasKey $there .image)) (ne (.imagePullPolicy | default "") "Never") }}
       {{- $_ := set $there .image true }}
       {{- $count = add1 $count }}
       {{- $each := set (set (deepCopy $group) "trainer" .) "pullerName" (eq $count 1 | ternary "muster-pull" (printf "muster-pull-%d" $count)) }}
       {{- $inits = append $inits (include "muster.puller" $each | fromYaml) }}
     {{- end }}
   {{- end }}
-{{- else if eq $muster.gate "exec" }}
-  {{- $inits = append $inits (include "muster.copier" $group | fromYaml) }}
 {{- end }}
 {{- $inits = append $inits (include "muster.sidecar" $group | fromYaml) }}
 {{- if eq $muster.gate "init" }}
@@ -65,8 +66,13 @@ Under restarts, pass what muster.jobPolicy gave as `jobSpec`, or the pod's resta
   {{- if not $trainer.command }}
     {{- fail (printf "%s.command: is missing, and the exec gate wraps it; copy the image's ENTRYPOINT into it" $trainer.name) }}
   {{- end }}
-  {{- $python := regexFind "^(/.*/python3[0-9.]*|/.*conda.*/python)$" (first $trainer.command) | default "python3" }}
-  {{- $client := concat (list $python "/run/muster/muster-wait.py") (include "muster.waiterFlags" $group | fromJsonArray) }}
+  {{- $python := include "muster.pythonOf" $trainer }}
+  {{- $shell := include "muster.shellOf" $trainer }}
+  {{- $client := concat (list ($python | default "python3") "/run/muster/muster-wait.py") (include "muster.waiterFlags" $group | fromJsonArray) }}
+  {{- if and $shell (not (or $python $.muster.gate (include "muster.hasCondition" $muster))) }}
+    {{- $ifPython := `command -v python3 >/dev/null && exec "$@"; echo "muster: this image has no python3, so the command starts without a gate" >&2; until [ "$1" = -- ]; do shift; done; shift; exec "$@"` }}
+    {{- $client = concat (list $shell "-c" $ifPython "muster") $client }}
+  {{- end }}
   {{- if and (eq $index 0) (not $hasRestarts) }}{{ $client = append $client "--supervise" }}{{ end }}
   {{- $client = append $client "--" }}
   {{- $_ := set $trainer "command" (concat $client $trainer.command) }}

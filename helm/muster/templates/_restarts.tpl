@@ -120,7 +120,7 @@ its pods' restartPolicy, and `recreated` if a JobSet makes the Job again when it
   {{- $_ := set $own "backoffLimit" 0 }}
 {{- end }}
 {{- include "muster.jobPolicy" (dict
-  "size" .Values.size "muster" .Values.muster "spec" $own
+  "size" .Values.size "muster" (include "muster.ownOptions" . | fromYaml) "spec" $own
   "trainer" ((.Values.trainer | default dict).name | default "trainer")
   "restartPolicy" (.Values.pod.spec | default dict).restartPolicy
   "recreated" (and (not $isJob) (include "muster.isRecreated" .Values.workload.spec))) }}

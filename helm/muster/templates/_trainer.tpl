@@ -35,6 +35,12 @@
 {{- include "muster.podTemplate" (dict "jobSpec" $jobSpec "retries" $retries "queued" $queued "kind" .Values.kind "name" $name "size" .Values.size "muster" .Values.muster "template" $template) }}
 {{- end }}
 
+{{/* The `muster` values that this chart's trainer can have, as YAML. */}}
+{{- define "muster.ownOptions" -}}
+{{- $trainer := .Values.trainer | default dict }}
+{{- empty $trainer.image | ternary (toYaml .Values.muster) (include "muster.possible" (dict "muster" .Values.muster "trainer" $trainer)) }}
+{{- end }}
+
 {{- define "muster.example" -}}
 {{- $script := `echo "rank $NODE_RANK of $NNODES started; the leader is $MASTER_ADDR"` }}
 {{- if not (has .Values.kind (list "Job" "JobSet")) }}
@@ -57,7 +63,7 @@ leader's address and port itself.
 {{- $taken := dict }}
 {{- range $own }}{{ $_ := set $taken .name true }}{{ end }}
 {{- $sources := dict "NNODES" (printf "value: %q" (int .Values.size | toString)) "NODE_RANK" (include "muster.rank" .Values.kind) }}
-{{- if ne (include "muster.gate" .Values.muster) "exec" }}
+{{- if ne (include "muster.gate" (include "muster.ownOptions" . | fromYaml)) "exec" }}
   {{- $leader := include "muster.leaderHost" (dict "kind" .Values.kind "name" (include "muster.name" .)) }}
   {{- $_ := set $sources "MASTER_ADDR" (printf "value: %q" $leader) }}
   {{- $_ := set $sources "MASTER_PORT" `value: "29500"` }}

@@ -4,7 +4,7 @@ kind: JobSet
 metadata:
   {{- include "muster.workloadMetadata" . | nindent 2 }}
 spec:
-  {{- $own := include "muster.jobSetPolicy" (dict "muster" .Values.muster "spec" .Values.workload.spec) | fromYaml }}
+  {{- $own := include "muster.jobSetPolicy" (dict "muster" (include "muster.ownOptions" . | fromYaml) "spec" .Values.workload.spec) | fromYaml }}
   {{- include "muster.workloadSpec" (list (dict "Values" (dict "workload" (dict "spec" $own))) "replicatedJobs" "network" "coordinator") | nindent 2 }}
   replicatedJobs:
     - name: workers

@@ -7,7 +7,7 @@ spec:
   startupPolicy: LeaderCreated
   {{- $spec := .Values.workload.spec | default dict }}
   {{- $own := deepCopy ($spec.leaderWorkerTemplate | default dict) }}
-  {{- if .Values.muster.fatalExitCodes }}{{ $_ := set $own "restartPolicy" "None" }}{{ end }}
+  {{- if (include "muster.ownOptions" . | fromYaml).fatalExitCodes }}{{ $_ := set $own "restartPolicy" "None" }}{{ end }}
   {{- range $field := list "size" "leaderTemplate" "workerTemplate" }}
     {{- if hasKey $own $field }}
       {{- fail (printf "workload.spec.leaderWorkerTemplate.%s: the chart sets this from size, pod and trainer; remove it" $field) }}

@@ -20,7 +20,16 @@ from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Gate
 
-__all__ = ["network", "of_muster", "of_workload", "preflight", "restarts", "service", "wiring"]
+__all__ = [
+    "network",
+    "of_muster",
+    "of_workload",
+    "preflight",
+    "restarts",
+    "service",
+    "wiring",
+    "wrapping",
+]
 
 
 def of_workload(neighbours: Neighbours, group: Group, gate: Gate, is_chosen: bool) -> list[Finding]:
@@ -31,6 +40,7 @@ def of_workload(neighbours: Neighbours, group: Group, gate: Gate, is_chosen: boo
         *(group.gated_findings if is_gated else []),
         *service.check(neighbours, group, is_gated),
         *dns.check(group),
+        *wiring.check_definition(neighbours, group),
         *wrapping.check(group, gate, is_chosen),
         *(init_containers.check(neighbours, group) if is_gated else []),
         *(network.check(neighbours, group, gate) if is_gated else []),

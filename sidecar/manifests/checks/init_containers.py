@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason
-from sidecar.manifests.read.call import call_in, words_of
+from sidecar.manifests.read.call import call_in
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import is_init
@@ -38,7 +37,10 @@ def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
             )
             if not holds_the_pod or call_in(container):
                 continue
-            text = _text(neighbours, group, pod.spec, container)
+            parts = [container["name"].text(), container["image"].text()]
+            parts.append(" ".join(container["startupProbe"]["exec"]["command"].texts()))
+            parts.append(neighbours.instructions(group.workload.namespace, pod, container))
+            text = "\n".join(parts)
             if _waits_for_a_peer(neighbours, group, text):
                 yield Finding(
                     container,
@@ -68,18 +70,3 @@ def _waits_for_a_peer(neighbours: Neighbours, group: Group, text: str) -> bool:
     return bool(
         re.search("|".join([_PEER_VARIABLES, pods, *(hosts if own else [])]), text, re.IGNORECASE)
     )
-
-
-def _text(neighbours: Neighbours, group: Group, spec: Field, container: Field) -> str:
-    """All that the container is told, with the scripts that it mounts from the input."""
-    parts = [container["name"].text(), container["image"].text(), " ".join(words_of(container))]
-    parts.append(" ".join(container["startupProbe"]["exec"]["command"].texts()))
-    for entry in container["env"]:
-        path = entry["valueFrom"]["fieldRef"]["fieldPath"].text()
-        parts.append(f"{entry['name'].text()}={entry['value'].text()}{path}")
-    for mount in container["volumeMounts"]:
-        volume = spec["volumes"].named(mount["name"].text())
-        name = volume["configMap"]["name"].text() if volume else ""
-        if name and (scripts := neighbours.named("ConfigMap", group.workload.namespace, name)):
-            parts += map(str, scripts["data"].mapping().values())
-    return "\n".join(parts)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sidecar.config.command import parse_exit_codes, parse_restarts
+from sidecar.config.options import OPTIONS
 from sidecar.errors import ConfigError
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
@@ -42,18 +42,19 @@ def check(group: Group, choices: Choices) -> Iterator[Finding]:
         yield from _check_same_budget(group)
     count, fatal, earlier = 0, frozenset[int](), frozenset[int]()
     with suppress(ConfigError):  # the check of the settings reports it
-        count = parse_restarts(budget or None) or 0
-        fatal = parse_exit_codes(group.setting("fatal-exit-codes", choices) or "")
-        earlier = parse_exit_codes(group.setting("fatal-exit-codes", {}) or "")
+        count = OPTIONS["restarts"].read(budget or None) or 0
+        fatal = OPTIONS["fatal-exit-codes"].read(group.setting("fatal-exit-codes", choices) or "")
+        earlier = OPTIONS["fatal-exit-codes"].read(group.setting("fatal-exit-codes", {}) or "")
     is_new = group.setting("restarts", {}) is None
     is_upgrade = not is_new and any(pod.is_from_version_0_1 for pod in group.pods)
     yield from group.restart_findings(
         Restarts(count, fatal, group.size, earlier, is_new, is_upgrade)
     )
+    has_hook = group.has_any(("diagnose", "stall-after"), choices)
     for pod in group.pods:
         yield from _check_pod(pod)
         yield from _check_own_policy(pod.trainer, bool(fatal))
-        yield from _check_command(pod.trainer, bool(fatal))
+        yield from _check_command(pod.trainer, bool(fatal) and not has_hook)
     if wrapper := group.workload.wrapper:
         yield from _check_wrapper(wrapper["metadata"]["annotations"], bool(fatal))
 
@@ -100,7 +101,7 @@ def _matches(codes: Field, code: int) -> bool:
     return is_listed == (codes["operator"].text() == "In")
 
 
-def _check_command(trainer: Field, has_fatal_codes: bool) -> Iterator[Finding]:
+def _check_command(trainer: Field, needs_exit_code: bool) -> Iterator[Finding]:
     where = trainer["args"] or trainer["command"]
     script = " ".join([*own_command(trainer), *trainer["args"].texts()])
     if _TORCHRUN.search(script):
@@ -109,9 +110,9 @@ def _check_command(trainer: Field, has_fatal_codes: bool) -> Iterator[Finding]:
             problem = "torchrun uses up its own restarts before Muster sees a failure"
             fix = "set --max-restarts to 0 to leave restarts to Muster"
             yield Finding(where, problem, fix, fatal=False)
-        if has_fatal_codes:
+        if needs_exit_code:
             problem = "torchrun exits 1 whatever its worker's code, so --fatal-exit-codes misses it"
-            fix = "start the worker without torchrun, or exit with its code from a script"
+            fix = "add --diagnose, which sees the worker's own code"
             yield Finding(where, problem, fix, fatal=False)
     if found := _NOT_REPEATABLE.search(script):
         problem = (

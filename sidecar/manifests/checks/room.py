@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
+from sidecar.manifests.evidence import HOW_TO_ASK
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason
+from sidecar.manifests.patch.resources import bounded
 from sidecar.manifests.read.budget import Budget
-from sidecar.manifests.read.group import Group
+from sidecar.manifests.read.group import Group, Role
 from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import has_our_name
 from sidecar.manifests.read.quantity import MI, amount, spell
 
 _LEAST_MEMORY = 72 * MI  # a sidecar uses about 57, and its probe the rest
@@ -16,6 +19,12 @@ _LEAST_MEMORY = 72 * MI  # a sidecar uses about 57, and its probe the rest
 def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
     namespace = group.workload.namespace
     limit_ranges = neighbours.all("LimitRange", namespace)
+    for role in group.roles:
+        yield from _check_whole_cpus(role)
+        if not group.is_asked:
+            yield from _check_unchanged(
+                role, limit_ranges, neighbours.all("ResourceQuota", namespace)
+            )
     quotas = [
         each["spec"]["hard"]
         for each in neighbours.all("ResourceQuota", namespace)
@@ -34,6 +43,47 @@ def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
             if bound:
                 totals = [_totals(budget, side, budget.role.count) for budget in budgets]
                 yield from _check_bound(bound, resource, *map(sum, zip(*totals, strict=True)))
+
+
+def _check_whole_cpus(role: Role) -> Iterator[Finding]:
+    requests = (Budget("cpu", role, []).request(each) for each in _ours(role))
+    if role.whole_cpus and any(not each or each.denominator > 1 for each in requests):
+        problem = "Volcano then requires whole CPUs in every container, also in the sidecar"
+        yield Finding(role.whole_cpus, problem, 'set muster/cpu to "1"', Reason.NO_ROOM)
+
+
+def _check_unchanged(
+    role: Role, limit_ranges: list[Field], quotas: list[Field]
+) -> Iterator[Finding]:
+    """A gate that nobody asked for must leave the pod's admission and its class as they were."""
+    pod = role.pod
+    budgets = [Budget(resource, role, limit_ranges) for resource in bounded(limit_ranges)]
+
+    def is_guaranteed(containers: list[Field]) -> bool:
+        return all(0 < b.limit(c) == b.request(c) for b in budgets[:2] for c in containers)
+
+    def no_room(where: Field, problem: str) -> Finding:
+        return Finding(where, problem, HOW_TO_ASK, Reason.NO_ROOM)
+
+    if not pod.spec["resources"] and is_guaranteed(pod.own_containers) != is_guaranteed(
+        pod.containers
+    ):
+        problem = "a sidecar would either make this Guaranteed pod larger or cost it that class"
+        yield no_room(pod.trainer["resources"], problem)
+    for budget in budgets:
+        least = min(map(budget.request, _ours(role)), default=Fraction(0))
+        minimums = [each for each in budget.bounds("min") if amount(each) > least]
+        for bound in minimums + ([] if least else budget.bounds("maxLimitRequestRatio")):
+            yield no_room(bound, "it would make the pod ask for more with a sidecar")
+        without, gated = _totals(budget, "limits", 1)
+        counted = [each["spec"]["hard"][f"limits.{budget.resource}"] for each in quotas]
+        counted += budget.bounds("maxLimitRequestRatio", "Pod")
+        for bound in filter(None, counted if gated > without else ()):
+            yield no_room(bound, "the limit that a sidecar must have would count against it")
+
+
+def _ours(role: Role) -> list[Field]:
+    return list(filter(has_our_name, role.pod.spec["initContainers"]))
 
 
 def _check_pod(budget: Budget) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """The headless Service that gives the pods their names."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sidecar.manifests.add import SERVICE_LABEL
 from sidecar.manifests.field import Field
@@ -18,7 +19,7 @@ def check(neighbours: Neighbours, group: Group, is_gated: bool) -> Iterator[Find
         fitting = (each["metadata"]["name"].text() for each in services if _is_headless(each))
         problem = "without a headless Service's name here, the pods have no DNS names"
         name = next(fitting, "") or default_subdomain(group.workload)
-        yield wrong_value(group.subdomain, problem, name)
+        yield replace(wrong_value(group.subdomain, problem, name), is_routine=True)
     # An operator makes its Service only if none has that name.
     elif name and (service := neighbours.named("Service", namespace, name)):
         yield from _check_service(service, group, is_gated)

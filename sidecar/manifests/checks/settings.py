@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sidecar.config.options import GROUP_OPTIONS, OPTIONS
+from sidecar.config.option import OptionError
+from sidecar.config.options import GROUP_OPTIONS
 from sidecar.config.pod import Pod as Host
 from sidecar.config.settings import Options, make_settings
 from sidecar.errors import ConfigError
@@ -36,9 +37,8 @@ def check(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
     try:
         settings = make_settings(Options(**values), Host(), server.environ | _trainer_ports(pod))
     except ConfigError as error:
-        flag = str(error).partition(":")[0]
-        places = (each.where for name, each in given.items() if OPTIONS[name].flag == flag)
-        yield refused(next(places, server.container), error)
+        named = given.get(error.name) if isinstance(error, OptionError) else None
+        yield refused(named.where if named else server.container, error)
         return
 
     asks_itself = any("/env" in word or "muster" in word for word in words_of(pod.trainer))

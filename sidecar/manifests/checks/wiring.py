@@ -6,6 +6,7 @@ from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, wrong_value
 from sidecar.manifests.read.call import SIDECAR, WAITER, Call, call_in
 from sidecar.manifests.read.group import OPT_OUT, Group
+from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Pod, has_our_name, is_init, is_wrapped
 from sidecar.manifests.read.quantity import amount
 
@@ -93,3 +94,30 @@ def _is_guaranteed(container: Field) -> bool:
         limits[name] and amount(requests[name] or limits[name]) == amount(limits[name])
         for name in ("cpu", "memory")
     )
+
+
+def check_definition(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
+    """An older operator's CRD drops `restartPolicy`, which is what makes a container a sidecar."""
+    manifest = group.workload.manifest
+    (api, kind), version = group.workload.api, manifest["apiVersion"].text().rpartition("/")[2]
+    for definition in neighbours.all("CustomResourceDefinition", ""):
+        spec = definition["spec"]
+        served = spec["versions"].named(version)
+        if not served or (spec["group"].text(), spec["names"]["kind"].text()) != (api, kind):
+            continue
+        path = (*group.pods[0].template.path[len(manifest.path) :], "spec", "initContainers", 0)
+        if _drops(served["schema"]["openAPIV3Schema"], (*path, "restartPolicy")):
+            problem = f"this version of the {kind} CRD does not allow native sidecars"
+            yield Finding(manifest, problem, "upgrade its operator", Reason.UNSUPPORTED)
+
+
+def _drops(schema: Field, path: tuple[str | int, ...]) -> bool:
+    for step in path if schema else ():
+        if isinstance(step, int):
+            inner = schema["items"]
+        else:
+            inner = schema["properties"][step] or schema["additionalProperties"]
+        if not isinstance(inner.value, dict):
+            return not inner.value and not schema["x-kubernetes-preserve-unknown-fields"].flag()
+        schema = inner
+    return False

@@ -85,6 +85,7 @@ def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
         run_id=RUN_ID,
         examples={"JOBSET_NAME": example},
         operator_service=subdomain(spec, name),
+        has_coordinator=members[0]["name"].text() == leader,
         title="" if is_all else f"the {size} pods of {names}",
         findings=[
             *hostname_findings(spec),

@@ -68,6 +68,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         peers=",".join(entries),
         examples={"REPLICA_JOB": example},
         named_only_when_ready=True,
+        declared_by=f"its kind is {workload.api[1]}",
         may_stay_short=_is_elastic(spec) or may_run_short(spec, size),
         restart_findings=partial(_restart_findings, spec, roles),
     )

@@ -51,6 +51,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         options={"leader-first": "true", "master-port": str(port)} if is_replaced else {},
         examples={"GROUP_NAME": example, "GROUP_INDEX": last_group},
         operator_service=f"{name}-0" if is_unique else name,
+        declared_by="its kind is LeaderWorkerSet",
         title=f"each group of {size} pod{'s' * (size > 1)}",
         findings=statefulset.name_findings(workload, f"{example}-{last_group}"),
         gated_findings=[_order(spec["startupPolicy"], port * bool(is_equal))] if in_order else [],

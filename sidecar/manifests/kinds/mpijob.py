@@ -40,6 +40,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         examples={"REPLICA_JOB": example},
         title=check.title,
         is_launcher=True,
+        declared_by="its kind is MPIJob",
         retries=spec["runPolicy"]["backoffLimit"].number(6) > 0,  # the launcher is a Job
         may_stay_short=check.is_guess or is_elastic or kubeflow.may_run_short(spec, size),
         advice=check.advice,

@@ -1,6 +1,7 @@
 """StatefulSet: the pod with ordinal n is `<name>-<n>.<serviceName>`."""
 
-from sidecar.manifests.choices import Choices, opted
+from sidecar.manifests import evidence
+from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
 from sidecar.manifests.read import image
@@ -14,10 +15,8 @@ from sidecar.manifests.read.group import (
     subdomain_for,
 )
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import Pod, has_accelerator
 from sidecar.manifests.read.workload import Workload
-
-OPT_IN = 'annotate it with muster/inject: "true" to gate it'
 
 # Its pods carry a label of the name, a dash and a hash of up to 10 characters.
 _MAX_NAME = 52
@@ -29,9 +28,6 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     pod = Pod(spec["template"])
     if not spec["replicas"].number(1):
         raise not_gated(spec["replicas"], Reason.NOT_A_GROUP, "it has no pods")
-    if not is_for_training(workload) and _is_a_service(spec, pod):
-        problem = "it looks like a database or server, whose pods must start one without another"
-        raise not_gated(workload.manifest, Reason.NOT_A_GROUP, problem, OPT_IN)
     name, _ = name_of(workload)
     size = checked_size(spec["replicas"].number(1), spec["replicas"])
     first = spec["ordinals"]["start"].number(0)
@@ -58,17 +54,14 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         advice=[_ROLLOUT] if rolls else [],
         restart_findings=lambda restarts: never_ends(workload, restarts),
     )
+    # Even given alone, it is more likely to be the database beside a job than a job.
+    is_meant = evidence.request_for(workload) or pod.server or has_accelerator(pod.trainer)
+    if not is_meant and _is_a_service(spec, pod) and not evidence.of(group, neighbours):
+        problem = (
+            "it looks like a database or server, whose pods must be able to start independently"
+        )
+        raise not_gated(workload.manifest, Reason.NOT_A_GROUP, problem, evidence.HOW_TO_ASK)
     return [group]
-
-
-def is_for_training(workload: Workload) -> bool:
-    """Whether anything says so. Most StatefulSets are not."""
-    pod, metadata = Pod(workload.spec["template"]), workload.manifest["metadata"]
-    is_asked = (
-        any(map(opted, workload.owners)) or metadata["labels"]["muster/inject"].text() == "true"
-    )
-    is_tuned = any(key.startswith("muster/") for key in metadata["annotations"].mapping())
-    return is_asked or is_tuned or bool(pod.server) or any(map(image.is_trainer, pod.trainers))
 
 
 def never_ends(workload: Workload, restarts: Restarts) -> list[Finding]:

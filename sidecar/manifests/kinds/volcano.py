@@ -28,6 +28,7 @@ from sidecar.manifests.read.pod import Pod
 from sidecar.manifests.read.workload import Workload
 
 _PUBLISH = "--publish-not-ready-addresses"
+_RUNS_SHORT = "Volcano may run only {} of {} pods, so the group may never be whole"
 # Volcano's webhook adds `svc` to a job that has one of these.
 _IMPLY_SVC = ("mpi", "pytorch", "tensorflow", "ray")
 
@@ -63,6 +64,7 @@ def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
     name, example = name_of(workload, "VOLCANO_JOB")
     roles = [_role(name, key, task, not index) for index, (key, task) in enumerate(tasks.items())]
     size = checked_size(sum(role.count for role in roles), spec["tasks"])
+    frameworks = [name for name in _IMPLY_SVC if name in spec["plugins"].mapping()]
     return Group(
         workload,
         roles,
@@ -71,9 +73,14 @@ def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
         peers=_hosts(name, tasks),
         examples={"VOLCANO_JOB": example},
         operator_service=name,
+        declared_by=f"it uses Volcano's {frameworks[0]} plugin" if frameworks else "",
         title="" if is_all else f"the {size} pods of {', '.join(tasks)}",
         findings=[*_name_findings(tasks), *_plugin_findings(spec["plugins"])],
-        gated_findings=[*_gang_findings(spec, tasks, is_all), *_publish_findings(spec["plugins"])],
+        gated_findings=[
+            *_gang_findings(spec, tasks, is_all),
+            *_publish_findings(spec["plugins"]),
+            *_own_wait_findings(spec["plugins"]),
+        ],
         restart_findings=partial(_restart_findings, spec, tasks),
         retries=bool(_retry_actions(spec, tasks)),
     )
@@ -99,6 +106,7 @@ def _launcher(workload: Workload, tasks: dict[str, Field], choices: Choices) -> 
         examples={"VOLCANO_JOB": example},
         title=check.title,
         is_launcher=True,
+        declared_by="it uses Volcano's mpi plugin",
         retries=bool(_retry_actions(spec, tasks)),
         may_stay_short=check.is_guess,
         findings=list(_name_findings(workers)),
@@ -111,7 +119,8 @@ def _role(job: str, name: str, task: Field, leads: bool) -> Role:
     pod = Pod(task["template"])
     labels = {"volcano.sh/job-name": job, "volcano.sh/task-spec": name}
     policy = pod.spec["restartPolicy"].text("Always")
-    return Role(pod, _count(task), leads, policy, controller_labels=labels)
+    whole_cpus = task["topologyPolicy"] if task["topologyPolicy"].text("none") != "none" else None
+    return Role(pod, _count(task), leads, policy, controller_labels=labels, whole_cpus=whole_cpus)
 
 
 def _count(task: Field) -> int:
@@ -142,10 +151,22 @@ def _gang_findings(spec: Field, tasks: dict[str, Field], is_all: bool) -> Iterat
         least = [(spec["minAvailable"], size), *([] if is_all else least)]
     for where, count in least:
         if where.number(count) < count:
-            problem = (
-                f"Volcano may run only {where.value} of {count} pods, and never the group whole"
-            )
+            problem = _RUNS_SHORT.format(where.value, count)
             yield Finding(where, problem, f"set it to {count}", Reason.NEVER_WHOLE)
+    for task in tasks.values():
+        partitions, count = task["partitionPolicy"], _count(task)
+        fewest = partitions["minPartitions"].number(0) * partitions["partitionSize"].number(0)
+        if 0 < fewest < count:
+            problem = _RUNS_SHORT.format(fewest, count)
+            fix = "set it to totalPartitions"
+            yield Finding(partitions["minPartitions"], problem, fix, Reason.NEVER_WHOLE)
+
+
+def _own_wait_findings(plugins: Field) -> Iterator[Finding]:
+    if _is_switched_on(plugins["pytorch"], "wait-master-enabled"):
+        problem = "the workers wait for the master's port, which the gate would keep closed"
+        fix = "remove --wait-master-enabled, and use muster/leader-first with muster/master-port"
+        yield Finding(plugins["pytorch"], problem, fix, Reason.WAITS_FOR_PEER)
 
 
 def _policies(spec: Field, tasks: dict[str, Field]) -> list[Field]:
@@ -203,9 +224,10 @@ def _has_service(plugins: Field) -> bool:
     return any(name in plugins.mapping() for name in ("svc", *_IMPLY_SVC))
 
 
-def _publishes(plugins: Field) -> bool:
-    given = [each for each in plugins["svc"].texts() if _PUBLISH[1:] in each]
-    return bool(given) and given[-1].partition("=")[2].lower() in ("", "true", "t", "1")
+def _is_switched_on(arguments: Field, flag: str) -> bool:
+    given = [each.lstrip("-").partition("=") for each in arguments.texts()]
+    values = [value for name, _, value in given if name == flag]
+    return bool(values) and values[-1].lower() in ("", "true", "t", "1")
 
 
 def _plugin_findings(plugins: Field) -> Iterator[Finding]:
@@ -222,7 +244,7 @@ def _plugin_findings(plugins: Field) -> Iterator[Finding]:
 
 
 def _publish_findings(plugins: Field) -> Iterator[Finding]:
-    if _has_service(plugins) and not _publishes(plugins):
+    if _has_service(plugins) and not _is_switched_on(plugins["svc"], _PUBLISH[2:]):
         others = [each for each in plugins["svc"].texts() if _PUBLISH[1:] not in each]
         problem = "pods at the gate are not Ready, so get no DNS names"
         yield wrong_value(plugins["svc"], problem, [f"{_PUBLISH}=true", *others])

@@ -6,7 +6,7 @@ from sidecar.config.options import INJECT_OPTIONS, OPTIONS
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.read import downward
-from sidecar.manifests.read.call import COPIER, SIDECAR, WAITER
+from sidecar.manifests.read.call import SIDECAR, WAITER
 from sidecar.manifests.read.group import Group, Role
 from sidecar.manifests.read.pod import STATE_DIR, Gate
 
@@ -14,6 +14,7 @@ VOLUME = "muster-state"
 
 _CLIENT_IN_IMAGE = "/opt/muster/muster-wait.py"
 EXPLAIN = ["python3", "-IS", _CLIENT_IN_IMAGE, "--explain", "--state-dir", STATE_DIR]
+_ORDINARY_WAIT = 30  # seconds that are no cause for a Warning
 _LONGEST_GRACE = 99_999  # the most that --stop-grace takes
 _A_YEAR_OF_PROBES = 365 * 24 * 3600
 
@@ -26,21 +27,30 @@ def waiter_mount() -> dict[str, Any]:
     return {"name": VOLUME, "mountPath": STATE_DIR, "readOnly": True}
 
 
-def sidecar(group: Group, image: str, port: int) -> dict[str, Any]:
+def sidecar(group: Group, image: str, port: int, gate: Gate) -> dict[str, Any]:
+    # A native sidecar gets SIGTERM only after the trainer exits, but its hook runs at once.
+    hooks = {"preStop": {"exec": {"command": ["touch", f"{STATE_DIR}/leaving"]}}}
+    if gate == "exec":
+        # The kubelet starts the trainer only after this hook, so the client is there in time.
+        hooks["postStart"] = {"exec": {"command": ["cp", "-u", _CLIENT_IN_IMAGE, STATE_DIR]}}
     return {
         "name": SIDECAR,
         "image": image,
         "restartPolicy": "Always",
         "args": ["serve"],
         "ports": [{"name": SIDECAR, "containerPort": port}],
-        # A native sidecar gets SIGTERM only after the trainer exits, but its hook runs at once.
-        "lifecycle": {"preStop": {"exec": {"command": ["touch", f"{STATE_DIR}/leaving"]}}},
+        "lifecycle": hooks,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": VOLUME, "mountPath": STATE_DIR}, *group.sidecar_mounts],
     }
 
 
-def probes(gate: Gate, port: int) -> dict[str, Any]:
+def reports_failures(group: Group, choices: Choices) -> bool:
+    """Whether the sidecar's probe also turns each failure and stall into an Event."""
+    return group.has_any(("restarts", "diagnose", "stall-after"), choices)
+
+
+def probes(gate: Gate, port: int, reports_failures: bool) -> dict[str, Any]:
     if gate == "none":
         return {}
     # The other gates start their waiter at once, so its deadline covers a broken sidecar too.
@@ -59,15 +69,17 @@ def probes(gate: Gate, port: int) -> dict[str, Any]:
     return {
         "livenessProbe": {
             "exec": {"command": list(EXPLAIN)},
-            "initialDelaySeconds": 30,  # an ordinary wait is no cause for a Warning
-            "periodSeconds": 15,
+            "initialDelaySeconds": 0 if reports_failures else _ORDINARY_WAIT,
+            "periodSeconds": 5 if reports_failures else 15,
             "timeoutSeconds": 10,
             "failureThreshold": _A_YEAR_OF_PROBES,
         }
     }
 
 
-def sidecar_env(group: Group, role: Role, gate: Gate) -> list[dict[str, Any]]:
+def sidecar_env(
+    group: Group, role: Role, gate: Gate, reports_failures: bool
+) -> list[dict[str, Any]]:
     fixed = {"MUSTER_PEERS": group.peers, "MUSTER_SIZE": str(group.size)}
     if not group.is_launcher:
         fixed["MUSTER_BEYOND_ROSTER"] = "pass"
@@ -79,6 +91,7 @@ def sidecar_env(group: Group, role: Role, gate: Gate) -> list[dict[str, Any]]:
         "MUSTER_RUN_ID": group.run_id,
         "MUSTER_STATE_DIR": STATE_DIR,
         "MUSTER_NEEDS_WAITER": "true" if gate in ("init", "exec") else "",
+        "MUSTER_EXPLAIN_AFTER": str(_ORDINARY_WAIT) if reports_failures else "",
         "MUSTER_POD_UID": "$(POD_UID)",
         "MUSTER_NODE_NAME": "$(NODE_NAME)",
     }
@@ -109,23 +122,13 @@ def waiter(image: str, flags: list[str]) -> dict[str, Any]:
     }
 
 
-def copier(image: str) -> dict[str, Any]:
-    """The sidecar writes the client too, but the deadline must hold even if it cannot start."""
-    return {
-        "name": COPIER,
-        "image": image,
-        "command": ["cp", _CLIENT_IN_IMAGE, STATE_DIR],
-        "volumeMounts": [{"name": VOLUME, "mountPath": STATE_DIR}],
-    }
-
-
-def puller(name: str, trainer: Field) -> dict[str, Any]:
+def puller(name: str, trainer: Field, command: list[str]) -> dict[str, Any]:
     """The kubelet pulls an image only when its container is next, which would be after the gate."""
     policy = trainer["imagePullPolicy"].text()
     return {
         "name": name,
         "image": trainer["image"].required().text(),
         **({"imagePullPolicy": policy} if policy else {}),
-        "command": ["sh", "-c", "exit 0"],
+        "command": command,
         "workingDir": "/",
     }

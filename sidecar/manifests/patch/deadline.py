@@ -1,6 +1,6 @@
 """The waiter's flags. The chart's `muster.waiterFlags` follows the same rule for the deadline:
 
-1. At the deadline the trainer starts anyway, wherever failing would spend the workload's retries.
+1. At the deadline the trainer starts anyway, if failing would spend retries or nobody asked.
 2. The pod fails where that ends the job, or where restarts or a condition was asked for.
 3. It is 10 minutes, or 40 where a pod would fail while a controller or a queue may still act.
 """
@@ -23,9 +23,10 @@ Deadline = tuple[float, str | None]
 def waiter_flags(group: Group, choices: Choices, default_action: str) -> list[str]:
     given = {**_earlier(group), **choices}
     timeout, action = seconds(given.get("timeout", "")), given.get("on-timeout")
+    prefers_start = group.may_stay_short or default_action == "start"
     if timeout is None:
         timeout, action = _default(group, choices, action, default_action)
-    elif not action and group.may_stay_short and not _must_not_start(group, choices):
+    elif not action and prefers_start and not _must_not_start(group, choices):
         action = "start"
     elif not action and (timeout, None) in _defaults(group, choices):
         action = "fail"  # spelled out, so that a second run sees that the time was chosen
@@ -49,7 +50,7 @@ def described(flags: list[str]) -> str:
 def _default(group: Group, choices: Choices, action: str | None, usual: str) -> Deadline:
     is_queued = group.is_queued or group.workload.is_queued
     ends_the_job = not (is_queued or group.retries or any(map(_restarts_in_place, group.roles)))
-    may_fail = ends_the_job and usual == "fail" and not group.may_stay_short
+    may_fail = ends_the_job and usual == "fail" and group.is_asked and not group.may_stay_short
     if not action and not may_fail and not _must_not_start(group, choices):
         action = "start"
     if group.setting("restarts", choices) is not None or (is_queued and action != "start"):
@@ -59,9 +60,7 @@ def _default(group: Group, choices: Choices, action: str | None, usual: str) -> 
 
 def _must_not_start(group: Group, choices: Choices) -> bool:
     """Whether the user asked for something that starting anyway would skip."""
-    asked = (group.setting(name, choices) for name in ("restarts", "require", "check", "agree"))
-    is_strict = group.setting("preflight", choices) == "strict"
-    return is_strict or any(each is not None for each in asked)
+    return group.has_condition(choices) or group.has_any(["restarts"], choices)
 
 
 def _restarts_in_place(role: Role) -> bool:

@@ -1,20 +1,18 @@
 """Puts Muster into one pod template, brings what is there up to date, or takes it out."""
 
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any
 
-from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.patch import containers, security
+from sidecar.manifests.plan import Plan
 from sidecar.manifests.read import downward
 from sidecar.manifests.read import image as images
-from sidecar.manifests.read.call import COPIER, PULLER, SIDECAR, WAITER, Call, call_in
+from sidecar.manifests.read.call import PULLER, SIDECAR, WAITER, Call, call_in
 from sidecar.manifests.read.group import Group, Role
 from sidecar.manifests.read.pod import (
     GROUP_LABEL,
     WAIT_CLIENT,
-    Gate,
     Pod,
     covering_mount,
     has_our_name,
@@ -31,47 +29,41 @@ _OUR_VARIABLES = {
     "MUSTER_HOSTNAME",
     "MUSTER_NEEDS_WAITER",
     "MUSTER_BEYOND_ROSTER",
+    "MUSTER_EXPLAIN_AFTER",
 }
+# The shell runs the client if it finds python3, and otherwise what follows the client's flags.
+_IF_PYTHON = (
+    'command -v python3 >/dev/null && exec "$@"; '
+    'echo "muster: this image has no python3, so the command starts without a gate" >&2; '
+    'until [ "$1" = -- ]; do shift; done; shift; exec "$@"'
+)
 
 
-@dataclass(frozen=True)
-class Setup:
-    image: str
-    gate: Gate
-    waiter_flags: list[str]
-    choices: Choices
-    is_chosen: bool  # whether the gate is the user's choice
-
-
-def install(group: Group, role: Role, setup: Setup) -> None:
+def install(group: Group, role: Role, plan: Plan) -> None:
     pod, inits = role.pod, role.pod.spec["initContainers"]
     pod.template["metadata"]["labels"][GROUP_LABEL].set(group.workload.label)
     if not pod.spec["volumes"].named(containers.VOLUME):
         pod.spec["volumes"].append(containers.volume())
-    _place_sidecar(group, role, setup)
+    _place_sidecar(group, role, plan)
 
     wanted = {SIDECAR}
-    for number, trainer in enumerate(_to_pull(group, pod, setup), 1):
+    for number, (trainer, command) in enumerate(_to_pull(group, pod, plan), 1):
         name = PULLER if number == 1 else f"{PULLER}-{number}"
-        puller = _put_before_sidecar(inits, containers.puller(name, trainer))
+        puller = _put_before_sidecar(inits, containers.puller(name, trainer, command))
         security.apply(puller, security.for_image_of(trainer, pod))
         wanted.add(name)
-    if setup.gate == "exec":
-        copier = _put_before_sidecar(inits, containers.copier(setup.image))
-        security.apply(copier, security.for_our_image(pod))
-        wanted.add(COPIER)
-    if setup.gate == "init":
-        waiter = _update(inits, containers.waiter(setup.image, setup.waiter_flags))
+    if plan.gate == "init":
+        waiter = _update(inits, containers.waiter(plan.image, plan.waiter_flags))
         security.apply(waiter, security.for_our_image(pod))
         wanted.add(WAITER)
     _remove_ours(pod, keep=wanted)
 
-    wrapped = pod.trainers if setup.gate == "exec" else []
+    wrapped = pod.trainers if plan.gate == "exec" else []
     # One supervisor speaks for a pod. Under --restarts, the sidecar asks for it.
-    supervise = ["--supervise"] if group.setting("restarts", setup.choices) is None else []
+    supervise = [] if plan.has_restarts else ["--supervise"]
     for container in pod.spec["containers"]:
         if container in wrapped:
-            _wrap(container, setup.waiter_flags + (supervise if container == wrapped[0] else []))
+            _wrap(container, plan, supervise if container == wrapped[0] else [])
         elif is_wrapped(container):
             _unwrap(container)
 
@@ -84,41 +76,44 @@ def uninstall(pod: Pod) -> None:
         _unwrap(container)
 
 
-def _to_pull(group: Group, pod: Pod, setup: Setup) -> list[Field]:
-    """One trainer for each image that the node may not have by the time that the pod counts."""
+def _to_pull(group: Group, pod: Pod, plan: Plan) -> list[tuple[Field, list[str]]]:
+    """A trainer, and a command, for each image that the node may lack when the pod counts."""
     # Under `exec` the trainer is running before its pod counts.
-    if setup.gate not in ("probe", "init") or group.overridable:
+    if plan.gate not in ("probe", "init") or group.overridable:
         return []
-    choice = setup.choices.get("pre-pull")
+    choice = plan.choices.get("pre-pull")
     if choice == "false" or (group.is_launcher and not choice):
         return []
-    there = {setup.image, *(each["image"].text() for each in pod.own_containers if is_init(each))}
+    there = {plan.image, *(each["image"].text() for each in pod.own_containers if is_init(each))}
     found = []
     for trainer in pod.trainers:
         is_local = trainer["image"].text() in there or trainer["imagePullPolicy"].text() == "Never"
-        if not is_local and (choice or images.has_shell(trainer)):
+        command = images.harmless_command(trainer) or (["sh", "-c", "exit 0"] if choice else [])
+        if command and not is_local:
             there.add(trainer["image"].text())
-            found.append(trainer)
+            found.append((trainer, command))
     return found
 
 
-def _place_sidecar(group: Group, role: Role, setup: Setup) -> None:
+def _place_sidecar(group: Group, role: Role, plan: Plan) -> None:
     pod, inits = role.pod, role.pod.spec["initContainers"]
-    sidecar = inits.named(SIDECAR) or inits.append({"name": SIDECAR, "image": setup.image})
-    _place_variables(sidecar["env"], containers.sidecar_env(group, role, setup.gate))
-    for entry in containers.option_env(group, setup.choices):
+    sidecar = inits.named(SIDECAR) or inits.append({"name": SIDECAR, "image": plan.image})
+    _place_variables(
+        sidecar["env"], containers.sidecar_env(group, role, plan.gate, plan.reports_failures)
+    )
+    for entry in plan.option_env:
         if present := sidecar["env"].named(entry["name"]):
             present["valueFrom"].remove()
         _update(sidecar["env"], entry)
 
     call = call_in(sidecar) or Call(sidecar, "serve", [])
-    wanted = containers.sidecar(group, setup.image, call.port)
+    wanted = containers.sidecar(group, plan.image, call.port, plan.gate)
     if sidecar["command"] or sidecar["args"]:
         del wanted["args"]
     _update(inits, wanted)
-    _place_probes(sidecar, containers.probes(setup.gate, call.port))
+    _place_probes(sidecar, containers.probes(plan.gate, call.port, plan.reports_failures))
     security.apply(sidecar, security.for_our_image(pod))
-    for url in setup.choices.get("require", "").split():
+    for url in plan.choices.get("require", "").split():
         path = url.partition("file://")[2].partition("?")[0]
         if (
             path
@@ -178,8 +173,13 @@ def _unwrap(container: Field) -> None:
     container["volumeMounts"].remove_named(containers.VOLUME)
 
 
-def _wrap(trainer: Field, flags: list[str]) -> None:
-    client = [images.interpreter(trainer), WAIT_CLIENT, *flags, "--"]
+def _wrap(trainer: Field, plan: Plan, flags: list[str]) -> None:
+    python, shell = images.python(trainer), images.shell(trainer)
+    client = [python or "python3", WAIT_CLIENT, *plan.waiter_flags, *flags, "--"]
+    # Whoever chose this gate has said that there is Python, and a condition must not be skipped.
+    is_vouched_for = "gate" in plan.choices or trainer["command"].texts()[1:2] == [WAIT_CLIENT]
+    if shell and not (python or is_vouched_for or plan.has_condition):
+        client = [shell, "-c", _IF_PYTHON, SIDECAR, *client]
     trainer["command"].set(client + own_command(trainer))
     _update(trainer["volumeMounts"], containers.waiter_mount())
     path = trainer["terminationMessagePath"].text()

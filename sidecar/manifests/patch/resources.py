@@ -2,6 +2,7 @@
 
 They ask only for what the pod asks for, since a queue may cover nothing else. They have a limit
 only where every container has one, as Guaranteed QoS and a quota need: a CPU limit slows a start.
+A gate that nobody asked for asks for zero, so that the pod is admitted and fits as it did before.
 """
 
 from fractions import Fraction
@@ -11,7 +12,7 @@ from sidecar.manifests.field import Field
 from sidecar.manifests.read import quantity
 from sidecar.manifests.read.budget import Budget
 from sidecar.manifests.read.call import SIDECAR
-from sidecar.manifests.read.group import Role
+from sidecar.manifests.read.group import Group, Role
 from sidecar.manifests.read.pod import has_our_name
 from sidecar.manifests.read.quantity import MI, amount
 
@@ -26,14 +27,24 @@ def need(resource: str, watched: int) -> Fraction:
     return (96 + watched // 8) * MI
 
 
-def follow_the_pod(role: Role, size: int, limit_ranges: list[Field], choices: Choices) -> None:
+def follow_the_pod(group: Group, role: Role, limit_ranges: list[Field], choices: Choices) -> None:
     ours = list(filter(has_our_name, role.pod.spec["initContainers"]))
-    for resource in ("cpu", "memory"):
+    for resource in ("cpu", "memory") if group.is_asked else bounded(limit_ranges):
         budget = Budget(resource, role, limit_ranges)
         for container in ours:
             is_sidecar = container["name"].text() == SIDECAR
-            usual = need(resource, size if role.leads else 0) if is_sidecar else _BRIEF[resource]
+            usual = (
+                need(resource, group.size if role.leads else 0)
+                if is_sidecar
+                else _BRIEF.get(resource, 32 * MI)
+            )
             value, is_limit = _following(budget, usual, is_sidecar)
+            if not group.is_asked and resource not in choices:
+                if value is not None:
+                    _ask_for_nothing(container, budget, usual, is_limit)
+                continue
+            if role.whole_cpus and resource == "cpu":
+                value, is_limit = Fraction(1), True
             if is_sidecar and resource in choices:
                 _write(container, resource, choices[resource], is_limit=True)
                 continue
@@ -44,6 +55,23 @@ def follow_the_pod(role: Role, size: int, limit_ranges: list[Field], choices: Ch
             else:
                 spelled = None if value is None else quantity.spell(resource, value)
                 _write(container, resource, spelled, is_limit)
+
+
+def bounded(limit_ranges: list[Field]) -> list[str]:
+    """CPU, memory, and any other resource that a LimitRange would fill in."""
+    items = (item for each in limit_ranges for item in each["spec"]["limits"])
+    keys = ("min", "max", "default", "defaultRequest")
+    names = (name for item in items for key in keys for name in item[key].mapping())
+    return list(dict.fromkeys(["cpu", "memory", *(name for name in names if name != "storage")]))
+
+
+def _ask_for_nothing(container: Field, budget: Budget, usual: Fraction, is_limit: bool) -> None:
+    """A stated zero satisfies a quota, and keeps a LimitRange from filling in its default."""
+    _write(container, budget.resource, "0", is_limit)
+    # A limit of zero is no limit, which would get around a maximum.
+    if (most := budget.bounds("max")) and "/" not in budget.resource:
+        limit = quantity.spell(budget.resource, min([usual, *map(amount, most)]))
+        container["resources"]["limits"][budget.resource].set(limit)
 
 
 def _following(budget: Budget, usual: Fraction, is_sidecar: bool) -> tuple[Fraction | None, bool]:

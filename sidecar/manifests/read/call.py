@@ -14,7 +14,7 @@ from sidecar.roster import DEFAULT_PORT
 SIDECAR = "muster"
 WAITER = "muster-wait"
 PULLER = "muster-pull"
-COPIER = "muster-copy"
+COPIER = "muster-copy"  # only in manifests from version 0.1
 
 
 class Given(NamedTuple):
@@ -79,12 +79,17 @@ def call_in(container: Field) -> Call | None:
     if words[:1] == ["cp"]:
         return None
     name, image = container["name"].text(), container["image"].text()
-    is_ours = name in (SIDECAR, WAITER) or re.search(r"(^|/)muster[^/]*$", image)
+    is_ours = name in (SIDECAR, WAITER) or re.search(r"(^|/)muster([-_:@][^/]*)?$", image)
     if is_ours and not container["command"]:
         words = ["muster", *(words or (["serve"] if image else []))]
     elif not any("muster" in word for word in words):
         return None
-    elif len(words) > 2 and words[0].endswith("sh") and words[1].endswith("c"):
+    elif (
+        len(words) > 2
+        and words[0].endswith("sh")
+        and words[1].endswith("c")
+        and words[3:4] != [SIDECAR]
+    ):
         words = _split(words[2])
     for index, word in enumerate(words):
         program = word.rpartition("/")[2]

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from sidecar.config.options import INJECT_OPTIONS
+from sidecar.config.options import INJECT_OPTIONS, OPTIONS
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
+from sidecar.manifests.read.call import Given
 from sidecar.manifests.read.pod import Gate, Pod
 from sidecar.manifests.read.workload import Workload
 from sidecar.roster import MAX_SIZE
@@ -42,6 +44,8 @@ class Role:
     controller_labels: Mapping[str, str] = field(default_factory=dict)
     # What takes the place of the trainer's resources when the pod is made.
     resources: Field | None = None
+    # The field that requires whole CPUs in every container, if one does.
+    whole_cpus: Field | None = None
 
     @property
     def labels(self) -> dict[str, Any]:
@@ -81,6 +85,11 @@ class Group:
     # Whether the roster may never be whole though the job is sound.
     may_stay_short: bool = False
     is_queued: bool = False
+    # What in the workload's kind says that these pods work together, such as "it is an MPIJob".
+    declared_by: str = ""
+    has_coordinator: bool = False
+    # Whether someone wanted this very workload gated. If not, its gate must not cost it anything.
+    is_asked: bool = True
     # Whether the controller tries again after a pod has failed.
     retries: bool = False
     # Why the exec gate cannot work, where that is so of the kind and not of one container.
@@ -112,13 +121,30 @@ class Group:
         """As chosen, else as a sidecar in the manifest has it. Empty if only the cluster knows."""
         if name in choices:
             return choices[name]
-        given = (server.options({}).get(name) for pod in self.pods if (server := pod.server))
-        return next((each.value or "" for each in given if each), None)
+        given = (options[name] for options in self._sidecar_options if name in options)
+        return next((each.value or "" for each in given), None)
+
+    def has_any(self, names: Iterable[str], choices: Mapping[str, str]) -> bool:
+        return any(self._is_set(name, choices) for name in names)
+
+    def has_condition(self, choices: Mapping[str, str]) -> bool:
+        """Whether the user asked for something that must hold before the trainer starts."""
+        is_strict = self.setting("preflight", choices) == "strict"
+        return is_strict or self.has_any(("require", "check", "agree"), choices)
 
     def needing_exec(self, choices: Mapping[str, str]) -> str:
         """The flag of an option that works only under the exec gate, if one is set."""
         options = (option for option in INJECT_OPTIONS if option.needs_exec_gate)
-        return next((o.flag for o in options if self.setting(o.name, choices) is not None), "")
+        return next((o.flag for o in options if self._is_set(o.name, choices)), "")
+
+    def _is_set(self, name: str, choices: Mapping[str, str]) -> bool:
+        value = self.setting(name, choices)
+        return value is not None and (value != "false" or bool(OPTIONS[name].metavar))
+
+    @cached_property
+    def _sidecar_options(self) -> list[dict[str, Given]]:
+        """As they were when first asked for. After an edit, read the group again."""
+        return [server.options({}) for pod in self.pods if (server := pod.server)]
 
 
 def name_of(workload: Workload, variable: str = "") -> tuple[str, str]:

@@ -6,11 +6,13 @@ from itertools import chain
 from typing import Any
 
 from sidecar.manifests.field import Field
+from sidecar.manifests.read.pod import Pod, own_command
 from sidecar.manifests.read.workload import Workload, unwrapped
 
 _KINDS = {
     ("", "Service"),
     ("", "ConfigMap"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
     ("", "LimitRange"),
     ("", "ResourceQuota"),
     ("networking.k8s.io", "NetworkPolicy"),
@@ -63,6 +65,19 @@ class Neighbours:
         by_label = self._candidates("NetworkPolicy", namespace, labels)
         found = chain(by_label, self._find("NetworkPolicy", namespace, "any"))
         return [each for each in found if matches(each["spec"]["podSelector"], labels)]
+
+    def instructions(self, namespace: str, pod: Pod, container: Field) -> str:
+        """A container's command and variables, with the scripts that it mounts from the input."""
+        parts = [" ".join([*own_command(container), *container["args"].texts()])]
+        for entry in container["env"]:
+            path = entry["valueFrom"]["fieldRef"]["fieldPath"].text()
+            parts.append(f"{entry['name'].text()}={entry['value'].value or ''}{path}")
+        for mount in container["volumeMounts"]:
+            volume = pod.spec["volumes"].named(mount["name"].text())
+            name = volume["configMap"]["name"].text() if volume else ""
+            if name and (scripts := self.named("ConfigMap", namespace, name)):
+                parts += map(str, scripts["data"].mapping().values())
+        return "\n".join(parts)
 
     def _candidates(self, kind: str, namespace: str, labels: Mapping[str, Any]) -> Iterator[Field]:
         for key, value in labels.items():

@@ -121,7 +121,7 @@ def is_init(container: Field) -> bool:
 
 def is_wrapped(container: Field) -> bool:
     command = container["command"].texts()
-    return command[1:2] == [WAIT_CLIENT] and "--" in command
+    return WAIT_CLIENT in command[1:2] + command[5:6] and "--" in command  # 5: behind a shell
 
 
 def own_command(container: Field) -> list[str]:

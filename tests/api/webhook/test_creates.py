@@ -56,7 +56,7 @@ def test_with_the_users_service_the_patch_is_what_inject_does(injector, api):
 def test_a_service_that_names_only_ready_pods_gets_the_exec_gate_or_none(injector, api):
     api.add(own_service())
     without_python = job_under("own")
-    pod_spec(without_python)["containers"][0] |= {"image": "busybox", "command": ["sleep", "1"]}
+    pod_spec(without_python)["containers"][0] |= {"image": "busybox", "command": ["mpirun"]}
 
     wrapped, left = injector.admit(job_under("own")), injector.admit(without_python)
 
@@ -160,7 +160,7 @@ def test_annotations_beat_the_defaults_and_every_unasked_deadline_starts(injecto
 
 
 def test_a_job_that_just_fills_an_assumed_quota_is_left_alone(upgraded):
-    job = load("job")
+    job = load("job") | {"metadata": {"name": "train", "labels": {"muster/inject": "true"}}}
     pod_spec(job)["containers"][0]["resources"] = {"requests": {"cpu": "100"}}
 
     admitted = upgraded.admit(job)

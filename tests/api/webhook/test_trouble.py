@@ -97,7 +97,7 @@ def test_a_renewed_certificate_is_served_and_half_of_one_is_not(upgraded, tmp_pa
     [
         (["--tls-dir", "/nowhere"], "--tls-dir: cannot use tls.crt"),
         (["--service-account", "/nowhere"], "--service-account: cannot read token"),
-        (["--require", "gopher://a"], "these defaults would gate nothing"),
+        (["--leader-first"], "these defaults would gate nothing"),
         (["--assume", "/nowhere"], "/nowhere: cannot be read"),
     ],
 )

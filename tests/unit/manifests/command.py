@@ -130,4 +130,4 @@ def waiter_flags(value):
     if any(each["name"] == "muster-wait" for each in spec["initContainers"]):
         return " ".join(named(spec["initContainers"], "muster-wait")["args"][3:])
     command = spec["containers"][0]["command"]
-    return " ".join(command[2 : command.index("--")])
+    return " ".join(command[command.index("/run/muster/muster-wait.py") + 1 : command.index("--")])

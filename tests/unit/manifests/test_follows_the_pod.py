@@ -170,21 +170,6 @@ def test_two_containers_with_accelerators_are_both_gated_and_pulled():
         assert container["command"][1] == "/run/muster/muster-wait.py"
 
 
-@pytest.mark.parametrize(
-    "trainer",
-    [
-        {"image": "example.com/solver:1", "command": ["/solver"]},
-        {"image": "gcr.io/distroless/python3", "command": ["python3", "fit.py"]},
-        {"imagePullPolicy": "Never"},
-    ],
-)
-def test_no_shell_is_run_in_an_image_that_may_have_none_or_needs_no_pull(trainer):
-    job = load("job")
-    trainer_of(job).update(trainer)
-
-    assert added(gated(job), "name") == ["muster", "muster-wait"]
-
-
 def test_the_client_runs_on_the_python_that_the_command_spells_out():
     workload = load("pytorchjob")
     trainer_of(workload)["command"] = ["/opt/venv/bin/python3", "fit.py"]
@@ -224,14 +209,20 @@ def wrapped(workload):
         (load("statefulset"), ["--timeout", "0"], "--timeout 0 --on-timeout fail"),
         (queued(load("job")), ["--require", "dns://store"], "--timeout 2400"),
         (elastic(), ["--agree", "id"], "--timeout 600"),
-        (load("job"), ["--check", "true", "--on-timeout", "start"], "--timeout 600 --on-timeout start"),
+        (
+            load("job"),
+            ["--check", "true", "--on-timeout", "start"],
+            "--timeout 600 --on-timeout start",
+        ),
         (elastic(), [], START),
         (elastic(), ["--timeout", "20"], "--timeout 20 --on-timeout start"),
         (annotated(load("job"), timeout="45"), ["--timeout", "9"], "--timeout 45"),
         (annotated(wrapped(load("job")), timeout="45"), [], "--timeout 45"),
     ],
 )
-def test_every_gate_has_a_deadline_that_spends_no_retry_and_skips_no_condition(workload, arguments, flags):
+def test_every_gate_has_a_deadline_that_spends_no_retry_and_skips_no_condition(
+    workload, arguments, flags
+):
     assert waiter_flags(gated(workload, *arguments)).removesuffix(" --supervise") == flags
 
 
@@ -297,5 +288,6 @@ def test_volcano_is_told_to_publish_pods_that_are_not_ready(plugins):
 
 def test_what_inject_prints_is_short():
     assert inject(load("jobset")).err == (
-        "muster: stdin:1: JobSet/train: gated 4 pods (init, starts anyway after 600 s)\n"
+        "muster: stdin:1: JobSet/train: gated 4 pods (init, starts anyway after 600 s), "
+        "because it runs torchrun\n"
     )

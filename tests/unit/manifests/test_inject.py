@@ -59,7 +59,7 @@ def test_the_result_passes_lint_and_a_second_run_changes_nothing(kind, gate):
     [
         ("init", ["muster-pull", "muster", "muster-wait"], None),
         ("probe", ["muster-pull", "muster"], "/ready?wait=5"),
-        ("exec", ["muster-copy", "muster"], None),
+        ("exec", ["muster"], None),
         ("none", ["muster"], None),
     ],
 )

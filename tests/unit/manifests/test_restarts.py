@@ -196,7 +196,11 @@ def pytorchjob(policy, **spec):
 
 @pytest.mark.parametrize(
     ("policy", "limit", "told"),
-    [("OnFailure", 8, "set to 8"), ("Never", 2, "a lost pod fails"), ("ExitCode", 2, "without limit")],
+    [
+        ("OnFailure", 8, "set to 8"),
+        ("Never", 2, "a lost pod fails"),
+        ("ExitCode", 2, "without limit"),
+    ],
 )
 def test_a_pytorchjob_keeps_its_restart_policy(policy, limit, told):
     elastic = {"minReplicas": 4, "maxReplicas": 4, "maxRestarts": 100}
