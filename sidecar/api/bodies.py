@@ -232,7 +232,7 @@ def _rows(roster: Roster, seen: Snapshot, problems_only: bool) -> list[PeerEntry
             for_seconds=age(status.since, seen.clock) if status.cause else None,
             arrived_seconds=None if status.arrived is None else age(first, status.arrived),
             phase=status.phase,
-            state=overview.rank_state(status),
+            state=overview.rank_state(status, seen.group),
             state_seconds=age(status.since, seen.clock) if status.cause or status.mark else None,
             note=status.note or None,
         )

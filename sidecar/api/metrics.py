@@ -144,6 +144,8 @@ class _Collector(Collector):
         now = self._seen.clock
         newest_first = sorted(self._status.findings, key=lambda finding: -finding.since)
         oldest = {finding.cause: finding.since for finding in newest_first}
+        if stall := self._status.stall:
+            oldest[Cause.STALL] = stall.since
         return [({"cause": cause.value}, age(since, now)) for cause, since in oldest.items()]
 
     def _at_fault(self) -> Series:

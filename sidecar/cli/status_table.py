@@ -17,11 +17,12 @@ _COLOURS = {
     "finished": "cyan",
     "blocked": "yellow",
     "warning": "yellow",
+    "stalled": "yellow",
     "stopping": "blue",
     "leaving": "blue",
     "unknown": "bright_black",
 }
-_LAST = {"leaving": 1, "warning": 2, "unknown": 3, "finished": 4, "ready": 5}
+_LAST = {"leaving": 1, "warning": 2, "stalled": 3, "unknown": 3, "finished": 4, "ready": 5}
 
 
 class Row(NamedTuple):
@@ -49,7 +50,7 @@ def _rows(peers: list[Json]) -> list[Row]:
         if len(peers) <= _EVERY_RANK_UP_TO or len(alike) <= _ROWS_PER_STATE + 1:
             listed = len(alike)
         else:
-            listed = 0 if state in ("ready", "finished", "unknown") else _ROWS_PER_STATE
+            listed = 0 if state in ("ready", "finished", "unknown", "stalled") else _ROWS_PER_STATE
         if listed < len(alike):
             alike = _varied(alike)
         rows += [Row(_cells(peer, state), colour) for peer in alike[:listed]]

@@ -11,6 +11,16 @@ from sidecar.wait_client.output import say
 TWINS = ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NODE_RANK")  # torchrun reads each as PET_<name>
 
 _CAP_IPC_LOCK = 1 << 14
+_PROXIES = (
+    "grpc_proxy",
+    "https_proxy",
+    "http_proxy",
+    "all_proxy",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "ALL_PROXY",
+)
+_NO_PROXY = ("no_grpc_proxy", "no_proxy", "NO_PROXY")
 
 
 def merged(current: Mapping[str, str], launch: Mapping[str, str]) -> Dict[str, str]:
@@ -55,15 +65,34 @@ def become(command: List[str], launch: Mapping[str, str]) -> NoReturn:
 
 
 def container_facts() -> Dict[str, Any]:
-    wanted = re.compile(r"(PET_)?(MASTER_ADDR|MASTER_PORT|NNODES)|\w{1,30}_SOCKET_IFNAME")
+    wanted = re.compile(
+        r"(PET_)?(MASTER_ADDR|MASTER_PORT|NNODES)|\w{1,30}_SOCKET_IFNAME|NCCL_(SOCKET_FAMILY|COMM_ID)"
+    )
+    variables = dict(_nccl_defaults(), **os.environ)
     has_rdma = os.path.isdir("/dev/infiniband")
     return {
         "shm_bytes": _shared_memory(),
         "memlock": _lockable_memory() if has_rdma else None,
         "has_rdma": has_rdma,
         "hostname": _valid(os.uname().nodename),
-        "variables": {k: _valid(v) for k, v in os.environ.items() if wanted.fullmatch(k)},
+        "variables": {k: _valid(v) for k, v in variables.items() if wanted.fullmatch(k)},
+        # Only the names, because a proxy's address may hold a password.
+        "proxies": [name for name in _PROXIES if os.environ.get(name)],
+        "no_proxy": {k: _valid(os.environ[k], 1 << 14) for k in _NO_PROXY if k in os.environ},
     }
+
+
+def _nccl_defaults() -> Dict[str, str]:
+    """The settings in NCCL's own files, where images often name the interface."""
+    found: Dict[str, str] = {}
+    own = os.environ.get("NCCL_CONF_FILE") or os.path.expanduser("~/.nccl.conf")
+    for path in filter(os.path.isfile, ["/etc/nccl.conf", own]):
+        try:
+            with open(path, encoding="utf-8", errors="replace") as file:
+                found.update(re.findall(r"(?m)^(NCCL_\w+)=(.*)$", file.read(1 << 16)))
+        except OSError:
+            continue
+    return found
 
 
 def _shared_memory() -> Optional[int]:
@@ -86,5 +115,5 @@ def _lockable_memory() -> Optional[int]:
     return None if is_exempt or limit == resource.RLIM_INFINITY else limit
 
 
-def _valid(text: str) -> str:
-    return text[:300].encode(errors="replace").decode()
+def _valid(text: str, limit: int = 300) -> str:
+    return text[:limit].encode(errors="replace").decode()

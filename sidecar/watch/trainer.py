@@ -1,6 +1,7 @@
 """The loops that look at this pod's trainer: the built-in checks, and the ports it should open."""
 
 import asyncio
+from itertools import islice
 
 from sidecar.core.causes import Cause
 from sidecar.core.messages import Blocker, Flaw
@@ -9,27 +10,30 @@ from sidecar.watch.intervals import CHECK_PATIENCE, PEERS_POLL
 from sidecar.watch.outside import Host
 
 _STRIKES = 3
+_MOST_PEERS = 16
 
 
 class TrainerChecks:
     def __init__(self, host: Host, place: checks.Place) -> None:
         self._host, self._place = host, place
         self._local: list[Flaw] = []
+        self._by_route: list[Flaw] = []
         self._by_name: list[Flaw] = []
         self._pending = True
 
     async def check_now(self, trainer: checks.Trainer) -> None:
-        """Those that ask nobody. They must end before the command starts, and take its port."""
+        """Run the local checks. They must end before the command starts and takes its port."""
         self._local = await checks.run(checks.LOCAL, trainer, self._place)
         self._tell()
 
     async def keep_checking(self, trainer: checks.Trainer) -> None:
-        """A name is judged once the peers' names resolve, and only by several looks in a row."""
+        """Once the peers are found, run the other checks. A name must fail several lookups."""
         host, pod, strikes = self._host, self._host.barrier, 0
         while not pod.state.launch and any(peer.cause for peer in pod.peers.values()):
             await asyncio.sleep(PEERS_POLL + pod.size / 1000)
-        found = (peer.address for peer in pod.peers.values() if peer.address)
-        place = self._place._replace(peer_address=next(found, ""))
+        found = (peer.address for rank, peer in pod.peers.items() if rank != pod.rank)
+        place = self._place._replace(peer_addresses=tuple(islice(filter(None, found), _MOST_PEERS)))
+        self._by_route = await checks.run(checks.BY_ROUTE, trainer, place)
         while True:
             flaws = await checks.run(checks.BY_NAME, trainer, place)
             strikes = strikes + 1 if flaws else 0
@@ -46,7 +50,7 @@ class TrainerChecks:
             )
 
     def _tell(self) -> None:
-        flaws = (*self._local, *self._by_name)
+        flaws = (*self._local, *self._by_route, *self._by_name)
         self._host.barrier.checked(flaws, self._pending, self._host.outside.now())
         self._host.settle()
 

@@ -4,6 +4,9 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from pydantic_core import to_jsonable_python
+
+from sidecar.api import bodies
 from sidecar.api.page import HEADERS, HTML
 
 PROXY_PATH = "/api/v1/namespaces/ml/pods/job-0:7411/proxy"
@@ -38,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
         stand_in = self.server.stand_in
         if self.path == f"{PROXY_PATH}/":
             self.reply(200, HTML, HEADERS | {"content-type": "text/html"})
-        elif self.path in (f"{PROXY_PATH}/peers", "/metrics"):
+        elif self.path.partition("?")[0] in (f"{PROXY_PATH}/peers", "/metrics"):
             stand_in.speaks.wait(60)
             self.reply(stand_in.status, stand_in.body, {})
             stand_in.asked += 1
@@ -56,8 +59,16 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def peers_of(pod):
+    """The `/peers` body of a simulated pod."""
+    view, now = pod.sidecar.driver.view, pod.sidecar.now()
+    if pod.rank and (leader := pod.group.pods[0]).is_up:
+        view.table_fetched(leader.sidecar.driver.view.rank_table(), now)
+    return to_jsonable_python(bodies.peers(pod.core, view.with_ranks(now), pod.group.roster, now))
+
+
 def group(size, node=lambda rank: f"gpu-{rank // 2}", **fields):
-    """A whole, released group, with only the fields of the first release unless given more."""
+    """A whole, released group, as Muster 0.1 describes it."""
     peers = [
         {
             "rank": rank,

@@ -55,6 +55,11 @@ def ended(rank):
     )
 
 
+def stalled(rank, seconds, cause="odd_stack"):
+    labels = f'namespace="ml", group="a", rank="{rank}", cause="{cause}"'
+    return [{"series": f"muster_job_stalled_seconds{{{labels}}}", "values": seconds}]
+
+
 STUCK = ("MusterJobStuck", "a", "10m 0s")
 # The pods, and what fires at the tenth minute: (alert, group, the value in its description).
 CASES = {
@@ -92,6 +97,15 @@ CASES = {
         [pod(0, failures="7x10"), pod(1, failures="_x8 0 7 7")],
         [],
     ),
+    "a stall fires once, though its cause has changed": (
+        [
+            stalled(0, "_x4 120 180 stale", "unknown"),
+            stalled(0, "_x6 240+60x4"),
+            stalled(1, "_x6 239+60x4"),
+        ],
+        [("MusterJobStalled", "a", "8m 0s")],
+    ),
+    "a stall that has ended is quiet": ([pod(0), stalled(0, "_x6 300 360 stale")], []),
     "DNS that fails after release is not a lost peer": (
         [pod(0, lost="2x10", dns="2x10"), pod(1, lost="2x10", dns="2x10")],
         [("MusterDnsFailing", "a", "")],

@@ -110,7 +110,7 @@ def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
 
     stall(pods[1])
 
-    prometheus.shows({("Losses and stalls", "B"): Between(0.9, 100)}, **in_a)
+    prometheus.shows({("Losses and late sidecars", "B"): Between(0.9, 100)}, **in_a)
 
     unstick(a, pods)
     b_pods[0] = b.start(0, "--state-dir", b.state_dir(0))
@@ -154,7 +154,7 @@ def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
             "Present": 4,
             "Lost": 1,
             "Ranks at fault": {"3 job-3.svc gpu-3 refused": SECONDS},
-            ("Losses and stalls", "A"): Between(3, 20),
+            ("Losses and late sidecars", "A"): Between(3, 20),
         },
         **in_a,
     )
@@ -180,6 +180,8 @@ AFTER_RESTARTS = {
     "Age of the view": 0,
     "First failures": {"0 2 gpu-7": 1, "1 5": 1, "2 2 gpu-7": 1},
     "Warnings": {"shm": 1},
+    "Stalled jobs": {"odd_stack x a": 310},
+    "Ranks named in stalls": {"x a 5 gpu-2": 1},
 }
 SCRAPE_OF_X = b"""
 muster_attempt{group="x",rank="0"} 3
@@ -194,6 +196,9 @@ muster_pods_finished{group="x",rank="0"} 1
 muster_pods_not_listening{group="x",rank="0"} 2
 muster_view_age_seconds{group="x",rank="0"} 0
 muster_view_age_seconds{group="x",rank="1"} 4
+muster_job_stalled_seconds{group="x",rank="0",cause="odd_stack"} 310
+muster_job_stalled_seconds{group="x",rank="1",cause="odd_stack"} 311
+muster_job_stall_suspect{group="x",rank="0",peer="5",peer_host="x-5",peer_node="gpu-2"} 1
 muster_warnings{group="x",rank="0",check="shm"} 1
 muster_warnings{group="x",rank="0",check="clock"} 0
 muster_warnings{group="x",rank="1",check="clock"} 1

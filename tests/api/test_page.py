@@ -5,7 +5,9 @@ import re
 import pytest
 
 from tests.api.scenes import large, status, stuck, unstick
-from tests.api.stand_in import NOT_FOUND, StandIn, failure, group, mark, restarted
+from tests.api.simulated import failed_twice, held_by_warnings, replaced, stalled
+from tests.api.stand_in import NOT_FOUND, StandIn, group, mark, restarted
+from tests.rig.supervised import Supervised
 
 PHONE = {"width": 360, "height": 740}
 
@@ -51,7 +53,7 @@ def test_the_page_comes_with_a_strict_policy(make_job):
 def test_it_follows_a_start_from_stuck_to_released_to_gone(make_job, page, expect):
     job = make_job(5)
     pods, fetched = stuck(job), set()
-    page.on("request", lambda request: fetched.add(request.url))
+    page.on("request", lambda request: fetched.add(request.url.partition("?")[0]))
 
     page.goto(pods[1].url)
 
@@ -125,6 +127,15 @@ def test_a_search_finds_any_rank_host_or_node_among_2000(sidecar, page, expect):
         "pu-999": [1998, 1999],
         "10.0.3.7": [756],
         "refused": [7, 1999],
+        "1,337": [1337],
+        "#1337": [1337],
+        "Rank #1,337": [1337],
+        "ranks 1,337": [1, 337],
+        "2,337": [2, 337],  # the group has no rank 2337
+        "ranks 2-5,9": [2, 3, 4, 5, 9],
+        "ranks 2-3,9 and 40 more": [2, 3, 9],
+        "998\N{EN DASH}1,001": [998, 999, 1000, 1001],
+        "#4, #8 and 15": [4, 8, 15],
         "2000": [],
     }
     page.keyboard.press("/")
@@ -214,8 +225,7 @@ def test_each_reason_to_doubt_it_gets_a_notice_that_stays_in_sight(sidecar, page
     sidecar.shows(good)
     page.locator("#arrivals").scroll_into_view_if_needed()
     answers = [
-        (200, good | {"leaderless": True}, "The leader (rank 0) is missing"),
-        (200, good | {"stale": True, "age_seconds": 50.2}, "This view is 50s old"),
+        (200, good | {"notices": ["The leader is missing."]}, "The leader is missing."),
         (429, {"detail": "too many"}, "The sidecar is busy"),
         (200, b"<h1>Log in</h1>", "What answers is not Muster (HTTP 200)"),
         (404, NOT_FOUND, 'instead of the sidecar (HTTP 404): pods "job-0" not found'),
@@ -239,26 +249,79 @@ def test_each_reason_to_doubt_it_gets_a_notice_that_stays_in_sight(sidecar, page
 
 @pytest.mark.system
 def test_attempts_failures_and_warnings_are_one_timeline(sidecar, page, expect):
-    sidecar.shows(restarted(8))
+    sidecar.shows(failed_twice())
 
     when, what = page.locator("#timeline time"), page.locator("#timeline b")
-    expect(when).to_have_text(["earlier", "15m ago", "5m ago", "40s ago", "now"])
-    expect(what).to_have_text(["Attempt 0", "Attempt 1", "Warning", "Attempt 2", "Attempt 3"])
-    expect(page.locator("#attempt")).to_have_text("Attempt 3, with a budget of 5 restarts")
-    expect(page.locator("#warnings p")).to_have_text("mount more")
+    expect(when).to_have_text(["15m ago", "5m ago", "40s ago", "now"])
+    expect(what).to_have_text(["Attempt 0", "Warning", "Attempt 1", "Attempt 2"])
+    expect(page.locator("#attempt")).to_have_text("Attempt 2; 2 of 5 restarts used")
     expect(page.locator("#trouble")).to_be_hidden()
-    page.get_by_role("button", name="Find rank 7").click()
-    expect(page.locator("#found td:first-child")).to_have_text("7")
+    for link in page.get_by_role("button", name="Find rank 2").all():
+        link.click()
+        expect(page.locator("#found td:first-child")).to_have_text("2")
 
-    sidecar.body = restarted(8) | {"phase": "given_up", "failures": [failure(3, 1, 2)]}
+    sidecar.body = restarted(8) | {"phase": "given_up"}  # as an older sidecar says it
 
     expect(page.locator("#gate")).to_have_text("Given up")
-    expect(page.locator("#attempt")).to_contain_text("Attempt 3 failed, ")
-    expect(page.locator("#earlier")).to_have_text("Failures before attempt 3 are not listed")
+    expect(when).to_have_text(["earlier", "15m ago", "40s ago"])
 
-    sidecar.body = group(8, failures=[failure(0, 1, 9)])
 
-    expect(what).to_have_text(["Failure", "This pod"])
+@pytest.mark.system
+def test_warnings_mark_their_ranks_and_say_that_they_hold_the_release(sidecar, page, expect):
+    sidecar.shows(held_by_warnings(strict=False))
+
+    expect(page.locator("#warnings li")).to_have_count(8)
+    expect(page.locator("#more-warnings")).to_have_text("and 2 more")
+    expect(page.locator("#trouble, #holding").locator("visible=true")).to_have_count(0)
+    expect(page.locator(".tile span:nth-child(2)")).to_have_text(["ready"] + ["warning"] * 10)
+
+    sidecar.body = held_by_warnings(strict=True)
+
+    expect(page.locator("#holding")).to_contain_text("--preflight strict holds the release")
+
+
+@pytest.mark.system
+def test_the_caption_of_the_arrivals_names_the_last_point_of_the_chart(sidecar, page, expect):
+    sidecar.shows(replaced())
+
+    expect(page.locator("#arrivals circle").last).to_have_text(re.compile("Rank 1, at"))
+    expect(page.locator("#last")).to_have_text(re.compile(r"Rank 1 on node .* last, by 6\d\.\ds"))
+    expect(page.locator("#timeline li").first).to_contain_text("joined as a replacement")
+
+
+@pytest.mark.system
+def test_a_stall_shows_the_odd_stack_first_and_finds_the_ranks_of_each(sidecar, page, expect):
+    sidecar.shows(stalled())
+
+    expect(page.locator("#gate")).to_have_text("Stalled")
+    expect(page.locator("#quiet")).to_have_text("no output for 5m")
+    expect(page.locator("#stacks button")).to_have_text(["rank 1", "ranks 0,2-7"])
+    expect(page.locator("#stacks ol li").first).to_have_text("read_batch (train.py:12)")
+    expect(page.locator("#legend button")).to_have_text(["7stalled", "1suspect"])
+    page.locator("#stacks button").last.click()
+    expect(page.locator("#found td:first-child")).to_have_text(list("0234567"))
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("watched", [0, 1])
+@pytest.mark.parametrize("run", [True, False], ids=["run", "serve"])
+def test_it_ends_on_why_the_group_gave_up(make_job, page, expect, run, watched):
+    pods = Supervised(make_job(2), "--restarts", 1, "--fatal-exit-codes", 42, run=run).start_all()
+    pods.await_attempt(0)
+    page.goto(pods.sidecars[watched].url)
+    expect(page.locator("#gate")).to_have_text("Released")
+
+    pods.end(1, 42)
+
+    assert [waiter.exit_code() for waiter in pods.waiters.values()] == [125, 42]
+    if run:
+        expect(page.locator("#notice")).to_contain_text("The sidecar no longer answers")
+    else:
+        expect(page.locator("#summary")).to_contain_text("ranks 0-1 have exited")
+    expect(page.locator("#gate")).to_have_text("Given up")
+    expect(page.locator("#why")).to_contain_text("exit 42 is fatal")
+    expect(page.locator("#timeline li").first).to_contain_text("rank 1 on node gpu-1 failed first")
+    assert "image" not in page.inner_text("main")
 
 
 @pytest.mark.system
@@ -277,7 +340,7 @@ def test_a_real_restart_is_told_and_a_finished_rank_is_no_trouble(make_job, page
     crash.touch()
 
     expect(page.locator("#timeline li").first).to_contain_text("rank 1 failed first (exit 3)")
-    expect(page.locator("#timeline li").last).to_have_text("nowAttempt 1Released; 2/2 present")
+    expect(page.locator("#timeline li").last).to_have_text("nowAttempt 1Released")
     told = status(job, "--url", pods[1].url).stdout
     assert "attempt 0  rank 1 failed first (exit 3)" in told
 

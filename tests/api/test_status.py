@@ -16,6 +16,7 @@ import pytest
 
 from sidecar.cli import status_source
 from tests.api.scenes import status, stuck
+from tests.api.simulated import failed_twice, held_by_warnings, leaderless, stalled
 from tests.api.stand_in import NOT_FOUND, StandIn, group, mark, restarted
 from tests.rig.job import MUSTER, eventually
 
@@ -88,6 +89,54 @@ def test_any_rank_can_be_asked_for_and_its_node_is_named_in_full(status_of):
     assert as_json == body | {"peers": body["peers"][:1]}
     assert (beyond.returncode, beyond.stdout) == (2, "")
     assert beyond.stderr == "muster: --rank: this group has no rank 2000; give one from 0 to 1999\n"
+
+
+def test_attempts_failures_and_warnings_are_one_timeline(status_of):
+    head, timeline, _ = status_of(failed_twice()).stdout.split("\n\n")
+
+    assert head.endswith("; attempt 2; 2 of 5 restarts used")
+    assert timeline.splitlines() == [
+        "15m ago  attempt 0  rank 2 on node gpu-3 failed first (exit 1) after 59s",
+        "5m ago   warning    rank 5 on node gpu-6: /dev/shm is 64 MiB (mount more)",
+        "40s ago  attempt 1  rank 2 on node gpu-3 failed first (exit 1) after 14m",
+        "now      attempt 2  Released",
+    ]
+
+
+def test_a_missing_leader_comes_right_after_the_summary(status_of):
+    second = status_of(leaderless()).stdout.splitlines()[1]
+
+    assert second == "! The leader (rank 0) is missing, so this pod knows only its neighbours."
+
+
+def test_warnings_that_are_left_out_are_not_counted_as_problems(status_of):
+    report = status_of(held_by_warnings(strict=False)).stdout
+
+    assert "  and 2 more warnings\n" in report
+    assert "problem" not in report
+    assert report.splitlines()[-2].split()[:2] == ["10", "warning"]
+
+
+def test_stacks_are_grouped_with_the_odd_one_first(status_of):
+    body = stalled()
+
+    summary, _, _, *stacks = status_of(body, "--stacks").stdout.splitlines()
+
+    assert summary == (
+        "8/8 present; no output for 5m; rank 1 on node gpu-2 is in read_batch (train.py:12), "
+        "and 7 ranks are in all_reduce"
+    )
+    assert stacks == [
+        "rank 1: in read_batch  <- differs from the others",
+        "    read_batch (train.py:12)",
+        "    <module> (train.py:40)",
+        "",
+        "ranks 0,2-7 (14 workers): in all_reduce",
+        "    all_reduce (distributed_c10d.py:2810)",
+        "    <module> (train.py:44)",
+    ]
+    assert "read_batch (" not in status_of(body, "--stacks", "--rank", "2").stdout.split("\n\n")[1]
+    assert "no stall is reported" in status_of(group(2), "--stacks").stdout
 
 
 def test_the_failures_and_warnings_of_an_older_sidecar_are_listed(status_of):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.api.scenes import metric
 from tests.rig.job import eventually, free_port
+from tests.rig.namespaces import SIZE, ip
 from tests.rig.supervised import Supervised
 
 
@@ -66,6 +67,62 @@ def check_outcome(pods, check, said):
 )
 def test_a_variable_that_contradicts_the_group_or_the_pod(make_job, env, check, said):
     check_outcome(start(make_job(2), env=env), check, said)
+
+
+PROXY = "http://user:secret@127.0.0.1:9"
+
+
+@pytest.mark.parametrize(
+    ("env", "variable"),
+    [
+        ({"https_proxy": PROXY, "no_proxy": "localhost,.svc,127.0.0.1"}, "https_proxy"),
+        ({"http_proxy": PROXY, "NO_PROXY": "127.0.0.0/8"}, "http_proxy"),
+        ({"HTTP_PROXY": PROXY, "NO_PROXY": f"{'a.example, ' * 60}127.1.0.0/16"}, ""),
+        ({"grpc_proxy": PROXY, "no_grpc_proxy": "127.1.0.1", "http_proxy": ""}, ""),
+    ],
+)
+def test_a_proxy_that_covers_the_peers(make_job, env, variable):
+    pods = start(make_job(2), env=env)
+
+    said = f"rank 1: {variable} also covers the peers' addresses" if variable else ""
+    check_outcome(pods, "proxy", said)
+    assert "secret" not in pods[0].get("/peers").text + pods[0].log + pods[1].log
+
+
+@pytest.mark.system
+def test_nccl_would_pick_an_interface_that_does_not_reach_the_peers(network):
+    """Each pod has one more interface, listed before eth0. NCCL skips docker0 by its name, and
+    the last two pods tell NCCL which to use.
+    """
+    for rank, name in enumerate(["br-1f2e", "docker0", "br-1f2e", "br-1f2e"]):
+        pod = network.names[rank]
+        ip(f"-n {pod} link add {name} type veth peer name end")
+        ip(f"-n {pod} link delete eth0")
+        ip(f"-n {network.names['hub']} link add pod{rank} type veth peer name eth0 netns {pod}")
+        ip(f"-n {network.names['hub']} link set pod{rank} master switch up")
+        for link, address in [(name, "172.18.0.1/16"), ("eth0", f"10.78.0.{rank + 1}/24")]:
+            ip(f"-n {pod} address add {address} dev {link}")
+            ip(f"-n {pod} link set {link} up")
+        ip(f"-n {pod} link set end up")
+    settings = network.job.directory / "nccl.conf"
+    settings.write_text("NCCL_DEBUG=WARN\nNCCL_SOCKET_IFNAME=eth\n")
+    envs = [{}, {}, {"NCCL_SOCKET_IFNAME": "eth0"}, {"NCCL_CONF_FILE": str(settings)}]
+    network.serve_dns()
+
+    for rank, env in zip(range(SIZE), envs, strict=True):
+        env["GLOO_SOCKET_IFNAME"] = "eth0"
+        network.start(rank, command="run", options=["--", "sleep", "600"], env=env)
+
+    network.says(1, "released")
+    group = network.shows(1, lambda group: "NCCL" in str(group["warnings"]))
+    assert [
+        (each["what"], each["hint"]) for each in group["warnings"] if "NCCL" in each["what"]
+    ] == [
+        (
+            "rank 0: NCCL would use br-1f2e, but the peers are reached through eth0",
+            "set NCCL_SOCKET_IFNAME=eth0, unless br-1f2e reaches them",
+        )
+    ]
 
 
 @pytest.mark.parametrize("is_ours", [True, False])
@@ -169,6 +226,8 @@ def test_ranks_that_disagree_are_held_until_they_agree(make_job, outputs, said):
 
     line = pods.sidecars[1].up().says(f'ranks disagree on `cat "$FILE"`: {said}')
     assert line.startswith(f"{job.size}/{job.size} present; ranks disagree")
+    marked = [peer["state"] == "disagrees" for peer in pods.sidecars[1].get("/peers").json["peers"]]
+    assert marked == [outputs.count(output) <= len(outputs) / 2 for output in outputs]
     assert pods.starts() == []
     for rank in range(job.size):
         (job.directory / f"gpus-{rank}").write_text("8\n")

@@ -1,5 +1,5 @@
 # Prometheus rules for every Muster job. A job is a (namespace, group), and each alert fires once
-# for it. `x{rank="0"} or on (...) x` takes the leader's word, and the members' if it is missing.
+# for it. `x{rank="0"} or on (...) x` uses the leader's series, or else the members'.
 groups:
   - name: muster
     rules:
@@ -62,7 +62,20 @@ groups:
             `muster status` in any of its pods names who failed first each time.
           runbook: docs/runbook.md#musterrestartloop
 
-      # Any pod's word counts here: one that cannot look up the leader cannot hear from it.
+      # The sidecar has already waited for --stall-after, so this fires at once. The cause is left
+      # out of the labels, because it can change during one stall.
+      - alert: MusterJobStalled
+        expr: max by (namespace, group) (muster_job_stalled_seconds)
+        labels:
+          severity: warning
+        annotations:
+          summary: A running job has stopped making progress.
+          description: >-
+            No rank of {{ $labels.group }} has made progress for {{ $value | humanizeDuration }}.
+            Run `muster status --stacks` in any of its pods to see where each rank is.
+          runbook: docs/runbook.md#musterjobstalled
+
+      # Every pod is asked, because one that cannot look up the leader does not hear from it.
       - alert: MusterDnsFailing
         expr: max by (namespace, group) (muster_pods_absent{reason="dns_failure"}) > 0
         for: 2m

@@ -3,15 +3,22 @@ import { $, say, svg } from "./dom.js";
 import { TILES_UP_TO } from "./grid.js";
 import { precisely } from "./wording.js";
 
+// It is taken from the same times as the chart, which has the present pod of each rank.
+function captionOf(arrivals, size) {
+  const [latest, before] = [arrivals.at(-1), arrivals.at(-2)];
+  if (!latest) return "None yet";
+  if (arrivals.length < size) return `Latest known: rank ${latest.rank}, at +${precisely(latest.arrived_seconds)}`;
+  const lag = before && precisely(latest.arrived_seconds - before.arrived_seconds);
+  return lag ? `Rank ${latest.rank}${latest.node ? ` on node ${latest.node}` : ""} arrived last, by ${lag}` : "";
+}
+
 export function drawArrivals(group) {
   const arrivals = group.peers.filter((peer) => peer.arrived_seconds !== null)
     .sort((a, b) => a.arrived_seconds - b.arrived_seconds);
-  const latest = arrivals.at(-1), last = group.last_arrival;
-  say("last", last
-    ? `Rank ${last.rank}${last.node ? ` on node ${last.node}` : ""} arrived last, by ${precisely(last.lag_seconds)}`
-    : latest ? `Latest so far: rank ${latest.rank}, at +${precisely(latest.arrived_seconds)}` : "None yet");
+  const latest = arrivals.at(-1);
+  say("last", captionOf(arrivals, group.size));
 
-  const waiting = group.phase !== "waiting" ? [] : [group.waited_seconds, ...group.problems.map((p) => p.for_seconds)];
+  const waiting = group.phase !== "waiting" || arrivals.length === group.size ? [] : [group.waited_seconds, ...group.problems.map((p) => p.for_seconds)];
   const span = Math.max(1, (latest?.arrived_seconds ?? 0) * 1.05, ...waiting);
   const { width, height } = $("arrivals").getBoundingClientRect();
   const left = 42, right = width - 16, top = 8, bottom = height - 20;

@@ -4,22 +4,26 @@ import { readGroup } from "./group.js";
 const SLOW_MS = 4000;
 const PATIENCE_MS = 30_000;
 const SILENT = { title: "No answer", text: "The sidecar is silent: is its pod frozen, or short of CPU?" };
-const GONE = { title: "No answer", text: "The sidecar does not answer: has the pod or the port-forward ended?" };
+const GONE = {
+  title: "No answer", text: "The sidecar does not answer: has the pod or the port-forward ended?", hasEnded: true,
+};
 const BUSY = { title: "Busy", text: "The sidecar is busy with other callers (HTTP 429). This page will ask again." };
 
 function stranger(status, body) {
   const text = body?.kind === "Status" && typeof body.message === "string"
     ? `Kubernetes answers instead of the sidecar (HTTP ${status}): ${body.message.slice(0, 300)}.`
     : `What answers is not Muster (HTTP ${status}): is a proxy or a login page in the way?`;
-  return { title: "Wrong answer", text };
+  return { title: "Wrong answer", text, hasEnded: body?.kind === "Status" };
 }
 
 // Gives { group } or { fault }. A slow answer is waited for, but `onSlow` hears of it first.
-export async function ask(onSlow) {
-  const slow = setTimeout(onSlow, SLOW_MS, SILENT);
+export async function ask(hold, cancelled, onSlow) {
+  const held = hold?.ms ?? 0, slow = setTimeout(onSlow, held + SLOW_MS, SILENT);
+  const query = hold ? `?${new URLSearchParams({ wait: held / 1000, phase: hold.phase })}` : "";
+  const signal = AbortSignal.any([cancelled, AbortSignal.timeout(held + PATIENCE_MS)]);
   let response, text, body;
   try {
-    response = await fetch("peers", { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
+    response = await fetch(`peers${query}`, { cache: "no-store", signal });
     text = await response.text();
   } catch (error) {
     return { fault: error.name === "TypeError" ? GONE : SILENT };

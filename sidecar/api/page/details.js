@@ -1,5 +1,6 @@
 // All that is known of one rank, beside the cell that is pointed at or has the focus.
 import { $, html, show } from "./dom.js";
+import { detailOf } from "./group.js";
 import { duration, precisely, words } from "./wording.js";
 
 const GAP = 8;
@@ -7,14 +8,14 @@ let described = null; // the group
 let pointed = null; // the cell
 
 function factsOf(peer) {
-  const failures = described.failures.filter(({ rank }) => rank === peer.rank);
+  const failures = described.timeline.filter(({ kind, rank }) => kind === "failure" && rank === peer.rank);
   return Object.entries({
     Host: peer.host,
     Address: peer.address,
     Node: peer.node,
-    Detail: peer.detail,
+    Detail: detailOf(peer),
     Arrived: peer.arrived_seconds !== null && `at +${precisely(peer.arrived_seconds)}`,
-    Failed: failures.map(({ attempt }) => `attempt ${attempt}`).join(", "),
+    Failed: failures.map(({ ago_seconds: ago }) => (ago === null ? "earlier" : `${duration(ago)} ago`)).join(", "),
   }).filter(([, value]) => value);
 }
 
@@ -31,7 +32,7 @@ export function drawDetails(group) {
   const card = $("pointed"), peer = pointed?.isConnected && group.peers[pointed.dataset.rank];
   card.hidden = !peer;
   if (!peer) return;
-  const lasted = peer.for_seconds === null ? "" : ` for ${duration(peer.for_seconds)}`;
+  const lasted = peer.state_seconds === null ? "" : ` for ${duration(peer.state_seconds)}`;
   show(card, [
     html("p", {}, html("b", {}, `Rank ${peer.rank}`), " ", html("em", { "data-state": peer.state }, words(peer.state)), lasted),
     html("dl", {}, ...factsOf(peer).flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),

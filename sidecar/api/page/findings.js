@@ -1,16 +1,20 @@
-// Problems, which hold the release, and warnings, which do not.
+// Problems and warnings.
 import { $, html, say, show } from "./dom.js";
 import { duration } from "./wording.js";
 
-function listFindings(id, findings) {
-  $(id).parentElement.hidden = !findings.length;
-  show($(id), findings.map(({ what, hint, for_seconds }) =>
-    html("li", {}, html("b", {}, what), html("time", {}, duration(for_seconds)), html("p", {}, hint))));
+function findingRow({ what, hint, for_seconds: oldest, newest_seconds: newest }) {
+  const lasted = (newest ? `${duration(newest)} to ` : "") + duration(oldest);
+  return html("li", {}, html("b", {}, what), html("time", {}, lasted), html("p", {}, hint));
 }
 
-export function drawFindings({ phase, problems, more_problems, warnings }) {
-  // One with no hint needs nothing done: ranks have finished. That matters only to a pod that waits.
-  listFindings("problems", problems.filter(({ hint }) => hint || phase === "waiting"));
-  say("more", more_problems ? `and ${more_problems} more` : "");
-  listFindings("warnings", warnings);
+function listFindings(id, findings, more) {
+  $(id).parentElement.hidden = !findings.length;
+  show($(id), findings.map(findingRow));
+  say(`more-${id}`, more ? `and ${more} more` : "");
+}
+
+export function drawFindings({ problems, more_problems, warnings, more_warnings, warnings_hold }) {
+  listFindings("problems", problems.filter(({ hint }) => hint), more_problems);
+  listFindings("warnings", warnings, more_warnings);
+  say("holding", warnings_hold ? "--preflight strict holds the release until these are fixed" : "");
 }

@@ -9,15 +9,16 @@ const TILE_LETTERS = 16;
 const LETTERS = {
   ready: "", no_dns_record: "N", dns_failure: "D", refused: "R", unreachable: "U", not_muster: "M",
   wrong_identity: "W", size_mismatch: "S", blocked: "B", leaving: "L", unknown: "?",
-  finished: "✓", stopping: "■", given_up: "G",
+  finished: "✓", stopping: "■", given_up: "G", warning: "!", disagrees: "≠", held_twice: "2", suspect: "X",
+  stalled: "",
 };
 
 export let cells = [];
 
 export function drawGrid({ size, peers, states }) {
   const dense = size > TILES_UP_TO;
-  const letter = (state) => (dense ? LETTERS[state] ?? "!" : "");
-  show($("legend"), states.map(([state, alike]) => html("li", {}, html("button", { "data-find": words(state) },
+  const letter = (state) => (dense ? LETTERS[state] ?? "*" : "");
+  show($("legend"), states.map(([state, alike]) => html("li", {}, html("button", { "data-find": words(state), "data-toggles": "" },
     html("span", { class: "dot", "data-state": state }, letter(state)),
     html("b", {}, `${alike.length}`), words(state)))));
   if (cells.length !== size) layOutGrid(peers, dense);

@@ -6,43 +6,55 @@ import { $ } from "./dom.js";
 import { drawFindings } from "./findings.js";
 import { drawGrid } from "./grid.js";
 import "./keys.js";
-import { drawDoubts, drawFault } from "./notice.js";
+import { drawNotices, drawFault } from "./notice.js";
 import { drawFound } from "./search.js";
+import { drawStall } from "./stacks.js";
 import { drawAbsent } from "./table.js";
 import { drawTimeline } from "./timeline.js";
 import { drawVerdict } from "./verdict.js";
 
 const PARTS = [
-  drawDoubts, drawVerdict, drawFindings, drawTimeline, drawGrid, drawFound, drawAbsent, drawArrivals, drawDetails,
+  drawNotices, drawVerdict, drawStall, drawFindings, drawTimeline, drawGrid, drawFound, drawAbsent, drawArrivals,
+  drawDetails,
 ];
 
 let latest = null;
 let answeredAt = null;
-let timer = null;
+let turn = new AbortController();
 
-async function refresh() {
-  const { group, fault } = await ask((slow) => drawFault(slow, answeredAt));
-  if (fault) return drawFault(fault, answeredAt);
+// A forgotten tab should cost the leader little.
+const period = () => (document.hidden ? 30_000 : 1000 + (latest?.size ?? 0));
+
+// The sidecar holds each request until this pod's phase changes, or for one period. So a request is
+// nearly always open, and the page hears the outcome even from a sidecar that is about to exit.
+async function refresh(signal, atOnce) {
+  const hold = atOnce || !latest ? null : { ms: period(), phase: latest.phase };
+  const { group, fault } = await ask(hold, signal, (slow) => drawFault(slow, answeredAt, latest));
+  if (signal.aborted) return false;
+  if (fault) {
+    drawFault(fault, answeredAt, latest);
+    return false;
+  }
+  const hasMovedOn = !hold || group.phase !== hold.phase;
   latest = group;
   answeredAt = new Date();
   $("view").hidden = false;
   for (const draw of PARTS) draw(group);
+  return hasMovedOn;
 }
 
-// A forgotten tab should cost the leader little.
-async function keepUp() {
-  timer = null;
-  try {
-    await refresh();
-  } finally {
-    timer = setTimeout(keepUp, document.hidden ? 30_000 : 1000 + (latest?.size ?? 0));
+async function keepUp({ signal }) {
+  for (let atOnce = true; !signal.aborted; atOnce = false) {
+    const due = performance.now() + period();
+    const hasMovedOn = await refresh(signal, atOnce).catch(reportError);
+    if (!hasMovedOn) await new Promise((done) => setTimeout(done, due - performance.now()));
   }
 }
 
 document.addEventListener("visibilitychange", () => {
-  if (document.hidden || timer === null) return;
-  clearTimeout(timer);
-  keepUp();
+  if (document.hidden) return;
+  turn.abort();
+  keepUp((turn = new AbortController()));
 });
 addEventListener("resize", () => latest && drawArrivals(latest));
-keepUp();
+keepUp(turn);

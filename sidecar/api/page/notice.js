@@ -1,6 +1,5 @@
-// Why the page should not be taken at its word. It stays in sight as the page scrolls.
+// Why the page may be out of date or incomplete. It stays in sight as the page scrolls.
 import { $, say } from "./dom.js";
-import { duration } from "./wording.js";
 
 function notify(tone, text, old) {
   say("notice", text);
@@ -9,16 +8,16 @@ function notify(tone, text, old) {
   $("view").classList.toggle("stale", old);
 }
 
-export function drawFault({ title, text }, answeredAt) {
+export function drawFault({ title, text, hasEnded }, answeredAt, last) {
+  const below = answeredAt ? ` Below is what it said at ${answeredAt.toLocaleTimeString()}.` : "";
+  // A pod is expected to exit after these, so its last answer is the outcome.
+  if (hasEnded && ["given_up", "finished"].includes(last?.headline.state)) {
+    return notify("leaving", `The sidecar no longer answers.${below}`, false);
+  }
   document.title = `${title} · Muster`;
-  notify("refused", answeredAt ? `${text} Below is what it said at ${answeredAt.toLocaleTimeString()}.` : text, true);
+  notify("refused", text + below, true);
 }
 
-export function drawDoubts({ leaderless, stale, age_seconds, peers }) {
-  const finished = peers[0].state === "finished";
-  const doubts = [
-    leaderless && `The leader (rank 0) ${finished ? "has finished" : "is missing"}, so this pod knows only its neighbours.`,
-    stale && `This view is ${duration(age_seconds)} old: the leader has not been heard since.`,
-  ];
-  notify(finished && !stale ? "leaving" : "blocked", doubts.filter(Boolean).join(" "), Boolean(stale));
+export function drawNotices({ notices, peers }) {
+  notify(peers[0].state === "finished" ? "leaving" : "blocked", notices.join(" "), false);
 }

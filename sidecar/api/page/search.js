@@ -8,12 +8,24 @@ const MOST_FOUND = 16;
 let searched = null; // the group
 let found = [];
 
+// Ranks as people and the summary write them: `#7`, `rank 1,337`, `ranks 2-5,9 and 12 more`.
+// `1,337` is one rank if the group has it, unless it follows `ranks`, which means a list.
+function rangesIn(query, size) {
+  let list = query.replace(/ and \d+ more$/, "").replaceAll("#", "").replace(/ *(?:[-–—]|\.\.|to) */g, "-");
+  const ungrouped = (number) => (number.replace(",", "") < size ? number.replace(",", "") : number);
+  list = list.replace(/(?<![\d,])[1-9]\d?,\d{3}(?![\d,])/g, query.startsWith("ranks") ? (same) => same : ungrouped);
+  const items = list.replace(/ranks?|and|[:=]/g, " ").split(/[\s,;]+/).filter(Boolean);
+  if (!items.every((item) => /^\d+(-\d+)?$/.test(item))) return [];
+  return items.map((item) => item.split("-").map(Number)).map((ends) => [Math.min(...ends), Math.max(...ends)]);
+}
+
 // A whole name beats part of one, or gpu-7 would be lost among gpu-70 to gpu-799.
 function matching(peers, query) {
   const names = ({ host, node, address, state }) => [host, host.split(".")[0], node, address, state, words(state)]
     .filter(Boolean).map((name) => name.toLowerCase());
-  const [, first, last = first] = query.match(/^(?:ranks? *)?(\d+)(?: *- *(\d+))?$/) ?? [];
-  const whole = peers.filter((peer) => (peer.rank >= first && peer.rank <= last) || names(peer).includes(query));
+  const ranges = rangesIn(query, peers.length);
+  const isListed = ({ rank }) => ranges.some(([first, last]) => rank >= first && rank <= last);
+  const whole = peers.filter((peer) => isListed(peer) || names(peer).includes(query));
   return whole.length ? whole : peers.filter((peer) => names(peer).some((name) => name.includes(query)));
 }
 
@@ -43,9 +55,9 @@ addEventListener("keydown", (event) => {
   $("search").select();
 });
 addEventListener("click", ({ target }) => {
-  const query = target.closest("[data-find]")?.dataset.find;
+  const { find: query, toggles } = target.closest("[data-find]")?.dataset ?? {};
   if (query === undefined) return;
-  $("search").value = $("search").value === query ? "" : query;
+  $("search").value = toggles !== undefined && $("search").value === query ? "" : query;
   drawFound(searched);
   $("tally").scrollIntoView({ block: "nearest" });
 });

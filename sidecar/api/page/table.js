@@ -1,14 +1,15 @@
-// Ranks as rows: those that are not ready, and those that a search found.
+// Ranks as rows: those that need attention, and those that a search found.
 import { $, html, say, show } from "./dom.js";
 import { TILES_UP_TO } from "./grid.js";
-import { isTrouble } from "./group.js";
+import { detailOf, isTrouble } from "./group.js";
 import { duration, words } from "./wording.js";
 
 const ROWS_PER_STATE = 10;
 const HEADINGS = ["Rank", "State", "For", "Host", "Address", "Node", "Detail"];
 
-function peerRow({ rank, state, for_seconds, host, address, node, detail }) {
-  const rest = [for_seconds === null ? null : duration(for_seconds), host, address, node, detail];
+function peerRow(peer) {
+  const { rank, state, state_seconds: seconds, host, address, node } = peer;
+  const rest = [seconds === null ? null : duration(seconds), host, address, node, detailOf(peer)];
   return html("tr", {},
     html("td", {}, `${rank}`), html("td", { "data-state": state }, words(state)),
     ...rest.map((text) => (text ? html("td", {}, text) : html("td", { class: "none" }, "–"))));
@@ -23,8 +24,8 @@ export function drawRows(id, peers) {
 
 // One of each detail first, then the rest.
 function sample(peers) {
-  const first = new Map([...peers].reverse().map((peer) => [peer.detail, peer]));
-  const repeats = (peer) => first.get(peer.detail) !== peer;
+  const first = new Map([...peers].reverse().map((peer) => [detailOf(peer), peer]));
+  const repeats = (peer) => first.get(detailOf(peer)) !== peer;
   return [...peers].sort((a, b) => repeats(a) - repeats(b)).slice(0, ROWS_PER_STATE);
 }
 

@@ -11,6 +11,7 @@ from sidecar.core.causes import Cause
 from sidecar.core.diagnosis import wording
 from sidecar.core.diagnosis.hints import Surroundings, link_problem, refine
 from sidecar.core.diagnosis.links import Edge, assign_blame
+from sidecar.core.diagnosis.summary import needs_a_person
 from sidecar.core.diagnosis.warnings import warnings
 from sidecar.core.leader import Leader
 from sidecar.core.messages import Blocker, Evidence, Report
@@ -420,4 +421,5 @@ def _urgency(entry: tuple[int, Problem]) -> tuple[bool, bool, int, float]:
     priority, problem = entry
     is_mild = problem.cause is Cause.UNKNOWN or not problem.hint
     oldest = problem.since if problem.unready_since is None else problem.unready_since
-    return problem.cause is not Cause.LEADER_FIRST, is_mild, priority, oldest
+    is_first = problem.cause is Cause.LEADER_FIRST or needs_a_person(problem)
+    return not is_first, is_mild, priority, oldest

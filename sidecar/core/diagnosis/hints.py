@@ -20,7 +20,7 @@ _DNS_POLICY = "this pod lacks cluster DNS; with hostNetwork, set dnsPolicy: Clus
 _SERVICE = "is there a headless Service with publishNotReadyAddresses: true?"
 _START_ORDER = "unscheduled, or a start order? A StatefulSet needs podManagementPolicy: Parallel"
 # A StatefulSet, or a Job with a podFailurePolicy, waits for such a pod to end, and it never does.
-_FREE_THE_POD = "If a dead node's pod stays Terminating, free it: kubectl delete pod NAME --force"
+_FREE_THE_POD = "If a dead node's pod stays Terminating: kubectl delete pod NAME --force"
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _unreachable(
     elif around.leader_silent_since is not None:
         return replace(problem, hint="has it hung, or is it short of CPU?")
     else:
-        later_hint = f"a dead node, a hung pod or a NetworkPolicy? {_FREE_THE_POD}"
+        later_hint = f"a dead node, a hang or a NetworkPolicy? {_FREE_THE_POD}"
     if fault.subject == wording.LEFT or not (pod.history.round or pod.state.launch):
         return problem
     return replace(problem, later_hint=later_hint, later=problem.since + _PROBABLY_DEAD)

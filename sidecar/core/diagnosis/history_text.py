@@ -6,12 +6,12 @@ from sidecar.core.diagnosis.wording import name
 from sidecar.core.messages import Failure, History, Replacement
 from sidecar.core.participant import Participant
 from sidecar.core.status import GroupStatus
-from sidecar.text import duration, precise, who
+from sidecar.text import duration, plain, precise, who
 
 
 def failure(failed: Failure) -> str:
     culprit = name([failed.rank], node=failed.node)
-    text = f"{culprit} failed first ({failed.how}) after {duration(failed.ran)}"
+    text = f"{culprit} failed first ({plain(failed.how)}) after {duration(failed.ran)}"
     if failed.ties:
         text += f", in a near tie with {who(failed.ties)}"
     if failed.silent:
@@ -47,7 +47,7 @@ def latest_event(pod: Participant, status: GroupStatus, wall: float) -> Sentence
     history, restarts = pod.history, pod.role.restarts
     own = [e for e in pod.state.evidence if e.rank == pod.rank and e.round == history.round]
     if own and not rules.has_failed(history):
-        return Sentence(f"this pod's command failed ({own[0].how})")
+        return Sentence(f"this pod's command failed ({plain(own[0].how)})")
     if restarts is not None and history.failures:
         return Sentence(attempt(history, restarts))
     new, failed = history.replacement, history.failures[-1] if history.failures else None

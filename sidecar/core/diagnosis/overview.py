@@ -9,7 +9,7 @@ from sidecar.core.barrier import Phase
 from sidecar.core.causes import AbsenceReason, Cause
 from sidecar.core.diagnosis import history_text
 from sidecar.core.participant import Participant
-from sidecar.core.status import RankStatus
+from sidecar.core.status import GroupStatus, RankStatus
 from sidecar.core.view import Snapshot
 from sidecar.text import duration
 
@@ -47,13 +47,15 @@ class TimelineEntry:
     hint: str | None = None
 
 
-def rank_state(rank: RankStatus) -> str:
+def rank_state(rank: RankStatus, group: GroupStatus) -> str:
     reason = rank.cause.reason if rank.cause else None
     answers = reason in (None, AbsenceReason.BLOCKED, AbsenceReason.LEAVING)
     if answers and rank.phase in (Phase.FINISHED, Phase.STOPPING, Phase.GIVEN_UP):
         return rank.phase.value
     if reason:
         return reason.value
+    if group.stall and rank.mark is not Cause.STALL:
+        return "stalled"
     return _MARKS.get(rank.mark, "warning") if rank.mark else "ready"
 
 

@@ -8,6 +8,7 @@ from sidecar.core.status import GroupStatus, Problem
 from sidecar.text import duration, shorten
 
 LONGEST_LINE = 299
+_SHORTEST_SUBJECT = 50
 
 _STILL_CONNECTING = "some pods are still connecting"
 _MAY_PASS = "the pods have only just found each other, so this may pass in a moment"
@@ -58,6 +59,11 @@ def current_hint(problem: Problem, size: int, now: float) -> str:
     return problem.later_hint if problem.later_hint and now >= problem.later else problem.hint
 
 
+def needs_a_person(problem: Problem) -> bool:
+    """Whether it may be a lost pod that no controller will replace, so that its hint must show."""
+    return problem.cause in (Cause.UNREACHABLE, Cause.CUT_OFF) and bool(problem.later_hint)
+
+
 def _may_pass(problem: Problem, size: int, now: float) -> bool:
     """Right after a pod arrives, reports still show what the others saw before it came."""
     is_young = now - problem.since < 2 + size / 200  # larger groups report less often
@@ -78,26 +84,40 @@ def _sentence(problem: Problem, size: int, now: float) -> Sentence:
 
 
 def _fit(sentences: list[Sentence], status: GroupStatus, room: int) -> list[Sentence]:
-    """Drop later hints, then later sentences, and at last the middle of the first one."""
+    """Drop later hints, then later sentences, and at last the middle of the first sentence."""
     rest: list[Sentence] = []
     bare = [Sentence(s.what, s.age) if s.problem and s.ending else s for s in sentences]
-    first_hint = next((i for i, sentence in enumerate(sentences) if sentence.problem), 0)
+    first = next((i for i, sentence in enumerate(sentences) if sentence.problem), 0)
     for shown in range(len(sentences), 0, -1):
         rest = _left_out(len(sentences) - shown, status)
-        for hinted in range(shown, min(first_hint, shown - 1), -1):
+        for hinted in range(shown, min(first, shown - 1), -1):
             chosen = [*sentences[:hinted], *bare[hinted:shown], *rest]
             if len(_join(chosen)) <= room:
                 return chosen
-        if shown == first_hint + 1 > 1 and len(_join([*bare[:shown], *rest])) <= room:
-            return [*bare[:shown], *rest]
+        if first and shown == first + 1:
+            # The past and the first problem do not fit with its hint. One of them must give way.
+            problem = sentences[first].problem
+            if problem and needs_a_person(problem) and not status.stall:
+                return _shortened([sentences[0], sentences[first], *rest], room)
+            if len(_join([*bare[:shown], *rest])) <= room:
+                return [*bare[:shown], *rest]
     if not sentences:
         return []
     what, age, ending, _ = sentences[0]
-    room -= len(_join([Sentence(""), *rest]))
     if status.stall:
-        return [Sentence(what[:40], age, shorten(ending, room - len(what[:40] + age))), *rest]
-    ending = ending if len(age + ending) < room - 60 else ""
-    return [Sentence(shorten(what, room - len(age + ending)), age, ending), *rest]
+        room -= len(_join([Sentence(what[:40], age), *rest]))
+        return [Sentence(what[:40], age, shorten(ending, room)), *rest]
+    return _shortened([Sentence(what, age, ending), *rest], room)
+
+
+def _shortened(sentences: list[Sentence], room: int) -> list[Sentence]:
+    """Cut the middle out of the first sentence, or drop it if too little would be left."""
+    (what, age, ending, _), *rest = sentences
+    left = room - len(_join([Sentence("", age), *rest]))
+    if left < _SHORTEST_SUBJECT and rest and rest[0].problem:
+        return _shortened(rest, room)
+    ending = ending if len(ending) < left - _SHORTEST_SUBJECT else ""
+    return [Sentence(shorten(what, left - len(ending)), age, ending), *rest]
 
 
 def _left_out(dropped: int, status: GroupStatus) -> list[Sentence]:

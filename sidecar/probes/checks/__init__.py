@@ -13,12 +13,14 @@ from sidecar.probes.checks import (
     master_address,
     master_port,
     memlock,
+    nccl_interface,
     node_count,
+    proxy,
     shared_memory,
 )
 from sidecar.probes.checks.facts import Place, Trainer
 
-__all__ = ["BY_NAME", "LOCAL", "Place", "Trainer", "run"]
+__all__ = ["BY_NAME", "BY_ROUTE", "LOCAL", "Place", "Trainer", "run"]
 
 Check = Callable[[Trainer, Place], Awaitable[Flaw | None]]
 
@@ -29,6 +31,7 @@ LOCAL: list[Check] = [
     memlock.check,
     shared_memory.check,
 ]
+BY_ROUTE: list[Check] = [nccl_interface.check, proxy.check]
 BY_NAME: list[Check] = [master_address.check, hostname.check]
 
 

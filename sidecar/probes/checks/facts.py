@@ -10,13 +10,15 @@ from sidecar.probes.dns.resolver import Resolver
 
 @dataclass(frozen=True)
 class Trainer:
-    """As its waiter found it. None is unknown, or for `memlock` unlimited."""
+    """The trainer's container, as its waiter found it. None means unknown or unlimited."""
 
     shm_bytes: int | None = None
     memlock: int | None = None
     has_rdma: bool = False
     hostname: str = ""
     variables: dict[str, str] = field(default_factory=dict)
+    proxies: tuple[str, ...] = ()  # the names of the proxy variables that are set
+    no_proxy: dict[str, str] = field(default_factory=dict)  # each list of exceptions, by its name
 
     def setting(self, name: str) -> tuple[str, str]:
         """The variable that torchrun would go by, and its value."""
@@ -27,15 +29,11 @@ class Trainer:
 class Place(NamedTuple):
     settings: Settings
     resolver: Resolver
-    peer_address: str = ""  # of any peer, once one is found
+    peer_addresses: tuple[str, ...] = ()  # of a few other pods, once they are found
 
     @property
     def spans_hosts(self) -> bool:
-        return (
-            self.settings.size > 1
-            and bool(self.peer_address)
-            and not is_loopback(self.peer_address)
-        )
+        return not all(map(is_loopback, self.peer_addresses))
 
 
 def is_loopback(address: str) -> bool:

@@ -15,4 +15,4 @@ async def check(trainer: Trainer, place: Place) -> Flaw | None:
     if not all(map(is_loopback, addresses)):
         return None
     what = f"the hostname maps to {'loopback' if addresses else 'nothing'}"
-    return Flaw("hostname", what, "set GLOO_SOCKET_IFNAME=$MUSTER_INTERFACE, or mend /etc/hosts")
+    return Flaw("hostname", what, "set GLOO_SOCKET_IFNAME=$MUSTER_INTERFACE, or correct /etc/hosts")

@@ -79,7 +79,7 @@ def cut_off(group):
 
 @line(
     "6/8 present; released; ranks 2-3 on node gpu-1 do not answer on port 7411 for 40s (a dead "
-    "node, a hung pod or a NetworkPolicy? If a dead node's pod stays Terminating, free it: "
+    "node, a hang or a NetworkPolicy? If a dead node's pod stays Terminating: "
     "kubectl delete pod NAME --force)"
 )
 def a_dead_node(group):
@@ -345,10 +345,19 @@ faults = st.builds(
 
 
 @given(st.dictionaries(st.integers(0, 19), faults), st.text(max_size=8))
-def test_any_mix_of_faults_fits_one_printable_line(absent, text):
+@pytest.mark.parametrize("after_release", [False, True])
+def test_any_mix_of_faults_fits_one_printable_line(after_release, absent, text):
     group = Group(20)
+    if after_release:
+        group.arrive(*range(20), node=text * 30)
+        group.settle()
+        group.pods = {rank: pod for rank, pod in group.pods.items() if rank not in absent}
     group.absent = absent
-    group.arrive(*set(range(20)) - set(absent), requirements=[text * 40], node=text * 30)
+    fresh = set(range(20)) - set(absent) - set(group.pods)
+    group.arrive(*fresh, requirements=[text * 40], node=text * 30)
+    for pod in list(group.pods.values())[-1:] * after_release:
+        pod.barrier.record_own_failure(text * 30, 0, 1)
+        pod.barrier.changed(pod.now)
 
     group.settle(then_wait=10_000)
 
