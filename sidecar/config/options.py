@@ -1,6 +1,6 @@
 """The one table of options. The command line, the settings, `lint` and the annotations read it."""
 
-from sidecar.config import command as values
+from sidecar.config import values
 from sidecar.config.option import Option
 from sidecar.config.requirements import parse_requirements
 from sidecar.roster import DEFAULT_PORT, parse_number, parse_port

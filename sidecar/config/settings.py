@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from sidecar.config.command import PeerCheck
 from sidecar.config.conflicts import check_conflicts
 from sidecar.config.option import OptionError
 from sidecar.config.options import GROUP_OPTIONS
 from sidecar.config.pod import Pod
 from sidecar.config.requirements import Requirement
+from sidecar.config.values import PeerCheck
 from sidecar.errors import ConfigError
 from sidecar.roster import Endpoint, NotListed, Roster, check_rank, check_size, parse_peers
 

@@ -72,7 +72,7 @@ class Api:
         """
         with self._lock:
             earlier = self._recent.get(call)
-            if earlier and earlier.sent >= since and not _has_failed(earlier.answer):
+            if earlier and earlier.sent >= since and not _came_to_nothing(earlier.answer):
                 return earlier.answer
             now = time.monotonic()
             self._recent.pop(call, None)
@@ -119,8 +119,8 @@ class Api:
         return None if is_absent else _body(reply, call.action)
 
 
-def _has_failed(answer: Answer) -> bool:
-    return answer.done() and answer.exception() is not None
+def _came_to_nothing(answer: Answer) -> bool:
+    return answer.done() and (answer.exception() is not None or answer.result() is None)
 
 
 def _body(reply: httpx.Response, action: str) -> Manifest:

@@ -4,13 +4,14 @@ from typing import Any
 
 from sidecar.errors import ConfigError
 from sidecar.manifests import kinds
+from sidecar.manifests.choices import AUDIT, SWITCH
 from sidecar.manifests.finding import NotGated
 from sidecar.manifests.read import quantity
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import templates_in
 from sidecar.manifests.read.workload import Workload, unwrapped
 from sidecar.webhook.record import digest, root_of
-from sidecar.webhook.verdict import AUDIT, LABEL, Manifest
+from sidecar.webhook.verdict import Manifest
 
 
 def rosters(bare: Manifest) -> list[Any]:
@@ -31,7 +32,7 @@ def options(bare: Manifest) -> list[Any]:
     for owner in (owner for workload in _workloads(bare) for owner in workload.owners):
         annotations = owner["metadata"]["annotations"].mapping()
         ours = {key: value for key, value in annotations.items() if key.startswith("muster/")}
-        found.append([ours, owner["metadata"]["labels"][LABEL].text() in ("false", AUDIT)])
+        found.append([ours, owner["metadata"]["labels"][SWITCH].text() in ("false", AUDIT)])
     return found
 
 

@@ -36,9 +36,10 @@ class Cluster:
     deadline: float
     # A review holds one of these while it computes, and gives it up while it waits for an answer.
     turns: Semaphore
+    may_be_forbidden: bool = False  # whether to go on without a policy that may not be read
 
     def surroundings(
-        self, api: tuple[str, str], services: Collection[str] | None, may_be_forbidden: bool
+        self, api: tuple[str, str], services: Collection[str] | None
     ) -> list[Manifest]:
         """What bears on a workload of that API group and kind, all read at the same time.
 
@@ -48,7 +49,7 @@ class Cluster:
         answers = [("", self._definition(*api))] if "." in api[0] else []
         if self.namespace:
             answers += [(kind, self._list(kind)) for kind in _POLICIES]
-        optional = len(answers) if may_be_forbidden else 0
+        optional = len(answers) if self.may_be_forbidden else 0
         if self.namespace and services is None:
             answers.append(("Service", self._list("Service")))
         elif self.namespace and services:

@@ -27,11 +27,15 @@ def create(manifest: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
             _bring_back_services(manifest, cluster)
             return Verdict(manifest)
         manifest = bare
-    elif any(Pod(each).server for each in templates_in(root_of(manifest)["spec"])):
+    elif has_sidecar(manifest):
         _bring_back_services(manifest, cluster)
         return Verdict(manifest, [HAS_MUSTER])
     verdict = gate(manifest, defaults, cluster)
     return recorded(manifest, verdict, cluster) if GATED in verdict.results else verdict
+
+
+def has_sidecar(manifest: Manifest) -> bool:
+    return any(Pod(each).server for each in templates_in(root_of(manifest)["spec"]))
 
 
 def recorded(bare: Manifest, verdict: Verdict, cluster: Cluster) -> Verdict:

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from sidecar.errors import ConfigError
+from sidecar.manifests.choices import AUDIT, SWITCH
 from sidecar.text import plain
 from sidecar.webhook import json_patch
 from sidecar.webhook.api import Api, ApiError
@@ -20,7 +21,7 @@ from sidecar.webhook.gating import Defaults
 from sidecar.webhook.metrics import Metrics
 from sidecar.webhook.record import root_of
 from sidecar.webhook.updating import update
-from sidecar.webhook.verdict import AUDIT, LABEL, Manifest, Verdict
+from sidecar.webhook.verdict import Manifest, Verdict
 
 # Past 4,096 characters in all, the API server cuts each warning short.
 _MOST_WARNINGS, _LONGEST_WARNING = 8, 500
@@ -142,5 +143,5 @@ def _warnings(verdict: Verdict) -> list[str]:
 
 def _is_audit(manifest: Manifest, terms: Terms) -> bool:
     """The workload's own label beats its namespace's."""
-    label = root_of(manifest)["metadata"]["labels"][LABEL].text()
+    label = root_of(manifest)["metadata"]["labels"][SWITCH].text()
     return label == AUDIT or (terms.is_audit and label != "true")

@@ -12,7 +12,7 @@ from sidecar.manifests.read.workload import api_of
 from sidecar.webhook import basis
 from sidecar.webhook.api import ApiError
 from sidecar.webhook.cluster import Cluster
-from sidecar.webhook.creating import create, recorded
+from sidecar.webhook.creating import create, has_sidecar, recorded
 from sidecar.webhook.gating import Defaults, gate
 from sidecar.webhook.record import Record, root_of
 from sidecar.webhook.verdict import GATED, Manifest, Verdict
@@ -77,8 +77,7 @@ def _gate_again(
                 pinned["spec"][key] = stored["spec"].get(key)
     # By this `inject` knows that the object exists. An unconditional update leaves it out.
     pinned["metadata"]["resourceVersion"] = stored["metadata"].get("resourceVersion")
-    verdict = gate(pinned, defaults, cluster)
-    warnings = [each.replace("(left as it is)", "(took Muster out)") for each in verdict.warnings]
+    verdict = gate(pinned, defaults, cluster, had_gate=has_sidecar(stored))
     result = deepcopy(bare) | {"spec": verdict.manifest["spec"]}
     # With a record even if the gate is gone, so that the fixed fields are kept and it can return.
-    return recorded(bare, replace(verdict, manifest=result, warnings=warnings), cluster)
+    return recorded(bare, replace(verdict, manifest=result), cluster)

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 Manifest = dict[str, Any]
 
-LABEL, AUDIT = "muster/inject", "audit"
-
 GATED = "gated"
 # Reasons to skip a workload, beside those of `inject`.
 HAS_MUSTER, NOT_LABELLED = "has_muster", "not_labelled"

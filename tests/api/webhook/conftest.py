@@ -41,5 +41,14 @@ def upgraded(tmp_path_factory, api_server):
     """Another image and other defaults."""
     assumed = tmp_path_factory.mktemp("assumed") / "quota.json"
     assumed.write_text(json.dumps(ASSUMED))
-    flags = ["--timeout", "45", "--log-format", "json", "--assume", assumed]
+    flags = [
+        "--timeout",
+        "45",
+        "--on-timeout",
+        "start",
+        "--log-format",
+        "json",
+        "--assume",
+        assumed,
+    ]
     yield from start(tmp_path_factory, api_server, *flags, image="example.com/muster:2")

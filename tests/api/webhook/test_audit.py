@@ -29,7 +29,7 @@ def test_it_says_what_a_real_review_says_and_changes_nothing(injector, api, mani
 
 @pytest.mark.parametrize(
     ("metadata", "path"),
-    [({}, "/audit"), ({"labels": AUDIT}, "/inject")],
+    [({}, "/audit"), ({"labels": AUDIT}, "/inject"), ({"annotations": AUDIT}, "/inject")],
 )
 def test_it_is_told_in_a_warning_the_log_and_a_metric(injector, api, metadata, path):
     job, before, logged = load("job", **metadata), injector.counts(), len(injector.log)
@@ -39,7 +39,7 @@ def test_it_is_told_in_a_warning_the_log_and_a_metric(injector, api, metadata, p
     assert (admitted.manifest, api.services) == (job, {})
     assert "Job/train: gated 4 pods" in admitted.warnings
     assert admitted.warnings.splitlines()[0].removeprefix("muster: ") in injector.log[logged:]
-    assert rise(before, injector.counts()) == {"audited  gated team": 1}
+    assert rise(before, injector.counts()) == {"audited launcher gated team": 1}
 
 
 def test_it_also_says_what_would_be_left_alone(injector):
@@ -64,5 +64,5 @@ def test_changing_a_workloads_label_to_audit_takes_its_gate_out(injector):
 
     admitted = injector.admit(update, stored, path="/audit")
 
-    assert not is_gated(admitted.manifest)
+    assert "Muster was taken out" in admitted.warnings
     assert pod_spec(admitted.manifest) == pod_spec(load("leaderworkerset"))

@@ -156,7 +156,8 @@ def test_annotations_beat_the_defaults_and_every_unasked_deadline_starts(injecto
 
     assert flags(injector) == "--timeout 600 --on-timeout start"
     assert flags(upgraded) == "--timeout 45 --on-timeout start"
-    assert flags(upgraded, timeout="90") == "--timeout 90"
+    assert flags(upgraded, timeout="90") == "--timeout 90 --on-timeout start"
+    assert flags(injector, timeout="90") == "--timeout 90"
 
 
 def test_a_job_that_just_fills_an_assumed_quota_is_left_alone(upgraded):
@@ -179,3 +180,28 @@ def test_a_second_call_keeps_other_webhooks_edits_and_follows_their_resize(injec
 
     gated["spec"] |= {"completions": 6, "parallelism": 6}
     assert variable(injector.admit(gated).manifest, "MUSTER_SIZE") == "6"
+
+
+def test_a_sweep_is_left_alone_at_no_cost_and_is_told_how_to_ask(injector, api):
+    sweep = load("job")
+    pod_spec(sweep)["containers"][0]["command"] = ["python3", "try_one_setting.py"]
+
+    admitted = injector.admit(sweep)
+
+    assert (admitted.manifest, api.requests) == (sweep, [])
+    assert 'muster/inject: "true"' in admitted.warnings
+    sweep["metadata"]["annotations"] = {"muster/inject": "true"}
+    assert is_gated(injector.admit(sweep).manifest)
+
+
+@pytest.mark.parametrize(
+    "condition", [{"check": "exit 1"}, {"preflight": "strict"}, {"require": "dns://store"}]
+)
+def test_only_its_author_can_have_a_condition_skipped(injector, upgraded, condition):
+    def told(by, **more):
+        annotations = {f"muster/{name}": value for name, value in (condition | more).items()}
+        return by.admit(load("job", annotations=annotations)).warnings
+
+    assert "fails after 600 s" in told(injector)
+    assert "fails after 45 s" in told(upgraded)
+    assert "starts anyway after 600 s" in told(injector, **{"on-timeout": "start"})

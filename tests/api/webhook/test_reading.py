@@ -24,6 +24,36 @@ def test_a_policy_counts_from_the_next_review_and_only_in_its_namespace(injector
     assert is_gated(injector.admit(load("job"), namespace="other").manifest)
 
 
+def test_a_limit_range_that_would_enlarge_the_pod_leaves_it_alone(injector, api):
+    limits = [{"type": "Container", "min": {"memory": "128Mi"}}]
+    api.add(neighbour("LimitRange", "bounds", {"limits": limits}))
+
+    admitted = injector.admit(load("job"))
+
+    assert (admitted.manifest, api.services) == (load("job"), {})
+    assert "LimitRange/bounds" in admitted.warnings
+
+
+def test_an_operator_too_old_for_sidecars_is_noticed(injector, api):
+    """The injector keeps a definition for a while, so this one is of a version of its own."""
+    job = load("pytorchjob") | {"apiVersion": "kubeflow.org/v0"}
+    schema = {"items": {"properties": {"name": {"type": "string"}}}}
+    for key in ("initContainers", "spec", "template"):
+        schema = {"properties": {key: schema}}
+    schema = {"additionalProperties": schema}
+    for key in ("pytorchReplicaSpecs", "spec"):
+        schema = {"properties": {key: schema}}
+    versions = [{"name": "v0", "schema": {"openAPIV3Schema": schema}}]
+    spec = {"group": "kubeflow.org", "names": {"kind": "PyTorchJob"}, "versions": versions}
+    definition = neighbour("CustomResourceDefinition", "pytorchjobs.kubeflow.org", spec)
+    api.add(definition | {"apiVersion": "apiextensions.k8s.io/v1"})
+
+    admitted = injector.admit(job)
+
+    assert admitted.manifest == job
+    assert "upgrade its operator" in admitted.warnings
+
+
 def test_the_last_service_that_a_quota_allows_is_left_for_the_user(injector, api):
     quota = neighbour("ResourceQuota", "few", {"hard": {"services": "3"}})
     api.add(quota | {"status": {"used": {"services": "2"}}})

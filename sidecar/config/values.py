@@ -64,9 +64,9 @@ def parse_path(text: str, where: str) -> str:
     return text
 
 
-def parse_restarts(text: str | None, where: str = "--restarts") -> int | None:
-    number = None if text is None else parse_number(text, where)
-    if number is not None and not 0 <= number <= MOST_RESTARTS:
+def parse_restarts(text: str, where: str) -> int:
+    number = parse_number(text, where)
+    if not 0 <= number <= MOST_RESTARTS:
         raise ConfigError(
             f"{where}: {number} is out of range; give 0 (stop every rank when one fails) to "
             f"{MOST_RESTARTS:,}"
@@ -74,7 +74,7 @@ def parse_restarts(text: str | None, where: str = "--restarts") -> int | None:
     return number
 
 
-def parse_exit_codes(text: str, where: str = "--fatal-exit-codes") -> frozenset[int]:
+def parse_exit_codes(text: str, where: str) -> frozenset[int]:
     codes: set[int] = set()
     for word in text.replace(",", " ").split():
         found = re.fullmatch(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", word)
