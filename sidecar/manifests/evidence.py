@@ -3,6 +3,7 @@
 An Indexed Job alone shows nothing, since a parameter sweep is one too. Only whole words count.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -10,6 +11,8 @@ from typing import Literal, NamedTuple
 from sidecar.manifests.choices import AUDIT, SWITCH
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.quantity import amount
 from sidecar.manifests.read.workload import Workload
 
 HOW_TO_ASK = 'to gate it, annotate it with muster/inject: "true"'
@@ -55,6 +58,8 @@ def of(group: Group, neighbours: Neighbours) -> Evidence | None:
         return Evidence("kind", group.declared_by)
     if group.has_coordinator:
         return Evidence("coordinator", "it has a coordinator")
+    if all(map(_is_part_of_a_tpu_slice, group.pods)):
+        return Evidence("variable", "its TPU slice spans hosts, which GKE lists for each pod")
     namespace = group.workload.namespace
     text = "\n".join(
         neighbours.instructions(namespace, pod, container)
@@ -77,6 +82,14 @@ def of(group: Group, neighbours: Neighbours) -> Evidence | None:
     if launcher and (remote or not (settings or _LOCAL_WORKERS.search(text))):
         return Evidence("launcher", f"it runs {launcher[1] or launcher[2]}")
     return Evidence("variable", f"it uses {remote[0]}") if remote else None
+
+
+def _is_part_of_a_tpu_slice(pod: Pod) -> bool:
+    topology = str(pod.spec["nodeSelector"]["cloud.google.com/gke-tpu-topology"].value)
+    if not re.fullmatch(r"[0-9]{1,4}(x[0-9]{1,4}){1,2}", topology):
+        return False
+    chips = sum(amount(each["resources"]["limits"]["google.com/tpu"]) for each in pod.trainers)
+    return 0 < chips < math.prod(map(int, topology.split("x")))
 
 
 def _node_counts(settings: list[tuple[str, str]]) -> Iterator[int]:

@@ -26,7 +26,8 @@ class Document:
     syntax: Node | None = None
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, but not frozen: that would double what it costs to make one.
+@dataclass(slots=True, unsafe_hash=True)
 class Field:
     document: Document
     path: tuple[str | int, ...] = ()
@@ -37,7 +38,7 @@ class Field:
         return Field(self.document, (*self.path, step), self.object_depth)
 
     def __iter__(self) -> Iterator["Field"]:
-        return (self[index] for index in range(len(self._typed(list, []))))
+        return map(self.__getitem__, range(len(self._typed(list, []))))
 
     def __bool__(self) -> bool:
         return self.value is not None
@@ -91,7 +92,11 @@ class Field:
 
     def named(self, name: str) -> "Field | None":
         """The item of this list that has that name."""
-        return next((item for item in self if item["name"].text() == name), None)
+        for index, item in enumerate(self._typed(list, [])):
+            own = item.get("name") if type(item) is dict else None
+            if (own if type(own) is str else self[index]["name"].text()) == name:
+                return self[index]
+        return None
 
     def set(self, value: Any) -> None:
         if not self.parent:

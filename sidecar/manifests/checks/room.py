@@ -57,6 +57,8 @@ def _check_unchanged(
 ) -> Iterator[Finding]:
     """A gate that nobody asked for must leave the pod's admission and its class as they were."""
     pod = role.pod
+    if not limit_ranges and not pod.trainer["resources"]:
+        return  # nothing can change, and a large JobSet is spared the work
     budgets = [Budget(resource, role, limit_ranges) for resource in bounded(limit_ranges)]
 
     def is_guaranteed(containers: list[Field]) -> bool:

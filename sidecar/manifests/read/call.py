@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from sidecar.config.options import OPTIONS
@@ -15,6 +16,8 @@ SIDECAR = "muster"
 WAITER = "muster-wait"
 PULLER = "muster-pull"
 COPIER = "muster-copy"  # only in manifests from version 0.1
+
+_SPELLINGS = [(option, option.flag, option.variable) for option in OPTIONS.values()]
 
 
 class Given(NamedTuple):
@@ -39,12 +42,14 @@ class Call:
 
     def options(self, examples: Mapping[str, str]) -> dict[str, Given]:
         """By name: each flag, else its variable. Repeats are one a line, and a switch is "true"."""
-        variables = _variables(self.container, examples)
+        variables = _variables(self.container, examples) if examples else self._plain_variables
         known = {name: each.value for name, each in variables.items()}
         where = self.container["args"] or self.container["command"]
         flags = {word.partition("=")[0] for word in self.words}
         found = {}
-        for option in OPTIONS.values():
+        for option, flag, variable_name in _SPELLINGS:
+            if flag not in flags and variable_name not in variables:
+                continue
             if not option.metavar and option.flag in self.words:
                 found[option.name] = Given(where, "true")
             elif option.flag in flags and (given := self.values(option.flag)):
@@ -65,8 +70,13 @@ class Call:
 
     @property
     def environ(self) -> dict[str, str]:
-        variables = _variables(self.container, {})
+        variables = self._plain_variables
         return {name: each.value for name, each in variables.items() if each.value is not None}
+
+    @cached_property
+    def _plain_variables(self) -> dict[str, Given]:
+        """As they were when first asked for. After an edit, read the call again."""
+        return _variables(self.container, {})
 
 
 def port_in(listen: str) -> int:
@@ -102,7 +112,10 @@ def call_in(container: Field) -> Call | None:
 
 
 def words_of(container: Field) -> list[str]:
-    return container["command"].texts() + container["args"].texts()
+    present = container.mapping()
+    return [
+        word for key in ("command", "args") if key in present for word in container[key].texts()
+    ]
 
 
 def _split(script: str) -> list[str]:
@@ -117,8 +130,9 @@ def _variables(container: Field, examples: Mapping[str, str]) -> dict[str, Given
     variables: dict[str, Given] = {}
     known: dict[str, str | None] = {}
     for entry in container["env"]:
-        if entry["valueFrom"]:
-            value = by_path.get(entry["valueFrom"]["fieldRef"]["fieldPath"].text())
+        if entry.mapping().get("valueFrom") is not None:
+            path = entry["valueFrom"]["fieldRef"]["fieldPath"].text() if by_path else ""
+            value = by_path.get(path)
         else:
             value = downward.expand(entry["value"].text(), known)
         name = entry["name"].text()

@@ -24,6 +24,7 @@ FIELD_PATHS = {
     "VOLCANO_JOB": "metadata.labels['volcano.sh/job-name']",
 }
 
+_LONGEST_VALUE = 128 * 1024
 _REFERENCE = re.compile(r"\$\((\w+)\)")
 
 
@@ -42,12 +43,14 @@ def env_list(values: Mapping[str, str]) -> list[dict[str, Any]]:
 
 def expand(text: str, values: Mapping[str, str | None]) -> str | None:
     """None if `text` uses a variable whose value only the cluster knows."""
+    if "$" not in text and len(text) < _LONGEST_VALUE:
+        return text
     pieces = text.split("$$")
     if any(values.get(name) is None for piece in pieces for name in _REFERENCE.findall(piece)):
         return None
     expanded = "$".join(_REFERENCE.sub(lambda found: values[found[1]] or "", p) for p in pieces)
     # Variables that each repeat the last could grow without end, and Linux would refuse this one.
-    return expanded if len(expanded) < 128 * 1024 else None
+    return expanded if len(expanded) < _LONGEST_VALUE else None
 
 
 def literal(text: str) -> str:

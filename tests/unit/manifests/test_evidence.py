@@ -81,6 +81,15 @@ def test_pods_that_may_each_work_alone_are_left_and_told_how_to_ask(workload):
     assert 'annotate it with muster/inject: "true"' in line
 
 
+@pytest.mark.parametrize(("topology", "is_gated"), [("4x4", True), ("2x2", False)])
+def test_a_tpu_slice_is_a_group_if_it_spans_hosts(topology, is_gated):
+    job = running("python3 fit.py")
+    pod_spec(job)["nodeSelector"] = {"cloud.google.com/gke-tpu-topology": topology}
+    trainer_of(job)["resources"] = {"limits": {"google.com/tpu": 4}}
+
+    assert (among_others(job)[0] != job) == is_gated
+
+
 def test_a_workload_given_alone_was_asked_for():
     assert "because it was given alone" in inject(running("python3 sweep.py")).err
 
