@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest $(ARGS)
 
-.PHONY: bench-cluster demo test lint test-torch test-dask test-system test-cluster test-faults test-versions \
+.PHONY: bench-cluster bench-twins demo test lint test-torch test-dask test-system test-cluster test-faults test-versions \
 	simulate bench clean
 
 demo: $(VENV)/.runtime
@@ -62,6 +62,9 @@ bench: $(VENV)/.dev
 
 bench-cluster: $(VENV)/.dev
 	$(BIN)/python -m tests.cluster.bench $(ARGS)
+
+bench-twins: $(VENV)/.dev
+	$(BIN)/python -m tests.cluster.twins $(ARGS)
 
 clean:
 	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .hypothesis

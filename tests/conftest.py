@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sidecar.wait_client import lifecycle
 from tests.rig.dns_server import DnsServer
 from tests.rig.job import Job
 
@@ -16,6 +17,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+lifecycle.is_strict = True
 
 # Under nohup or `&` these are ignored, and the processes that we start would inherit that.
 for number in (signal.SIGINT, signal.SIGHUP):

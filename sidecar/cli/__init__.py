@@ -18,6 +18,9 @@ def main() -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, lambda received, _: os._exit(is_run * (128 + received)))
+        from sidecar.wait_client.front import hold_closed_descriptors
+
+        hold_closed_descriptors()
 
     from sidecar.cli.commands import muster
     from sidecar.errors import ConfigError

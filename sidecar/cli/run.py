@@ -44,11 +44,15 @@ def run(
             "give the trainer's command after --, or use `muster serve`"
         )
     if settings.needs_command and not command:
-        raise ConfigError("--restarts, --check and --agree need a command; give it after --")
+        raise ConfigError(
+            "--restarts, --check, --agree, --diagnose and --stall-after need a command; "
+            "give it after --"
+        )
     if not command:  # whatever follows us is the trainer
         settings = replace(settings, may_finish=True)
     front, waiter = startup.start_supervisor(
-        Job(list(command), seconds, on_timeout, supervise=True)
+        Job(list(command), seconds, on_timeout, supervise=True),
+        str(settings.state_dir or ""),
     )
     prepared = startup.prepare(settings, log_format)
     with startup.loading():

@@ -20,20 +20,27 @@ leader admits a round only when every rank is ready for it, so two attempts neve
 
 Evidence is always something seen. A peer that falls silent changes no phase.
 
+A failure spends one of the group's restarts. A *disruption* does not: an eviction, a deletion or a
+lost node. When the group gives up, every waiter exits. If the workload then brings new waiters to
+all of the pods, the group starts again with a new budget, unless an exit code was fatal.
+
 Memory
 ------
-A pod's phase is in its *latch*, which is stored before anyone is told, so a sidecar that restarts
-carries on. What the group must remember is its *history*. Every pod keeps a copy, and copies
-merge, so it survives the loss of any pod.
+A pod's phase is part of its *state*, which is stored before anyone is told, so a sidecar that
+restarts carries on. What the group must remember is its *history*. Every pod keeps a copy, and
+copies merge, so the history survives the loss of any pod.
 
-    WAITING --released--> RELEASED --succeeded--> FINISHED
-       ^                     | failed
-       +------stopped---- STOPPING             any phase but FINISHED --left--> GONE
-       |
-       +------gave up---> GIVEN_UP
+    WAITING --admitted--> RELEASED --succeeded--> FINISHED
+     ^   |                   | the attempt is over
+     |   +--> GIVEN_UP       v
+     +-- nothing runs --- STOPPING
+
+`pod_state.py` has the table. GONE is never stored, because the sidecar alone may be restarting. A
+pod that is shutting down reports it in place of any phase but FINISHED. The command itself has a
+table too, in `wait_client/lifecycle.py`.
 """
 
-from enum import Enum, StrEnum, auto
+from enum import StrEnum
 
 
 class Phase(StrEnum):
@@ -47,43 +54,3 @@ class Phase(StrEnum):
     @classmethod
     def _missing_(cls, value: object) -> "Phase":
         return cls.WAITING  # a later release may have more phases
-
-
-class Event(Enum):
-    RELEASED = auto()  # the leader admitted this pod
-    SUCCEEDED = auto()  # its command exited with 0, unasked
-    FAILED = auto()  # under --restarts: this attempt is over, here or elsewhere
-    STOPPED = auto()  # no process of its command is left
-    GAVE_UP = auto()  # the group will not start again
-    RETURNED = auto()  # a new waiter came after the command had finished
-    LEFT = auto()  # the pod is shutting down; never stored, as the sidecar alone may be restarting
-
-
-TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
-    Phase.WAITING: {
-        Event.RELEASED: Phase.RELEASED,
-        Event.GAVE_UP: Phase.GIVEN_UP,
-        Event.LEFT: Phase.GONE,
-    },
-    Phase.RELEASED: {
-        Event.SUCCEEDED: Phase.FINISHED,
-        Event.FAILED: Phase.STOPPING,
-        Event.LEFT: Phase.GONE,
-    },
-    Phase.STOPPING: {
-        Event.STOPPED: Phase.WAITING,
-        Event.LEFT: Phase.GONE,
-    },
-    Phase.FINISHED: {
-        Event.RETURNED: Phase.WAITING,
-    },
-    Phase.GIVEN_UP: {
-        Event.LEFT: Phase.GONE,
-    },
-    Phase.GONE: {},
-}
-
-
-def advance(phase: Phase, event: Event) -> Phase:
-    """News comes late and more than once, so an event that does not apply changes nothing."""
-    return TRANSITIONS[phase].get(event, phase)

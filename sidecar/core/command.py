@@ -1,48 +1,62 @@
-"""What a waiter says of its command, and what it is told. Each is a whole state, never a change,
-so either side can restart and say it again.
-"""
+"""What a waiter says of its command. It is a whole state, so either side can restart."""
 
 import signal
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from sidecar.core.fields import Token
+from sidecar.core.causes import Cause
+from sidecar.core.fields import Text, Token
 from sidecar.core.messages import Blocker
+from sidecar.text import plain, shorten
 
 OTHERS_EXIT_CODE = 125
+
+# For each `--check CMD` and `--agree CMD`: why it has not succeeded, or else its output's digest.
+Results = Mapping[str, tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Command:
-    waiter: str  # new with each process
+    waiter: str  # It is new with each process.
     has_command: bool = True
     supervises: bool = False
     live: bool = False
-    saw_shut: bool = False  # it was waiting before the release
-    went_on: bool = False
-    round: int = 0  # the last that it started, or was told to stop
-    running: bool = False  # some process of the command is alive
-    status: int | None = None  # how the command ended: its exit code, or minus a signal
+    saw_shut: bool = False  # It was waiting before the release.
+    went_on: bool = False  # It started the command without a release.
+    round: int = 0  # The last one that it started, or was told to stop.
+    running: bool = False  # Some process of the command is alive.
+    status: int | None = None  # How the command ended: its exit code, or minus a signal.
     ended_at: float = 0.0
-    stopped: bool = False  # it ended after we had asked it to
-    terminated: bool = False  # someone else has asked the waiter to end
-    unmet: tuple[Blocker, ...] = ()  # each --check and --agree that has not succeeded
+    stopped: bool = False  # It ended after we had asked it to.
+    terminated: bool = False  # Someone else has asked the waiter to end.
+    unkillable: Text = ""  # Which process has outlived SIGKILL.
+    unmet: tuple[Blocker, ...] = ()  # Each --check and --agree that has not succeeded.
     digests: tuple[tuple[str, Token], ...] = ()
 
     @property
     def idle(self) -> bool:
         return not self.running and self.status is None
 
+    @property
+    def started_anyway(self) -> bool:
+        """Whether the command has yet to become part of an attempt."""
+        return self.went_on and not self.round
 
-class Order(NamedTuple):
-    action: Literal["wait", "start", "stop", "exit"]
-    round: int = 0
-    exit_code: int = 0
-
-
-def exit_code(status: int) -> int:
-    """As a shell gives it."""
-    return status if status >= 0 else 128 - status
+    def with_results(self, checks: Sequence[str], results: Results) -> "Command":
+        unmet: list[Blocker] = []
+        digests: dict[str, str] = {}
+        for check in checks if self.has_command else ():
+            flag, _, line = check.partition(" ")
+            if why := results.get(check, ("not run yet", ""))[0]:
+                unmet.append(Blocker(Cause.CHECK, f"{flag} `{shorten(line, 80)}`", plain(why, 80)))
+        for check in sorted(checks) if self.has_command else ():
+            flag, _, line = check.partition(" ")
+            if flag == "--agree":
+                name = shorten(line, 200)
+                if name in digests:  # Two long commands differ only in the part that was cut out.
+                    name += f" ({len(digests) + 1})"
+                digests[name] = results.get(check, ("", ""))[1]
+        return replace(self, unmet=tuple(unmet), digests=tuple(digests.items()))
 
 
 def describe(status: int) -> str:

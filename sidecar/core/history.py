@@ -6,8 +6,6 @@ from dataclasses import replace
 from sidecar.core.barrier import Phase
 from sidecar.core.messages import Evidence, Failure, Goodbyes, History, Report
 
-REPLACED = "its pod was replaced"
-
 _MOST_FAILURES, _MOST_NAMED = 10, 4
 _NEAR_TIE = 0.25
 _PRECISION = 0.002  # of a time that was converted from another pod's clock
@@ -26,6 +24,15 @@ def merge(ours: History, theirs: History) -> History:
 
 def has_failed(history: History) -> bool:
     return bool(history.judge and history.failures)
+
+
+def has_ended(history: History, number: int) -> bool:
+    """Whether round `number` is known to have failed."""
+    return history.round > number or (history.round == number and has_failed(history))
+
+
+def replaced(number: int, rank: int, node: str = "", at: float = 0.0) -> Evidence:
+    return Evidence(number, rank, node, "its pod was replaced", at, disruption=True)
 
 
 def any_finished(history: History) -> bool:
@@ -57,12 +64,16 @@ def with_evidence(
     """Name the culprit, or correct it by earlier evidence. `when` is on the judge's wall clock.
 
     Only the pod that named a culprit may correct it, and only until the group goes on or gives up.
-    Weighing the same evidence again changes nothing.
+    The same evidence a second time changes nothing.
     """
     if evidence.round != history.round or not history.round or history.given_up:
         return history
     if evidence.fatal and history.fatal is None:
         history = replace(history, fatal=evidence.exit_code, revisions=history.revisions + 1)
+    # A pod that is replaced because its own command failed was not disrupted.
+    is_culprit = has_failed(history) and history.failures[-1].rank == evidence.rank
+    if evidence.disruption and not history.disrupted and not is_culprit:
+        history = replace(history, disrupted=True, revisions=history.revisions + 1)
     when = min(max(when, 0.0), 1e10)
     ran = min(max(when - history.began, 0.0), 1e9)
     failure = Failure(
@@ -89,9 +100,24 @@ def reason_to_give_up(history: History, restarts: int) -> str:
         return f"exit {history.fatal} is fatal"
     if any_finished(history):
         return "another rank has already finished"
-    if history.attempt >= restarts:
-        return f"{restarts} of {restarts} restarts are used" if restarts else "--restarts is 0"
-    return ""
+    if not restarts:
+        return "--restarts is 0"
+    return f"{restarts} of {restarts} restarts are used" if is_spent(history, restarts) else ""
+
+
+def restarts_used(history: History) -> int:
+    return history.attempt - history.free
+
+
+def is_spent(history: History, restarts: int) -> bool:
+    return not history.disrupted and restarts_used(history) >= restarts
+
+
+def may_go_on(history: History, restarts: int) -> bool:
+    """Once the group has given up, only pods with new waiters are ready for another round."""
+    if history.given_up:
+        return history.fatal is None
+    return not reason_to_give_up(history, restarts)
 
 
 def back_off(history: History) -> float:
@@ -105,9 +131,11 @@ def back_off(history: History) -> float:
 def next_round(history: History, began: float, is_attempt: bool) -> History:
     """What is kept of the rounds before. Under --restarts, one that `is_attempt` is counted."""
     failed = has_failed(history)
+    attempt = history.attempt + (failed and is_attempt)
     return History(
         round=history.round + 1,
-        attempt=history.attempt + (failed and is_attempt),
+        attempt=attempt,
+        free=attempt if history.given_up else history.free + (history.disrupted and is_attempt),
         began=began,
         failures=history.failures,
         failure_count=history.failure_count,

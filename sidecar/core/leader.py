@@ -7,7 +7,7 @@ from sidecar.core import history as rules
 from sidecar.core import preflight
 from sidecar.core.barrier import Phase
 from sidecar.core.decider import Decider
-from sidecar.core.messages import Answer, Evidence, History, Replacement, Report
+from sidecar.core.messages import Answer, History, Replacement, Report
 from sidecar.core.peer import Peer
 from sidecar.core.pod_state import PodState
 from sidecar.core.presence import Observation
@@ -22,6 +22,7 @@ class Leader(Decider):
         self._reviewed_for = self._expected_round
         self._agrees: bool | None = None  # None: to be worked out when it matters
         self._compared = state.digests
+        self._unaware: tuple[int, list[int]] = (-1, [])  # A round, and who may not know its end.
         self._back_off: tuple[int, float] = (-1, 0.0)  # a round, and when the next may begin
 
     @property
@@ -115,11 +116,30 @@ class Leader(Decider):
         if state.round == number and not was_admitted and not rules.has(finished, rank):
             old = peer.report
             node = old.node if old and old.incarnation != report.incarnation else ""
-            self._consider(Evidence(number, rank, node, rules.REPLACED, 0), peer.lost_at or now)
-        # We lead a round that we did not begin, which those who ran in it may not live to say.
+            self._consider(rules.replaced(number, rank, node), peer.lost_at or now)
+        # This leader replaced another during an attempt. Record that failure here, because members
+        # may exit before they report it.
         is_followed = report.leader == state.incarnation
         if state.round < number and is_followed and not rules.has(finished, 0):
-            self._consider(Evidence(number, 0, "", rules.REPLACED, 0), now)
+            self._consider(rules.replaced(number, 0), now)
+
+    def _may_be_disrupted(self) -> bool:
+        """When a node dies, the other ranks often fail long before its pod is replaced."""
+        history = self.history
+        if not self.role.restarts or history.fatal is not None or rules.any_finished(history):
+            return False
+        if self._unaware[0] != history.round:
+            self._unaware = (history.round, [rank for rank in self.peers if rank])
+        ranks = self._unaware[1]
+        while ranks and self._knows_of_failure(ranks[-1]):
+            ranks.pop()
+        return bool(ranks)
+
+    def _knows_of_failure(self, rank: int) -> bool:
+        if not (report := self.peers[rank].report):
+            return rank == self.history.failures[-1].rank
+        has_stopped = report.phase is not Phase.RELEASED and report.leader == self.state.incarnation
+        return has_stopped or report.leaving or rank == self.history.failures[-1].rank
 
     def _before_update(self, peer: Peer, seen: Observation) -> None:
         old, new = peer.report, seen.answer.report if seen.answer else peer.report
@@ -161,7 +181,7 @@ class Leader(Decider):
         if restarts is None:
             is_behind = rules.has_failed(history) or history.round != self.state.round
             return (self._ranks_changed or is_behind) and self.gathered
-        if not self._expected_round or rules.reason_to_give_up(history, restarts):
+        if not self._expected_round or not rules.may_go_on(history, restarts):
             return False
         if rules.has_failed(history):
             if self._back_off[0] != history.round:

@@ -5,14 +5,15 @@ from typing import Any
 from sidecar.core import history as rules
 from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause
-from sidecar.core.messages import Answer, Blocker, Evidence, History, Link, Report
+from sidecar.core.messages import Answer, Blocker, History, Link, Report
 from sidecar.core.participant import Participant
 
 _NOTHING = History()
 
 
 class Member(Participant):
-    counted = ""  # the incarnation that the leader counts at our rank, if it says
+    counted = ""  # The incarnation that the leader counts at our rank, if it says.
+    _has_met_leader = False
 
     @property
     def leader(self) -> Report | None:
@@ -85,15 +86,14 @@ class Member(Participant):
         report, state = answer.report, self.state
         if rank:
             return
+        self._has_met_leader |= not report.leaving
         if answer.counted != self.counted:
             self.counted = answer.counted
             self.revision += 1
         if self.supervised and self._is_new_leader(report):
             old = self.peers[0]
             node = old.report.node if old.report and old.report.incarnation == state.leader else ""
-            self._record_evidence(
-                Evidence(state.round, 0, node, rules.REPLACED, old.lost_at or now)
-            )
+            self._apply([rules.replaced(state.round, 0, node, old.lost_at or now)], now)
         launch = answer.launch or state.launch
         if launch and answer.admitted == state.incarnation and self._accepts(report):
             self._release(launch, report.incarnation, now)
@@ -117,7 +117,20 @@ class Member(Participant):
                 report = peer.report
                 if report and report.leaving and report.opened and report.round == number:
                     self.store(history=rules.with_goodbye(self.history, rank, report))
+        if self.supervised and self._judges and self._came_too_late():
+            self._consider(rules.replaced(number, self.rank), now)
         super().changed(now)
+
+    def _came_too_late(self) -> bool:
+        """Whether this pod replaces one whose attempt goes on, with no leader left to notice."""
+        if self._has_met_leader or self.resumed_at or self.state.round:
+            return False
+        if rules.has(self.history.goodbyes.finished, self.rank):
+            return False
+        return any(
+            peer.answers and peer.report and peer.report.phase is Phase.RELEASED
+            for peer in self.peers.values()
+        )
 
     def _decide(self, now: float) -> None:
         return  # the leader does

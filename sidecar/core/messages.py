@@ -78,6 +78,7 @@ class Evidence:
     at: Seconds
     exit_code: ExitCode | None = None
     fatal: bool = False
+    disruption: bool = False  # The pod was evicted, deleted or lost, and its command did not fail.
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +132,8 @@ class History:
     goodbyes: Goodbyes = Goodbyes()
     last_arrival: Arrival | None = None
     replacement: Replacement | None = None
+    disrupted: bool = False  # A pod was disrupted in this round, so the next restart is free.
+    free: Count = 0  # How many of the attempts do not count against the budget.
 
 
 @dataclass(frozen=True, slots=True)

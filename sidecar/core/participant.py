@@ -10,12 +10,13 @@ from functools import cached_property
 from typing import Any
 
 from sidecar.core import history as rules
-from sidecar.core.barrier import Event, Phase, advance
+from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause
+from sidecar.core.command import Command
 from sidecar.core.messages import Answer, Blocker, Evidence, Flaw, History, Launch, Report
 from sidecar.core.neighbours import tests_ports
 from sidecar.core.peer import GOODBYE, Onsets, Peer
-from sidecar.core.pod_state import PodState
+from sidecar.core.pod_state import Event, Noted, PodEvent, PodState, apply
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
 from sidecar.core.supervision import Supervision
@@ -47,7 +48,7 @@ class Participant(ABC):
     @property
     def phase(self) -> Phase:
         stored = self.state.phase
-        return stored if self.left_at is None else advance(stored, Event.LEFT)
+        return stored if self.left_at is None or stored is Phase.FINISHED else Phase.GONE
 
     @property
     def history(self) -> History:
@@ -56,9 +57,7 @@ class Participant(ABC):
     @property
     def released(self) -> bool:
         """The gate. Only --restarts ever closes it again."""
-        if self.supervised:
-            return self.state.phase in (Phase.RELEASED, Phase.FINISHED)
-        return self.state.launch is not None
+        return self.state.is_open
 
     @property
     def leaving(self) -> bool:
@@ -90,7 +89,7 @@ class Participant(ABC):
 
     @property
     def hears_of_rounds(self) -> bool:
-        """False under a leader of the first release."""
+        """False under a leader of version 5127225, which numbers no rounds."""
         return True
 
     @property
@@ -175,26 +174,26 @@ class Participant(ABC):
         self._cut_short = bool(
             state.runner or state.down or self.supervised or not self.role.may_finish
         )
-        if self.supervised and state.phase is Phase.RELEASED:
-            self.record_own_failure("its pod was shut down", now)
+        self._apply(self.command.pod_leaves(now), now)
         self.left_at = now
         self.changed(now)
 
-    def record_own_failure(self, how: str, at: float, exit_code: int | None = None) -> None:
-        """This pod's own command has failed."""
-        role = self.role
-        fatal = exit_code in role.fatal_exit_codes
-        self._record_evidence(
-            Evidence(self.state.round, self.rank, role.node, how, at, exit_code, fatal)
-        )
+    def hear_waiter(self, waiter: Command, now: float) -> None:
+        self._apply(self.command.hear(waiter, now), now)
+        self.changed(now)
 
-    def move(self, event: Event) -> None:
-        self.store(phase=advance(self.state.phase, event))
+    def waiter_hung_up(self, now: float) -> None:
+        self._apply(self.command.hung_up(now), now)
+        self.changed(now)
+
+    def lock_seen(self, locked: bool, now: float) -> None:
+        before = (self.command.locked, self.state)
+        self._apply(self.command.lock_seen(locked, now), now)
+        if before != (locked, self.state):
+            self.changed(now)
 
     def store(self, **changes: Any) -> None:
-        """The latch is replaced only when it differs, so that `is` tells whether to write it."""
-        if any(getattr(self.state, name) != value for name, value in changes.items()):
-            self.state = replace(self.state, **changes)
+        self.state = apply(self.state, Noted(changes), 0.0)
 
     def changed(self, now: float) -> None:
         """Draw every conclusion."""
@@ -203,12 +202,15 @@ class Participant(ABC):
         if self._judges:
             self._judge(now)
         if self.supervised:
-            self._follow_history(now)
+            self._apply([Event.CHANGED], now)
         if self.state.arrived is None and not self.blockers():
             self.store(arrived=now)
         self._decide(now)
-        self.command.hand_over()
+        events = self.command.choose_runner(now)
+        self._apply(events, now)
         self._note_onsets(now)
+        if any(not isinstance(event, Noted) for event in events):
+            self.changed(now)  # The command turns out to have ended already.
 
     @property
     def _judges(self) -> bool:
@@ -238,13 +240,17 @@ class Participant(ABC):
         self.onsets.note(faults, (*facts, GOODBYE) if self.leaving else facts, now)
 
     def _learn(self, report: Report) -> None:
+        is_newcomer, history = not self.history.round, report.history
         # A newcomer takes no history from a pod on its way out, which may be of a deleted job.
-        if report.history and (self.history.round or report.phase is not Phase.GONE):
-            self.store(history=rules.merge(self.history, report.history))
+        if not history or (is_newcomer and report.phase is Phase.GONE):
+            return
+        self.store(history=rules.merge(self.history, history))
+        if is_newcomer and history.given_up and not rules.any_finished(history):
+            self.store(retries_after=history.round)
 
-    def _record_evidence(self, evidence: Evidence) -> None:
-        if all(known.rank != evidence.rank for known in self.state.evidence):
-            self.store(evidence=(*self.state.evidence, evidence))
+    def _apply(self, events: list[PodEvent], now: float) -> None:
+        for event in events:
+            self.state = apply(self.state, event, now)
 
     def _consider(self, evidence: Evidence, at: float) -> None:
         when, judge = self.role.epoch + at, self.state.incarnation
@@ -256,33 +262,24 @@ class Participant(ABC):
         restarts = self.role.restarts
         reason = "" if restarts is None else rules.reason_to_give_up(self.history, restarts)
         if not reason or self.history.given_up:
+            self._give_up_at = None
             return
         if self._give_up_at is None:  # earlier evidence may be on its way, and the name is final
             self._give_up_at = now + 0.5 + self.size / 1000
-        if now >= self._give_up_at or self.leaving:
-            self.store(history=replace(self.history, given_up=reason))
-        else:
+        if now < self._give_up_at and not self.leaving:
             self.due = self._give_up_at
+        elif self.leaving or not self._may_be_disrupted():
+            self.store(history=replace(self.history, given_up=reason))
 
-    def _follow_history(self, now: float) -> None:
-        state, history = self.state, self.history
-        attempt_is_over = state.evidence or rules.has_failed(history) or history.round > state.round
-        if attempt_is_over and state.phase is Phase.RELEASED:
-            self.move(Event.FAILED)
-            self.store(waiting_since=now)
-        if self.command.has_stopped:
-            self.move(Event.STOPPED)
-        if history.given_up:
-            self.move(Event.GAVE_UP)
+    def _may_be_disrupted(self) -> bool:
+        """Whether a pod that has not answered since the failure could still make it a free one."""
+        return False
 
     def _release(self, launch: Launch, leader: str, now: float) -> None:
-        was_released = self.released
         if self.history.round != self.state.round:
             self.store(round=self.history.round, evidence=())
         self.store(launch=launch, leader=leader)
-        self.move(Event.RELEASED)
-        if not was_released:
-            self.store(released_at=now)
+        self._apply([Event.ADMITTED], now)
 
     def _brief_fields(self) -> dict[str, Any]:
         state = self.state

@@ -21,6 +21,8 @@ class Role:
     requirements: Sequence[str] = ()
     restarts: int | None = None
     fatal_exit_codes: Collection[int] = ()
+    stop_grace: float = 10.0
+    checks: Sequence[str] = ()  # Each is `--check CMD` or `--agree CMD`.
     preflight: bool = True
     spare_port: int = 0  # open until the release
     strict: bool = False

@@ -1,35 +1,47 @@
 """This pod's command: what its waiter's words mean for the pod, and what the waiter must do.
 
 A waiter that *supervises* stays the command's parent and reports its end. One that does not
-becomes the command, and is never heard from again.
+becomes the command, and is never heard from again. The *runner* is the supervisor that was told to
+start the command, until every process of it has ended.
+
+Nothing here changes the pod. It returns events, and `pod_state.py` applies them.
 """
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sidecar.core import history as rules
-from sidecar.core.barrier import Event, Phase
+from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause
-from sidecar.core.command import OTHERS_EXIT_CODE, Command, Order, describe, exit_code
-from sidecar.core.messages import Blocker
+from sidecar.core.command import OTHERS_EXIT_CODE, Command, describe
+from sidecar.core.messages import Blocker, Evidence
+from sidecar.core.pod_state import Event, Noted, PodEvent
+from sidecar.wait_client.lifecycle import Order, shell_code
 
 if TYPE_CHECKING:
     from sidecar.core.participant import Participant
 
 _DIED, _RESTARTED = "its supervisor died", "its container was restarted"
-_ENDED_UNSEEN = "its supervisor had ended"
-_TERMINATED = "it was told to shut down"
+_UNSEEN, _LOST_STATE = "its exit was not seen", "its sidecar lost its state"
+_TERMINATED, _SHUT_DOWN = "it was told to shut down", "its pod was shut down"
+_DISRUPTIONS = (_TERMINATED, _SHUT_DOWN, _LOST_STATE)
+_TO_RECONNECT = 1.0
+_CULPRITS_HEAD_START = 1.0  # A controller that names a failed pod takes the first one.
 
 
 class Supervision:
     def __init__(self, pod: "Participant") -> None:
         self._pod = pod
-        self.waiter: Command | None = None  # the one that is connected, and speaks for the pod
-        self.locked = False  # some waiter holds the state directory's lock
+        self.waiter: Command | None = None  # The one that is connected, and speaks for the pod.
+        self.locked = False  # Some waiter holds the state directory's lock.
 
     @property
-    def has_stopped(self) -> bool:
-        return not self._pod.state.runner
+    def needs_lock(self) -> bool:
+        """Whether the lock is worth a look. A waiter that is connected speaks for itself."""
+        pod = self._pod
+        if pod.released:
+            return bool(pod.state.runner) and not self.waiter
+        return pod.role.needs_waiter or pod.role.needs_connection or bool(pod.state.runner)
 
     def blockers(self) -> list[Blocker]:
         pod, waiter = self._pod, self.waiter
@@ -38,9 +50,9 @@ class Supervision:
             if state.down and waiter and waiter.idle:
                 return list(waiter.unmet)
             return [Blocker(Cause.COMMAND, detail=state.down)] if state.down else []
-        if state.runner or (waiter and waiter.running and not waiter.went_on):
-            return [Blocker(Cause.STOPPING)]
-        if state.went_on and not pod.supervised:
+        if state.runner or (waiter and waiter.running and not waiter.started_anyway):
+            return [Blocker(Cause.STOPPING, detail=waiter.unkillable if waiter else "")]
+        if (state.went_on and not pod.supervised) or (waiter and waiter.started_anyway):
             return []
         if waiter and not waiter.terminated:
             return list(waiter.unmet)
@@ -48,65 +60,99 @@ class Supervision:
             return [Blocker(Cause.WAITER, "unconnected" if self.locked and not waiter else "")]
         return [Blocker(Cause.WAITER)] if role.needs_waiter and not self.locked else []
 
-    def lock_seen(self, locked: bool, now: float) -> None:
-        """A supervisor holds the lock for life, so a restarted sidecar can tell that it died."""
-        pod, before = self._pod, (self.locked, self._pod.state)
-        self.locked = locked
-        if not locked and self.waiter is None and (pod.state.runner or pod.supervised):
-            self._lose_runner(_ENDED_UNSEEN, now)
-        if before != (locked, pod.state):
-            pod.changed(now)
+    def lock_seen(self, locked: bool, now: float) -> list[PodEvent]:
+        """A supervisor holds the lock for life. One that left unseen may well have succeeded."""
+        pod, self.locked = self._pod, locked
+        if locked or self.waiter or now - pod.resumed_at < _TO_RECONNECT:
+            return []
+        return [Noted(runner="", down=_UNSEEN)] if self._is_runner_missed else []
 
-    def hung_up(self, now: float) -> None:
+    def hung_up(self, now: float) -> list[PodEvent]:
         waiter, self.waiter = self.waiter, None
-        if waiter and waiter.waiter == self._pod.state.runner:
-            self._lose_runner(_DIED, now)
-        self._pod.changed(now)
+        if waiter and waiter.waiter == self._pod.state.runner and self._is_runner_missed:
+            return [*self._failure(_DIED, now), Noted(runner="")]
+        return []
 
-    def hear(self, waiter: Command, now: float) -> None:
-        pod, self.waiter = self._pod, waiter
-        if waiter.went_on and not pod.state.launch:
-            pod.store(went_on=True)
+    def hear(self, waiter: Command, now: float) -> list[PodEvent]:
+        state, before, self.waiter = self._pod.state, self.waiter, waiter
+        events: list[PodEvent] = []
+        if waiter.went_on and not state.launch:
+            events.append(Noted(went_on=True))
         if waiter.has_command and not waiter.unmet and not waiter.running:
-            pod.store(digests=waiter.digests)
-        if waiter.waiter == pod.state.runner:
-            self._hear_runner(waiter, now)
-        elif waiter.supervises and waiter.idle:
-            self._hear_newcomer(now)
-        pod.changed(now)
+            events.append(Noted(digests=waiter.digests))
+        if self._is_ahead(waiter):
+            return [*events, Noted(runner="")]
+        if waiter.waiter == state.runner:
+            return events + self._hear_runner(waiter, now)
+        is_new = waiter.supervises and waiter.idle and not (before and before.idle)
+        return events + self._hear_newcomer(now) if is_new else events
 
-    def hand_over(self) -> None:
+    def pod_leaves(self, now: float) -> list[PodEvent]:
+        return self._failure(_SHUT_DOWN, now)[:1] if self._pod.supervised else []
+
+    def choose_runner(self, now: float) -> list[PodEvent]:
         """Who may start the command is stored first, so that its death is always noticed."""
         pod, waiter = self._pod, self.waiter
-        if waiter and waiter.supervises and not pod.state.runner and self._may_start(waiter):
-            pod.store(runner=waiter.waiter, down="")
-            if not pod.supervised and not pod.hears_of_rounds:
-                pod.store(evidence=())
+        if not waiter or not waiter.supervises or pod.state.runner or not self._may_start(waiter):
+            return []
+        if self._is_ahead(waiter):
+            return [] if waiter.running else self._failure(_LOST_STATE, now)
+        if not pod.supervised and not pod.hears_of_rounds:
+            return [Noted(runner=waiter.waiter, down="", evidence=())]
+        # If our state had fallen behind, the command may have run in this round already.
+        return [Noted(runner=waiter.waiter, down=""), *self._hear_runner(waiter, now)]
 
     def order(self, waiter: Command) -> Order:
         pod = self._pod
+        state, role = pod.state, pod.role
+        order = Order("wait", state.round, 0, 0, role.restarts, role.stop_grace)
+        if pod.supervised:
+            return self._order_under_restarts(waiter, order)
+        if waiter.status is not None:
+            return order._replace(action="exit", exit_code=shell_code(waiter.status))
+        if waiter.supervises and self.waiter and self.waiter.waiter == waiter.waiter:
+            starts = waiter.waiter == state.runner
+        else:  # It becomes the command, or is in a second container.
+            starts = self._may_start(replace(waiter, supervises=False))
+        return order._replace(action="start") if starts else order
+
+    def _order_under_restarts(self, waiter: Command, order: Order) -> Order:
+        pod = self._pod
         state, is_runner = pod.state, waiter.waiter == pod.state.runner
-        if not pod.supervised:
-            if waiter.status is not None:
-                return Order("exit", exit_code=exit_code(waiter.status))
-            if waiter.supervises and self.waiter and self.waiter.waiter == waiter.waiter:
-                return Order("start" if is_runner else "wait", state.round)
-            starts = self._may_start(replace(waiter, supervises=False))  # as in a second container
-            return Order("start" if starts else "wait", state.round)
-        if is_runner and state.phase is Phase.RELEASED:
-            return Order("start", state.round)
         if state.phase is Phase.FINISHED and waiter.status == 0:
-            return Order("start" if waiter.running else "exit", state.round)  # "start": carry on
-        if is_runner or (waiter.running and not waiter.went_on):
+            return order._replace(action="start" if waiter.running else "exit")
+        if is_runner and state.phase is Phase.RELEASED:
+            return order._replace(action="start")
+        if self._is_ahead(waiter):
+            order = order._replace(round=waiter.round)
+            if not rules.has_ended(pod.history, waiter.round):
+                return order._replace(action="start")  # It has started already, so it carries on.
+        if pod.history.failures:
+            order = order._replace(delay=order.stop_grace + rules.back_off(pod.history))
+        if is_runner or (waiter.running and not waiter.started_anyway):
             # On a pod that is shutting down, the kubelet decides how long the command has.
-            return Order("wait" if pod.left_at is not None else "stop", state.round)
+            return order if pod.left_at is not None else order._replace(action="stop")
         if state.phase is Phase.GIVEN_UP:
-            return Order("exit", exit_code=self._last_exit_code())
-        return Order("wait", state.round)
+            code = self._own_exit_code()
+            delay = 0 if code else _CULPRITS_HEAD_START
+            return order._replace(action="exit", exit_code=code or OTHERS_EXIT_CODE, delay=delay)
+        return order
+
+    def _is_ahead(self, waiter: Command) -> bool:
+        """Whether it ran in a round that we lack, because our state could not be stored."""
+        return self._pod.supervised and waiter.round > self._pod.state.round
+
+    @property
+    def _is_runner_missed(self) -> bool:
+        """Without --restarts, one that was told to shut down is kept until another comes."""
+        state = self._pod.state
+        return bool(state.runner) and (self._pod.supervised or not state.down)
 
     def _may_start(self, waiter: Command) -> bool:
         pod = self._pod
-        if not pod.released or waiter.terminated or (waiter.unmet and not waiter.went_on):
+        if not pod.released or waiter.terminated:
+            return False
+        if waiter.unmet and not waiter.went_on and waiter.round < max(1, pod.state.round):
             return False
         if pod.supervised:
             return pod.phase is Phase.RELEASED
@@ -115,7 +161,7 @@ class Supervision:
         if waiter.supervises and pod.state.down:
             goodbyes = pod.history.goodbyes
             if rules.any_finished(pod.history) or goodbyes.ended != "0":
-                return True  # the group will never be whole, so holding it would be a hang
+                return True  # The group will never be whole, so holding it would be a hang.
             is_unnamed = pod.state.evidence and pod.hears_of_rounds
             return pod.gathered and not is_unnamed and not pod.leader_is_gone
         if waiter.live and not pod.gathered:
@@ -123,53 +169,47 @@ class Supervision:
         # One that was counted goes with the rest, whatever has become of the leader.
         return waiter.saw_shut or not waiter.has_command or not pod.leader_is_gone
 
-    def _hear_runner(self, waiter: Command, now: float) -> None:
-        pod = self._pod
-        if pod.supervised and waiter.terminated:
-            self._fail(_TERMINATED, now)
-        if pod.supervised and waiter.round != pod.state.round:
-            return  # our order to start is still on its way
-        if waiter.status is not None and not waiter.stopped:
-            if waiter.terminated:
-                pod.store(down=_TERMINATED)  # the pod may be going, and then that is no failure
-                if not pod.supervised:
-                    return
-            elif waiter.status:
-                self._fail(describe(waiter.status), waiter.ended_at, exit_code(waiter.status))
-            elif not pod.state.evidence or not pod.supervised:
-                pod.move(Event.SUCCEEDED)
-        if not waiter.running and (waiter.status is not None or waiter.stopped):
-            pod.store(runner="")
+    def _hear_runner(self, waiter: Command, now: float) -> list[PodEvent]:
+        pod, status = self._pod, None if waiter.stopped else waiter.status
+        if waiter.terminated and not pod.supervised:
+            # The pod may be going, and then this is no failure.
+            return [] if status is None else [Noted(down=_TERMINATED)]
+        is_current = waiter.round == pod.state.round or waiter.started_anyway or not pod.supervised
+        events: list[PodEvent] = []
+        if waiter.terminated:
+            events = self._failure(_TERMINATED, now)
+        elif not is_current:
+            return []  # Our order to start is still on its way.
+        elif status:
+            events = self._failure(describe(status), waiter.ended_at, shell_code(status))
+        elif status == 0:
+            events = [Event.SUCCEEDED]
+        elif waiter.stopped:  # Only a sidecar that has forgotten its own order is still released.
+            events = self._failure(_LOST_STATE, now)
+        has_ended = not waiter.running and (not waiter.idle or waiter.stopped)
+        return [*events, Noted(runner="")] if has_ended else events
 
-    def _hear_newcomer(self, now: float) -> None:
-        pod = self._pod
-        if pod.state.runner:
-            self._fail(pod.state.down or _RESTARTED, now)
-            pod.store(runner="")
-        elif pod.phase is Phase.FINISHED:
-            pod.move(Event.RETURNED)
-            if pod.supervised:
-                pod.store(waiting_since=now)
-            else:
-                pod.move(Event.RELEASED)
-                self._fail(describe(0), now, 0)
+    def _hear_newcomer(self, now: float) -> list[PodEvent]:
+        pod, state = self._pod, self._pod.state
+        if state.phase is Phase.FINISHED and not pod.supervised:
+            evidence = Evidence(state.round, pod.rank, pod.role.node, describe(0), now, 0)
+            return [Event.RAN_AGAIN, evidence, Noted(runner="", down=evidence.how)]
+        how = _TERMINATED if state.down == _TERMINATED else _RESTARTED
+        failure = self._failure(how, now) if state.runner or state.down == _UNSEEN else []
+        return [*failure, Noted(runner=""), Event.RETURNED]
 
-    def _lose_runner(self, how: str, now: float) -> None:
-        pod = self._pod
-        if pod.supervised or not pod.state.down:
-            self._fail(how, now)
-            pod.store(runner="")
+    def _failure(self, how: str, at: float, code: int | None = None) -> list[PodEvent]:
+        pod, role = self._pod, self._pod.role
+        fatal, disruption = code in role.fatal_exit_codes, how in _DISRUPTIONS
+        evidence = Evidence(pod.state.round, pod.rank, role.node, how, at, code, fatal, disruption)
+        if pod.phase is Phase.RELEASED:
+            return [evidence, Noted(down=how)]
+        # A command that ended before our order to stop came may have been the first to fail.
+        return [evidence] if pod.phase is Phase.STOPPING and code is not None else []
 
-    def _fail(self, how: str, at: float, code: int | None = None) -> None:
-        pod = self._pod
-        if pod.supervised and pod.phase is Phase.STOPPING and code is not None:
-            pod.record_own_failure(how, at, code)
-        elif pod.phase is Phase.RELEASED:
-            pod.record_own_failure(how, at, code)
-            pod.store(down=how)
-
-    def _last_exit_code(self) -> int:
+    def _own_exit_code(self) -> int | None:
+        """The code of this pod's command, if that was the first to fail."""
         pod = self._pod
         culprits = [failure.rank for failure in pod.history.failures[-1:]]
-        own = [e.exit_code for e in pod.state.evidence if [e.rank] == culprits == [pod.rank]]
-        return (own and own[0]) or OTHERS_EXIT_CODE
+        own = (e.exit_code for e in pod.state.evidence if [e.rank] == culprits == [pod.rank])
+        return next(own, None)

@@ -11,6 +11,7 @@ from sidecar.process.serve import announce, running
 from sidecar.process.startup import Prepared
 from sidecar.runtime.sidecar import Sidecar
 from sidecar.wait_client.front import Front
+from sidecar.wait_client.tree import ignored_at_start
 
 log = logging.getLogger("muster")
 
@@ -23,7 +24,7 @@ async def run(settings: Settings, prepared: Prepared, front: Front, waiter: sock
         front.pass_on(number)
         loop.call_soon_threadsafe(sidecar.say_goodbye)
 
-    if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
+    if signal.SIGTERM not in ignored_at_start:
         signal.signal(signal.SIGTERM, terminate)
     async with running(sidecar, prepared.sock, prepared.callers):
         ended = loop.run_in_executor(None, front.exit_code)

@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import logging
-import math
 import os
 import socket
 import sys
@@ -37,7 +36,7 @@ def prepare(settings: Settings, log_format: str) -> Prepared:
     return Prepared(listener.listen(settings), callers, state_dir)
 
 
-def start_supervisor(job: "Job") -> tuple["Front", socket.socket]:
+def start_supervisor(job: "Job", state_dir: str | None) -> tuple["Front", socket.socket]:
     """Now, while this process is small, has no thread, and has the limits that it was given."""
     from sidecar.wait_client.disk import Directory
     from sidecar.wait_client.front import Front
@@ -49,9 +48,8 @@ def start_supervisor(job: "Job") -> tuple["Front", socket.socket]:
     front = Front()
     if not front.cleaner:
         ours.close()
-        deadline = time.monotonic() + (job.timeout or math.inf) + _LONGEST_LOAD
-        link = Link(Directory(None), theirs)
-        sys.exit(Supervisor(job, link, Summaries(quiet=True), deadline, front).run())
+        link, since = Link(Directory(state_dir), theirs), time.monotonic() + _LONGEST_LOAD
+        sys.exit(Supervisor(job, link, Summaries(quiet=True), since, front).run())
     theirs.close()
     return front, ours
 

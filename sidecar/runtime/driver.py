@@ -9,6 +9,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from sidecar.core.alone import Alone
+from sidecar.core.barrier import Phase
 from sidecar.core.decider import Decider
 from sidecar.core.diagnosis.hints import Surroundings
 from sidecar.core.exchange import Channel, Exchange, Question
@@ -22,10 +23,12 @@ from sidecar.core.role import Role
 from sidecar.core.view import View
 from sidecar.runtime.long_polls import Caller, LongPolls
 from sidecar.watch.bare_peer import watch_bare_peer
-from sidecar.watch.intervals import GOODBYE_POLL, LOCAL_POLL, Budget, Intervals
+from sidecar.watch.intervals import GOODBYE_POLL, HOOK_TO_SIGTERM, LOCAL_POLL, Budget, Intervals
 from sidecar.watch.outside import Outside
 from sidecar.watch.peer import Watcher
 from sidecar.watch.timings import Timings
+
+SIGTERM_TO_SIGTERM = 0.25  # Between two containers that are stopped together.
 
 
 class Driver:
@@ -69,12 +72,38 @@ class Driver:
         self.barrier.leave(self.now())
         self.settle()
 
-    async def leave(self) -> None:
-        """Say goodbye, and stay a little until it has been heard."""
+    async def hook_ran(self) -> None:
+        """The pod's preStop hook has marked it as leaving."""
+        await self._await_waiters_word(HOOK_TO_SIGTERM)
         self.say_goodbye()
+
+    async def leave(self) -> None:
+        """Say goodbye, and stay until that has been heard and the command has ended.
+
+        Under --restarts a goodbye stops the job, so a sidecar that goes alone says none.
+        """
+        pod = self.barrier
+        if not await self._await_waiters_word(SIGTERM_TO_SIGTERM):
+            return
+        self.say_goodbye()
+        while pod.supervised and (waiter := pod.command.waiter) and waiter.terminated:
+            await asyncio.sleep(GOODBYE_POLL)  # The next attempt waits for as long as we answer.
         deadline = self.now() + self.intervals.linger()
         while not self.exchange.may_exit() and self.now() < deadline:
-            await asyncio.sleep(GOODBYE_POLL + self.barrier.size / 20_000)
+            await asyncio.sleep(GOODBYE_POLL + pod.size / 20_000)
+
+    async def _await_waiters_word(self, patience: float) -> bool:
+        """Returns whether no attempt is left running here.
+
+        A hook and SIGTERM also come when only the sidecar restarts. If the whole pod is going, its
+        supervisor gets SIGTERM too, and says so.
+        """
+        pod, deadline = self.barrier, self.now() + patience
+        while pod.supervised and pod.phase is Phase.RELEASED:
+            if self.now() >= deadline:
+                return False
+            await asyncio.sleep(LOCAL_POLL)
+        return True
 
     async def close(self) -> None:
         for timer in (self._coalescing, self._alarm and self._alarm[1]):
@@ -138,14 +167,15 @@ class Driver:
         return task
 
     def _store(self) -> None:
-        """Keep the latch for a restart, where there is a place for it."""
+        """Keep the state for a restart, where there is a place for it."""
 
     def _tell_waiters(self) -> None:
         """Let whatever waits in this pod see the change."""
 
     def _publish(self, awaited: int = 0) -> None:
-        """Progress costs a leader a request from every member. If a third of the ranks that it
-        `awaited` have come meanwhile, the release is likely to say it all, and is given time to.
+        """Delay progress updates while ranks arrive quickly, because the release will replace them.
+
+        Each update costs the leader a request from every member.
         """
         if 0 < 3 * self.barrier.unclear < 2 * awaited:
             self._coalescing = self._loop.call_later(self.intervals.coalesce(), self._publish)

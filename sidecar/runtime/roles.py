@@ -28,6 +28,9 @@ def role_for(settings: Settings) -> Role:
         requirements=[requirement.label for requirement in settings.requirements],
         restarts=settings.restarts,
         fatal_exit_codes=settings.fatal_exit_codes,
+        stop_grace=settings.stop_grace,
+        checks=[f"--check {line}" for line in settings.checks]
+        + [f"--agree {line}" for line in settings.agree],
         preflight=settings.preflight != "off",
         strict=is_strict,
         expected_ports=settings.expected_ports,

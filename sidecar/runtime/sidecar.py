@@ -8,7 +8,6 @@ import time
 from dataclasses import replace
 
 from sidecar.config.settings import Settings
-from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause
 from sidecar.core.diagnosis.hints import Surroundings
 from sidecar.probes.dns.client import DnsFailure
@@ -24,7 +23,6 @@ from sidecar.runtime.state_file import StateFile, new_state
 from sidecar.runtime.summary_log import SummaryLog
 from sidecar.runtime.waiters import Waiters
 from sidecar.runtime.wire import Encoder
-from sidecar.watch.intervals import HOOK_TO_SIGTERM, LOCAL_POLL, OWN_RESTART
 from sidecar.watch.requirement import watch_requirement
 from sidecar.watch.trainer import watch_expected_ports
 
@@ -94,14 +92,6 @@ class Sidecar(Driver):
         self._log.tell_news()
         super().say_goodbye()
 
-    async def leave(self) -> None:
-        """Under --restarts a goodbye stops the job, so a sidecar that goes alone says none."""
-        if self._supervises_a_command and not self._own_waiter:
-            await self._await_waiters_word(OWN_RESTART / 4)
-            if self._supervises_a_command:
-                return
-        await super().leave()
-
     async def close(self) -> None:
         self.waiters.close()
         await super().close()
@@ -111,29 +101,11 @@ class Sidecar(Driver):
             self._file.store(self.barrier.state, urgent=True)
 
     def check_lock(self) -> None:
-        """Only where it matters, since a waiter that is connected speaks for itself."""
-        pod = self.barrier
-        if not self.state_dir or self._own_waiter or (pod.command.waiter and pod.released):
+        if not self.state_dir or self._own_waiter or not self.barrier.command.needs_lock:
             return
-        is_awaited = pod.role.needs_waiter or pod.role.needs_connection
-        if (is_awaited and not pod.released) or pod.state.runner or pod.supervised:
-            locked = self.state_dir.has_waiter()
-            may_reconnect = pod.state.runner and self.now() - pod.resumed_at < OWN_RESTART
-            if locked or (locked is not None and not may_reconnect):
-                pod.command.lock_seen(locked, self.now())
-                self.settle()
-
-    @property
-    def _supervises_a_command(self) -> bool:
-        return self.barrier.supervised and self.barrier.phase is Phase.RELEASED
-
-    async def _await_waiters_word(self, patience: float) -> None:
-        """A hook and SIGTERM also come when only the sidecar restarts. If the pod is going, its
-        supervisor gets SIGTERM too, and says so.
-        """
-        deadline = self.now() + patience
-        while self._supervises_a_command and self.now() < deadline:
-            await asyncio.sleep(LOCAL_POLL)
+        if (locked := self.state_dir.has_waiter()) is not None:
+            self.barrier.lock_seen(locked, self.now())
+            self.settle()
 
     def _store(self) -> None:
         if self._file:
@@ -154,9 +126,8 @@ class Sidecar(Driver):
     async def _mind_state_dir(self, state_dir: StateDir) -> None:
         while True:
             if self.barrier.left_at is None and state_dir.says_leaving():
-                await self._await_waiters_word(HOOK_TO_SIGTERM)
+                await self.hook_ran()
                 log.info("this pod is shutting down, and no longer counts")
-                self.say_goodbye()
             self.check_lock()
             if self._file:
                 self._file.store(self.barrier.state, urgent=True)

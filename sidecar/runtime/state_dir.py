@@ -1,6 +1,6 @@
 """The pod's shared volume. Trouble here is a warning: it never opens a gate or stops the sidecar.
 
-state.json      the latch, and where the sidecar listens
+state.json      the pod's state, and where the sidecar listens
 muster-wait.py  the wait client, for the training container
 muster.sock     where waiters connect, which works through a read-only mount
 sidecar.lock    locked by the sidecar, so that two pods cannot share the directory
@@ -17,7 +17,7 @@ from pathlib import Path
 
 from sidecar.errors import ConfigError
 from sidecar.wait_client.bundle import one_file
-from sidecar.wait_client.disk import SOCKET_NAME, SlowDisk
+from sidecar.wait_client.disk import LEAVING_NAME, SOCKET_NAME, SlowDisk
 
 log = logging.getLogger("muster")
 
@@ -63,11 +63,18 @@ class StateDir:
         return result
 
     def write(self, name: str, content: bytes, otherwise: str) -> bool:
-        """False if the disk did not answer, so that it is worth trying again."""
-        answered = self._disk.call(lambda: self._write(name, content, 0o644, otherwise), False)
-        if not answered:
+        """Returns whether it was written."""
+        is_written = self._disk.call(lambda: self._write(name, content, 0o644, otherwise), None)
+        if is_written is None:
             self.warn(f"write {name} in", "it does not answer", otherwise)
-        return answered
+        return bool(is_written)
+
+    def remove(self, name: str) -> None:
+        def attempt() -> None:
+            with contextlib.suppress(OSError):
+                (self.path / name).unlink()
+
+        self._disk.call(attempt, None)
 
     def has_waiter(self) -> bool | None:
         """None if there is no telling."""
@@ -94,7 +101,7 @@ class StateDir:
         except OSError as error:
             self.warn("prepare", error, "")
         with contextlib.suppress(OSError):
-            (self.path / "leaving").unlink()
+            (self.path / LEAVING_NAME).unlink()
         self._old_goodbye = self._goodbye()
         self._write("muster-wait.py", one_file().encode(), 0o755, "the exec gate will not start")
         try:
@@ -136,12 +143,12 @@ class StateDir:
 
     def _goodbye(self) -> int | None:
         try:
-            return (self.path / "leaving").stat().st_mtime_ns
+            return (self.path / LEAVING_NAME).stat().st_mtime_ns
         except OSError:
             return None
 
     def _write(self, name: str, content: bytes, mode: int, otherwise: str) -> bool:
-        # No fsync: the latch is bound to this boot, so it need not survive the machine.
+        # No fsync: the state is bound to this boot, so it need not survive the machine.
         draft = self.path / f".{name}.new"
         try:
             draft.write_bytes(content)
@@ -151,4 +158,5 @@ class StateDir:
             self.warn(f"write {name} in", error, otherwise)
             with contextlib.suppress(OSError):
                 draft.unlink()
+            return False
         return True

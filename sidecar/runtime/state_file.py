@@ -1,4 +1,4 @@
-"""`state.json`. Format 1 has gained fields since the first release, each with a default."""
+"""`state.json`. Format 1 has gained fields over time, each with a default."""
 
 import json
 import logging
@@ -31,6 +31,7 @@ class StateFile:
         # All of this must match, so that an old file on a shared disk opens nothing.
         self._owner = asdict(identity) | {"pod": pod.uid, "boot": pod.boot_id}
         self._stored: PodState | None = None
+        self._tried: PodState | None = None  # After a failure, only `urgent` calls try it again.
 
     def load(self) -> PodState | None:
         try:
@@ -49,22 +50,27 @@ class StateFile:
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             self._directory.warn(f"read {_NAME} in", error, "starting as a new pod")
             return None
-        is_first_release = "phase" not in stored["latch"]
-        return replace(state, phase=Phase.RELEASED) if is_first_release and state.launch else state
+        if "phase" not in stored["latch"] and state.launch:  # Version 5127225 stored no phase.
+            state = replace(state, phase=Phase.RELEASED)
+        self._stored = state
+        return state
 
     def store(self, state: PodState, urgent: bool = False) -> None:
         """In a large group, thousands of goodbyes come at once; those wait for an `urgent` call."""
         stored = self._stored
-        if state is stored:
+        if state is stored or (state is self._tried and not urgent):
             return
         if stored and not urgent and self._size > _SMALL_GROUP:
             history = replace(stored.history, goodbyes=state.history.goodbyes)
             if state == replace(stored, history=history):
                 return
+        self._tried = state
         content = {"format": FORMAT, "owner": self._owner, "url": self._url, "latch": state}
-        loss = "a restarted sidecar will wait until the group is whole again"
+        loss = "if this sidecar restarts, it will count as a new pod"
         if self._directory.write(_NAME, to_json(content), loss):
             self._stored = state
+        elif stored and state.outdates(stored):
+            self._directory.remove(_NAME)
 
     def _checked(self, state: PodState) -> PodState:
         listed = state.launch.addresses.count(",") + 1 if state.launch else self._size

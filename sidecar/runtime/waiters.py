@@ -16,14 +16,13 @@ from pydantic_core import to_json
 
 from sidecar.config.settings import Settings
 from sidecar.core.causes import Cause
-from sidecar.core.command import Command, Order
+from sidecar.core.command import Command, Results
 from sidecar.core.diagnosis import history_text
-from sidecar.core.messages import Blocker
 from sidecar.probes.checks import Place, Trainer
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.runtime import launch
 from sidecar.runtime.driver import Driver
-from sidecar.text import plain, shorten
+from sidecar.wait_client.lifecycle import Order
 from sidecar.watch.trainer import TrainerChecks
 
 log = logging.getLogger("muster")
@@ -36,8 +35,7 @@ _ONE_SUPERVISOR = "another waiter supervises this pod, and --restarts allows one
 class _Words:
     command: Command
     ended_ago: float = 0.0
-    # By each command of ours, as `--check CMD`: why it has not succeeded, or else its digest.
-    results: dict[str, tuple[str, str]] | None = None
+    results: Results | None = None
     trainer: Trainer | None = None
 
 
@@ -58,8 +56,6 @@ class Waiters:
         self._host, self._settings, self._check_lock = host, settings, check_lock
         self._checks = TrainerChecks(host, Place(settings, resolver))
         self._checking: asyncio.Task[None] | None = None
-        self._commands = [f"--check {command}" for command in settings.checks]
-        self._commands += [f"--agree {command}" for command in settings.agree]
         self._lines: list[_Line] = []
         self._speaker: _Line | None = None  # the one that the core hears
         self._closed = False
@@ -98,7 +94,7 @@ class Waiters:
         if line is self._speaker and not self._closed:
             self._speaker = None
             self._check_lock()  # first, so that a lock which went with it is not counted
-            self._host.barrier.command.hung_up(self._host.now())
+            self._host.barrier.waiter_hung_up(self._host.now())
             self._elect()
             self._host.settle()
 
@@ -113,25 +109,12 @@ class Waiters:
 
     async def _hear(self, line: _Line, words: _Words) -> None:
         host, said = self._host, words.command
-        results = words.results or {}
-        commands = self._commands if said.has_command else []
-        outcomes = {name: results.get(name, ("not run yet", "")) for name in commands}
         was_shut = not host.barrier.released or bool(line.command and line.command.saw_shut)
         line.command = replace(
-            said,
+            said.with_results(host.barrier.role.checks, words.results or {}),
             supervises=said.has_command and (said.supervises or host.barrier.supervised),
             saw_shut=was_shut,
             ended_at=max(0.0, host.now() - words.ended_ago),
-            unmet=tuple(
-                Blocker(Cause.CHECK, _quoted(name), plain(why, 80))
-                for name, (why, _) in outcomes.items()
-                if why
-            ),
-            digests=tuple(
-                (shorten(name.removeprefix("--agree "), 200), digest)
-                for name, (_, digest) in outcomes.items()
-                if name.startswith("--agree ")
-            ),
         )
         if words.trainer and host.barrier.role.preflight and line is self._first_choice():
             await self._checks.check_now(words.trainer)
@@ -154,7 +137,7 @@ class Waiters:
         chosen = self._first_choice()
         if chosen and chosen.command and (chosen is heard or chosen is not self._speaker):
             self._speaker = chosen
-            self._host.barrier.command.hear(chosen.command, self._host.now())
+            self._host.barrier.hear_waiter(chosen.command, self._host.now())
 
     async def _keep_informed(self, line: _Line) -> None:
         """Even with no news, since a waiter may have held a line back, and gives reminders."""
@@ -181,15 +164,8 @@ class Waiters:
             if settings.restarts is None
             else history_text.attempt(pod.history, settings.restarts),
             "environment": launch.environment(pod) if order.action == "start" else None,
-            "restarts": settings.restarts,
-            "stop_grace": settings.stop_grace,
-            "commands": self._commands,
+            "commands": pod.role.checks,
             "command_timeout": settings.check_timeout,
             "disputed": any(finding.cause is Cause.DISAGREE for finding in seen.group.findings),
         }
         line.writer.write(to_json(fields) + b"\n")
-
-
-def _quoted(name: str) -> str:
-    flag, _, command = name.partition(" ")
-    return f"{flag} `{shorten(command, 80)}`"

@@ -8,7 +8,7 @@ import threading
 import time
 from typing import Any, Callable, Dict, Optional, TypeVar
 
-SOCKET_NAME = "muster.sock"
+SOCKET_NAME, LEAVING_NAME = "muster.sock", "leaving"
 MOST_BYTES = 4 << 20
 
 Result = TypeVar("Result")
@@ -29,7 +29,11 @@ class SlowDisk:
         results = [default]
         self._thread = threading.Thread(target=lambda: results.append(work()), daemon=True)
         self._began = time.monotonic()
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError:  # The trainer has used up the pod's processes.
+            self._thread = None
+            return work()
         self._thread.join(patience)
         return results[-1]
 
@@ -41,7 +45,7 @@ class Directory:
         self.path, self._disk = path, SlowDisk()
         self.descriptor: Optional[int] = None
         self.trouble = ""
-        self._is_locked = False
+        self._is_locked, self._born = False, time.time()
 
     def lock(self) -> None:
         """Tells the sidecar that someone is waiting, until this process exits or becomes CMD."""
@@ -58,6 +62,16 @@ class Directory:
 
     def mark(self) -> str:
         return self._disk.call(self._read_mark, "")
+
+    def says_leaving(self) -> bool:
+        """Whether a preStop hook has marked the pod. A mark that is older than us is another's."""
+        return self._disk.call(self._read_leaving, False) if self.path else False
+
+    def _read_leaving(self) -> bool:
+        try:
+            return os.stat(os.path.join(self.path or "", LEAVING_NAME)).st_mtime > self._born
+        except OSError:
+            return False
 
     def _lock(self, path: str) -> None:
         try:

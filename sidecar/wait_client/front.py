@@ -16,13 +16,14 @@ import contextlib
 import os
 import signal
 import time
-from typing import Dict, List, Optional
+from typing import Dict, List
 
+from sidecar.wait_client.lifecycle import shell_code
 from sidecar.wait_client.tree import (
     PASSED_ON,
     adopt_orphans,
+    ignored_at_start,
     kill_descendants,
-    shell_code,
     status_of,
 )
 
@@ -34,7 +35,10 @@ class Front:
         self.pipe, self._to_supervisor = os.pipe()
         os.set_blocking(self._to_supervisor, False)
         self._direct: Dict[int, float] = {}
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignored, it would lose the exit code
+        for number in [*PASSED_ON, signal.SIGCHLD]:
+            if signal.getsignal(number) == signal.SIG_IGN:
+                ignored_at_start.add(number)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, it would lose the exit code.
         adopt_orphans()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
         self.cleaner = os.fork()
@@ -42,8 +46,7 @@ class Front:
         if not self.cleaner:
             _fork_supervisor()
         for number in PASSED_ON:
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, self.pass_on if self.cleaner else self._note)
+            signal.signal(number, self.pass_on if self.cleaner else self._note)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def pass_on(self, number: int, _: object = None) -> None:
@@ -51,18 +54,38 @@ class Front:
             os.write(self._to_supervisor, bytes([number]))
 
     def exit_code(self) -> int:
-        """In the front. As a container's first process, it also collects the orphans."""
+        """On a thread of the front, whose main thread takes the signals."""
         return _outlast(self.cleaner)
 
-    def signals(self) -> Optional[List[int]]:
-        """In the supervisor, once the pipe is readable. None if the front has died."""
-        return list(os.read(self.pipe, 256)) or None
+    def relay(self) -> int:
+        """In a front with nothing else to do. A handler could miss a signal just before a wait."""
+        awaited = [*PASSED_ON, signal.SIGCHLD]
+        signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+        while True:
+            pid, raw = os.waitpid(-1, os.WNOHANG)  # A container's first process gets orphans too.
+            if pid == self.cleaner:
+                return _passed_up(raw)
+            number = signal.SIGCHLD if pid else signal.sigwaitinfo(awaited).si_signo
+            if number != signal.SIGCHLD:
+                self.pass_on(number)
+
+    def signals(self) -> List[int]:
+        """In the supervisor, once the pipe is readable. There are none if the front has died."""
+        return list(os.read(self.pipe, 256))
 
     def was_for_the_group(self, number: int) -> bool:
         return time.monotonic() - self._direct.pop(number, float("-inf")) < 1
 
     def _note(self, number: int, _: object) -> None:
         self._direct[number] = time.monotonic()
+
+
+def hold_closed_descriptors() -> None:
+    """Keep our sockets from becoming stdin, stdout or stderr. The command finds those closed."""
+    descriptor = 0
+    while descriptor <= 2:
+        descriptor = os.open(os.devnull, os.O_RDWR)
+    os.close(descriptor)
 
 
 def _fork_supervisor() -> None:
@@ -79,9 +102,13 @@ def _outlast(child: int) -> int:
     while True:
         pid, raw = os.wait()
         if pid == child:
-            if os.WIFSIGNALED(raw):
-                kill_descendants()
-            return shell_code(status_of(raw))
+            return _passed_up(raw)
+
+
+def _passed_up(raw: int) -> int:
+    if os.WIFSIGNALED(raw):
+        kill_descendants()
+    return shell_code(status_of(raw))
 
 
 def _has_terminal() -> bool:

@@ -11,19 +11,20 @@ from sidecar.wait_client.request import Json
 
 class Link:
     def __init__(self, directory: Directory, sock: Optional[socket.socket] = None) -> None:
-        self.sock, self._directory, self._disk = sock, directory, SlowDisk()
+        self.sock, self.directory, self._disk = sock, directory, SlowDisk()
+        self._may_dial = sock is None
         self._sent: Optional[Json] = None
         self._unread = b""
 
     def connect(self) -> bool:
-        if not self.sock:
-            self._directory.lock()
-            if self._directory.descriptor is not None:
+        if not self.sock and self._may_dial:
+            self.directory.lock()
+            if self.directory.descriptor is not None:
                 self.sock = self._disk.call(self._dial, None)
         return self.sock is not None
 
     def send(self, state: Json, passing: Json) -> None:
-        """Only if `state` has changed. What is `passing` goes along, and is no change."""
+        """Send `state` if it has changed. `passing` is sent too, but does not count as a change."""
         if self.sock and state != self._sent:
             self._sent = state
             try:
@@ -45,7 +46,7 @@ class Link:
             return None
 
     def close(self) -> None:
-        """For the cleaner too, which holds it so that it closes only after the tree has ended."""
+        """Close it for the cleaner too, which otherwise holds it until the tree has ended."""
         if self.sock:
             with contextlib.suppress(OSError):
                 self.sock.shutdown(socket.SHUT_RDWR)
@@ -60,7 +61,7 @@ class Link:
         sock = socket.socket(socket.AF_UNIX)
         sock.settimeout(0.1)
         try:  # by the directory's descriptor, since a socket's path must be short
-            sock.connect(f"/proc/self/fd/{self._directory.descriptor}/{SOCKET_NAME}")
+            sock.connect(f"/proc/self/fd/{self.directory.descriptor}/{SOCKET_NAME}")
         except OSError:
             sock.close()
             return None

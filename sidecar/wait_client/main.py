@@ -10,6 +10,8 @@ from typing import List, NoReturn, Optional, Tuple
 
 from sidecar.wait_client.disk import Directory
 from sidecar.wait_client.environment import become
+from sidecar.wait_client.front import hold_closed_descriptors
+from sidecar.wait_client.lifecycle import TIMED_OUT
 from sidecar.wait_client.link import Link
 from sidecar.wait_client.output import Summaries, say
 from sidecar.wait_client.polling import CannotSupervise, Poller
@@ -90,6 +92,7 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
     for number in (signal.SIGTERM, signal.SIGINT):  # as PID 1 we would ignore them
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
+    hold_closed_descriptors()
     options, command = _parse(argv, home)
     directory, summaries = Directory(options.state_dir), Summaries()
     poller = Poller(options.url, directory, summaries)
@@ -104,7 +107,8 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
 
 
 def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) -> int:
-    deadline = time.monotonic() + (job.timeout or float("inf"))
+    since = time.monotonic()
+    deadline = since + (job.timeout or float("inf"))
     link, trouble = Link(directory), ""
     launch: Optional[Json] = None
     while not link.connect():
@@ -114,7 +118,8 @@ def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) 
         began = time.monotonic()
         if launch is None and began >= deadline:
             if job.on_timeout == "fail":
-                return summaries.give_up(job.timeout)
+                summaries.give_up(job.timeout)
+                return TIMED_OUT
             summaries.go_on(job.timeout)
             launch = {}
         if launch is not None:
@@ -123,6 +128,6 @@ def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) 
         if launch is None:
             time.sleep(max(0.0, min(began + 0.05, deadline) - time.monotonic()))
     try:
-        return Supervisor(job, link, summaries, deadline).run()
+        return Supervisor(job, link, summaries, since, None).run()
     finally:
         directory.unlock()  # before the link closes, or it would pass for another waiter's lock

@@ -5,8 +5,6 @@ import select
 import time
 from typing import List
 
-TIMED_OUT = 124
-
 _MEMORY = 30.0
 
 
@@ -72,11 +70,10 @@ class Summaries:
     def go_on(self, timeout: float) -> None:
         self._tell(f"not released within {timeout:g}s; starting anyway")
 
-    def give_up(self, timeout: float, own: str = "") -> int:
+    def give_up(self, timeout: float, own: str = "") -> None:
         """`own` is a trouble of this pod that the summary may have had no room for."""
         lines = self._tell(f"not released within {timeout:g}s")
         leave_message([*lines, own] if own else lines)
-        return TIMED_OUT
 
     def _tell(self, outcome: str) -> List[str]:
         lines = [self._best] + ["now: " + self._latest] * (self._latest != self._best)

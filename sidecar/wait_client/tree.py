@@ -4,15 +4,20 @@ import contextlib
 import os
 import signal
 import time
-from typing import Dict, List, Mapping, Optional, Set
+from typing import Callable, Dict, List, Mapping, Optional, Set
 
 from sidecar.wait_client.environment import become
 from sidecar.wait_client.output import say
 
-ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-PASSED_ON = (*ENDING, signal.SIGUSR1, signal.SIGUSR2)
+# Every signal but those that report a process's own faults or children, or serve job control.
+_OUR_OWN = "KILL STOP CHLD PIPE XFSZ SEGV BUS FPE ILL TRAP SYS TSTP TTIN TTOU"
+PASSED_ON = set(range(1, 32)) - {getattr(signal, "SIG" + name) for name in _OUR_OWN.split()}
+PASSED_ON.update(range(signal.SIGRTMIN, signal.SIGRTMAX + 1))
+
+ignored_at_start: Set[int] = set()  # As under nohup. The command inherits that.
 
 _SET_CHILD_SUBREAPER = 36
+_TO_DRAIN_A_PIPE, _TO_DIE = 0.5, 1.0
 
 
 def adopt_orphans() -> None:
@@ -47,29 +52,30 @@ def send_signal(pid: int, number: int) -> None:
         os.kill(pid, number)
 
 
-def spawn(
-    command: List[str], launch: Mapping[str, str], own_group: bool, pipes: Mapping[int, int]
-) -> int:
-    """`pipes` gives the child's descriptors that are to differ from ours."""
+def spawn(child: Callable[[], object], own_group: bool) -> int:
+    """Run `child` in a new process, which treats signals as this one did when it was started."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
-    pid = os.fork()
-    if not pid:
-        try:
-            for number in PASSED_ON:
-                if signal.getsignal(number) != signal.SIG_IGN:
-                    signal.signal(number, signal.SIG_DFL)
-            if own_group:
-                os.setpgid(0, 0)
-            for target, source in pipes.items():
-                os.dup2(source, target)
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            become(command, launch)
-        finally:
-            os._exit(126)
-    if own_group:  # here too, as the child may not have run yet
-        with contextlib.suppress(OSError):
-            os.setpgid(pid, pid)
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    try:
+        pid = os.fork()
+        if not pid:
+            try:
+                signal.set_wakeup_fd(-1)
+                for number in [*PASSED_ON, signal.SIGCHLD]:
+                    if number in ignored_at_start:
+                        signal.signal(number, signal.SIG_IGN)
+                    elif callable(signal.getsignal(number)):
+                        signal.signal(number, signal.SIG_DFL)
+                if own_group:
+                    os.setpgid(0, 0)
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                child()
+            finally:
+                os._exit(126)
+        if own_group:  # It is set here too, because the child may not have run yet.
+            with contextlib.suppress(OSError):
+                os.setpgid(pid, pid)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return pid
 
 
@@ -78,73 +84,129 @@ def status_of(raw: int) -> int:
     return -os.WTERMSIG(raw) if os.WIFSIGNALED(raw) else os.WEXITSTATUS(raw)
 
 
-def shell_code(status: int) -> int:
-    return status if status >= 0 else 128 - status
-
-
 def kill_descendants() -> None:
     """They may fork as they die, so go on until none is left, or one will not die."""
     for _ in range(500):
-        for pid in descendants():
-            send_signal(pid, signal.SIGKILL)
         try:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
         except ChildProcessError:
             return
+        for pid in descendants():
+            send_signal(pid, signal.SIGKILL)
         time.sleep(0.01)
 
 
+def _described(pids: List[int]) -> str:
+    name = "?"
+    with contextlib.suppress(OSError), open(f"/proc/{pids[0]}/comm", "rb") as file:
+        name = file.read().strip().decode(errors="replace")
+    return f"process {pids[0]} ({name})" + f" and {len(pids) - 1} more" * (len(pids) > 1)
+
+
+def _pipe(pid: int, descriptor: int) -> str:
+    try:
+        target = os.readlink(f"/proc/{pid}/fd/{descriptor}")
+    except OSError:
+        return ""
+    return target if target.startswith("pipe:") else ""
+
+
 class Tree:
-    """One run of the command."""
+    """The latest run of the command."""
 
-    def __init__(self, command: List[str], launch: Mapping[str, str], own_group: bool) -> None:
-        self.pid = spawn(command, launch, own_group, {})
-        self.is_alive = True
+    def __init__(self) -> None:
+        self.pid, self.unkillable = 0, ""
         self.status: Optional[int] = None
-        self.ended_at = 0.0
-        self.kill_at: Optional[float] = None
+        self._is_alive = self._is_empty = False
+        self._ended_at = self._killed_at = 0.0
         self._asked: Set[int] = set()
+        self._last_fed: Dict[str, float] = {}  # When each pipe was last seen to have a writer.
 
-    def reap(self) -> None:
-        while self.is_alive:
+    @property
+    def ended_ago(self) -> float:
+        return time.monotonic() - self._ended_at if self._ended_at else 0.0
+
+    def start(self, command: List[str], launch: Mapping[str, str], own_group: bool) -> None:
+        self.pid, self.status, self._is_alive, self._is_empty = 0, None, True, False
+        self._ended_at, self._killed_at, self._asked = 0.0, 0.0, set()
+        try:
+            self.pid = spawn(lambda: become(command, launch), own_group)
+        except OSError as error:
+            say(f"cannot start a process for {command[0]!r}: {error.strerror}")
+
+    def reap(self) -> bool:
+        """Collect the processes that have ended. Returns whether the command was one of them."""
+        status = 126 if self._is_alive and not self.pid else None
+        while self._is_alive:
             try:
                 pid, raw = os.waitpid(-1, os.WNOHANG)
             except ChildProcessError:
-                self.is_alive = False
-                return
+                self._is_alive, self._is_empty, self.unkillable = False, True, ""
+                break
             if not pid:
                 break
-            if pid == self.pid:
-                self.status, self.ended_at = status_of(raw), time.monotonic()
-        if not self.is_alive or self.kill_at is None:
-            return
-        if time.monotonic() >= self.kill_at:
-            for pid in descendants():
-                send_signal(pid, signal.SIGKILL)
-        else:  # one that was forked as its parent was stopped has not been asked yet
-            self._ask(_children_by_parent().get(os.getpid(), []))
+            status = status_of(raw) if pid == self.pid else status
+        if status is None or self.status is not None:
+            return False
+        self.status, self._ended_at = status, time.monotonic()
+        return True
+
+    def has_just_emptied(self) -> bool:
+        is_empty, self._is_empty = self._is_empty, False
+        return is_empty
 
     def pass_on(self, number: int, to_group: bool) -> None:
         """If the command shares our group, a signal for that group has reached it already."""
-        if self.status is not None or (number == signal.SIGTERM and self.pid in self._asked):
+        if self.status is not None or not self.pid:
             return
         with contextlib.suppress(OSError):
             group = os.getpgid(self.pid)
             if not to_group or group not in (self.pid, os.getpgrp()):
                 os.kill(self.pid, number)
-            elif group == self.pid:
+                return
+            if number == signal.SIGTERM:
+                self._asked.update(pid for pid in descendants() if _group_of(pid) == group)
+            if group == self.pid:
                 os.killpg(group, number)
 
-    def stop(self, grace: float) -> None:
-        """SIGTERM to each process once, and SIGKILL to whatever is left after `grace`."""
-        if self.is_alive and self.kill_at is None:
-            self.kill_at = time.monotonic() + grace
-            self._ask(descendants())
+    def ask_command(self) -> None:
+        if self.status is None and self.pid:
+            self._ask(self.pid)
 
-    def _ask(self, pids: List[int]) -> None:
+    def ask_leftovers(self) -> None:
+        """A process that still has its parent is left to that parent, as a data loader is.
+
+        One that reads another's output, as `tee` does, is left to end with its input.
+        """
+        now = time.monotonic()
+        for pid in descendants():
+            for pipe in {_pipe(pid, 1), _pipe(pid, 2)} - {"", _pipe(pid, 0)}:
+                self._last_fed[pipe] = now
+        for pid in _children_by_parent().get(os.getpid(), []):
+            if now - self._last_fed.get(_pipe(pid, 0), float("-inf")) > _TO_DRAIN_A_PIPE:
+                self._ask(pid)
+
+    def kill(self, grace: float) -> None:
+        pids, now = descendants(), time.monotonic()
+        if pids and not self._killed_at:
+            self._killed_at = now
+            say(f"killing {_described(pids)}, which did not end within --stop-grace {grace:g}")
+        elif pids and not self.unkillable and now - self._killed_at > _TO_DIE:
+            self.unkillable = f"{_described(pids)} cannot be killed"
+            say(f"{self.unkillable} (is it frozen, or stuck in a driver or on a disk?)")
         for pid in pids:
-            if pid not in self._asked:
-                self._asked.add(pid)
-                send_signal(pid, signal.SIGTERM)
-                send_signal(pid, signal.SIGCONT)
+            send_signal(pid, signal.SIGKILL)
+
+    def _ask(self, pid: int) -> None:
+        if pid not in self._asked:
+            self._asked.add(pid)
+            send_signal(pid, signal.SIGTERM)
+            send_signal(pid, signal.SIGCONT)
+
+
+def _group_of(pid: int) -> int:
+    try:
+        return os.getpgid(pid)
+    except OSError:
+        return 0

@@ -14,7 +14,6 @@ LOCAL_POLL = 0.05
 GOODBYE_POLL = 0.005
 TABLE_PATIENCE = 2.0
 REQUIREMENT_AUDIT = 15.0
-OWN_RESTART = 1.0  # for a supervisor to find a sidecar that has restarted
 HOOK_TO_SIGTERM = 5.0
 
 

@@ -34,11 +34,11 @@ def failed_twice():
     with Group(6, restarts=5) as group:
         pods = [group.add(rank, waiter=True, node=f"gpu-{rank + 1}") for rank in range(6)]
         group.run(60)
-        pods[2].waiter.end_command(1)
+        pods[2].waiter.tree.end(1)
         group.run(600)
         warn(pods[5], Flaw("shm", "/dev/shm is 64 MiB", "mount more"))
         group.run(270)
-        pods[2].waiter.end_command(1)
+        pods[2].waiter.tree.end(1)
         group.run(40.5)
         return peers_of(pods[1])
 

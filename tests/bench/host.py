@@ -32,7 +32,7 @@ class Supervised(Sidecar):
     def __init__(self, settings, hosted):
         super().__init__(settings)
         self._hosted, self._command = hosted, Command("bench", supervises=True)
-        self.barrier.command.hear(self._command, self.now())
+        self.barrier.hear_waiter(self._command, self.now())
 
     def _tell_waiters(self):
         pod, order = self.barrier, self.barrier.command.order(self._command)
@@ -48,7 +48,7 @@ class Supervised(Sidecar):
         STARTED[pod.history.attempt] += is_start
         if is_start and STARTED[pod.history.attempt] == self._hosted:
             print(f"all started attempt {pod.history.attempt}", flush=True)
-        pod.command.hear(self._command, self.now())
+        pod.hear_waiter(self._command, self.now())
         self.settle()
 
 

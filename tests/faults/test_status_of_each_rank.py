@@ -28,7 +28,7 @@ def problems(pod):
 
 
 def hear(pod, **command):
-    pod.barrier.command.hear(Command("waiter", **command), pod.now)
+    pod.barrier.hear_waiter(Command("waiter", **command), pod.now)
 
 
 def test_each_rank_has_its_own_result_of_a_check_and_failures_come_first():
@@ -137,7 +137,7 @@ def test_warnings_are_counted_as_warnings_and_say_whether_they_hold(strict):
     ("happens", "state", "said"),
     [
         (
-            lambda pod: pod.waiter.end_command(3),
+            lambda pod: pod.waiter.tree.end(3),
             "blocked",
             "rank 2 has no command running [exit 3]",
         ),
@@ -221,7 +221,7 @@ def test_a_group_of_one_names_its_rank_once():
         (pod,) = group.add_all(waiter=True)
         group.run(5)
 
-        pod.waiter.end_command(0)
+        pod.waiter.tree.end(0)
         group.run(30)
 
         assert pod.summary == "0/1 present; released; rank 0 has finished"
@@ -238,7 +238,7 @@ def test_the_summary_says_how_to_free_the_pod_of_a_dead_node(lost, restarts):
 
         pods[lost].die(silently=True)
         pods[lost].group.network.records[pods[lost].name] = [pods[lost].address]
-        pods[1].waiter.end_command(1)
+        pods[1].waiter.tree.end(1)
         group.run(75)
 
         assert "stays Terminating: kubectl delete pod NAME --force" in pods[1].summary

@@ -63,7 +63,7 @@ def test_a_wrong_rank_is_named_once_any_cache_would_have_expired(group):
 
 def test_a_finished_rank_is_remembered_through_a_pause_a_restart_and_a_new_leader(group, pods):
     pods[0].freeze(0.6)
-    pods[2].waiter.end_command(0)
+    pods[2].waiter.tree.end(0)
     group.run(0.4)
     pods[2].shut_down()
     group.run(5)

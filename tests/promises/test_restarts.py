@@ -100,6 +100,8 @@ def test_a_lost_pod_stops_nobody_until_it_is_replaced_and_the_budget_survives(ma
     assert "its pod was replaced" in failures[1]["what"]
     assert {start.master for start in pods.starts(2)} == {f"{pods.sidecars[0].host}:29500"}
     pods.end(1, 3)
+    pods.await_attempt(3)  # The lost pod has cost no restart.
+    pods.end(1, 3)
     assert [waiter.exit_code() for waiter in pods.waiters.values()] == [125, 3, 125]
 
 
@@ -148,15 +150,14 @@ def test_a_supervisor_that_is_killed_takes_its_tree_along_and_is_a_failure(make_
     if not sidecar_is_up:
         pods.start_sidecar(1)
 
-    pods.sidecars[0].says(
-        f"failed first (its supervisor {'died' if sidecar_is_up else 'had ended'})"
-    )
+    pods.sidecars[0].says("(its supervisor died)" if sidecar_is_up else "its exit was not seen")
     pods.start_waiter(1)
     pods.await_attempt(1)
+    assert pods.sidecars[0].get("/peers").json["failures"][0]["rank"] == 1
 
 
 def test_a_deleted_pod_keeps_its_own_grace_period_and_the_next_attempt_waits_for_it(make_job):
-    slow = '[ "$NODE_RANK$MUSTER_ATTEMPT" = 10 ] && trap "" TERM\n'
+    slow = '[ "$NODE_RANK$MUSTER_ATTEMPT" = 10 ] && trap "wait" TERM\n'
     pods = running(make_job(2), "--restarts", 1, "--stop-grace", 0.1, script=slow + TRAINER)
     old = pods.waiters[1]
     (pid,) = (start.pid for start in pods.starts() if start.rank == 1)

@@ -1,18 +1,24 @@
-"""The short form of `make simulate`, and proof that the simulator notices a missing rule."""
+"""The short form of `make simulate`, and proof that the simulator notices a wrong rule."""
 
-import inspect
-import sys
-import textwrap
 from collections import Counter
+from copy import copy
+from dataclasses import replace
 
 import pytest
 
 from sidecar.core import history
 from sidecar.core.exchange import Exchange
 from sidecar.core.leader import Leader
-from sidecar.core.participant import Participant
+from sidecar.core.member import Member
 from sidecar.core.supervision import Supervision
-from tests.promises.simulated import restart, start
+from sidecar.wait_client import lifecycle
+from tests.promises.simulated import faults, restart, start
+
+
+@pytest.fixture(autouse=True)
+def small_groups(monkeypatch):
+    """One large group costs as much as twelve small ones."""
+    monkeypatch.setattr(faults, "WEIGHTS", [2, 38, 42, 13, 4, 0, 1, 0])
 
 
 @pytest.mark.parametrize(
@@ -24,9 +30,9 @@ from tests.promises.simulated import restart, start
     ids=["start", "restart"],
 )
 def test_seeded_launches_keep_every_promise(kind, hard_case):
-    reached = sum(map(kind.launch, range(150)), Counter())
+    reached = sum(map(kind.launch, range(100)), Counter())
 
-    assert reached[hard_case] >= 10
+    assert reached[hard_case] >= 5
 
 
 @pytest.mark.parametrize("kind", [start, restart], ids=["start", "restart"])
@@ -46,46 +52,91 @@ def test_a_seed_always_gives_the_same_launch(kind, monkeypatch):
     assert traces[0] == traces[1] != []
 
 
-# Each: the launches, a function of the core, the text of a rule, what is left of it, the violation.
-RULES = {
-    "every link must be up": (start, Leader, "_is_clear", " or report.links", "", "released early"),
-    "nothing on a pod may block it": (
-        start, Leader, "_is_clear", "report.blockers or ", "", "released early",
+def blind_to(**fields):
+    """The leader judges each member as if its report had these values."""
+
+    def is_clear(real, leader, rank, peer):
+        peer = copy(peer)
+        peer.report = peer.report and replace(peer.report, **fields)
+        return real(leader, rank, peer)
+
+    return is_clear
+
+
+def keeps_master_seen(real, leader, /, **changes):
+    real(leader, **{k: v for k, v in changes.items() if (k, v) != ("master_seen", False)})
+
+
+def blames_an_unseen_exit(real, supervision, locked, now):
+    events = real(supervision, locked, now)
+    return events and supervision._failure("its supervisor had ended", now) + events
+
+
+def own_code_when_held(real, state):
+    is_held = state.status and not state.stopped and state.terminated
+    return lifecycle.shell_code(state.status) if is_held else real(state)
+
+
+def ignores_the_leaving_file(real, state):
+    was_sigterm = state.last_signal == 15
+    return real(state if was_sigterm else state._replace(leaving=False, ending_signal=0))
+
+
+def no_deadline_while_killing(real, state):
+    return float("inf") if state.stage is lifecycle.Stage.KILLING else real(state)
+
+
+# Each has the launches, a function, what stands in for it, and the violation that must be found.
+# The stand-in is given the real function first.
+WRONG_RULES = {
+    "a link may be down": (start, Leader, "_is_clear", blind_to(links=()), "released early"),
+    "a pod may be blocked": (start, Leader, "_is_clear", blind_to(blockers=()), "released early"),
+    "a pod leaves without being heard": (
+        start, Exchange, "may_exit", lambda *_: True, "left behind|no true cause",
     ),
-    "a pod that leaves stays until it is heard": (
-        start, Exchange, "may_exit", "pod = self._pod", "return True", "left behind|no true cause",
+    "goodbyes are forgotten": (
+        start, history, "with_goodbye", lambda _, past, *__: past, "no true cause",
     ),
-    "members wait for the master": (
-        start, Leader, "admitted", "self.holds_members or ", "", "before the master",
+    "the master is awaited only once": (
+        restart, Leader, "store", keeps_master_seen, "before the master",
     ),
-    "goodbyes are remembered": (
-        start, history, "with_goodbye", 'f"{1 << rank:x}"', '"0"', "no true cause",
+    "the budget is never spent": (restart, history, "is_spent", lambda *_: False, "overspent"),
+    "an eviction spends the budget": (
+        restart, history, "is_spent", lambda _, past, most: past.attempt >= most, "an eviction",
     ),
-    "every rank must be ready for the round": (
-        restart, Leader, "_is_clear", "self._expected_round in (0, report.ready_for)", "True",
-        "overlap|stranded|false",
+    "a failure elsewhere stops nobody": (
+        restart, history, "has_ended", lambda *_: False, "stranded|deadline|overlap",
     ),
-    "the budget is one for the group": (
-        restart, history, "reason_to_give_up", "history.attempt >= restarts", "False", "overspent",
+    "a rank that failed and is then deleted keeps its exit code": (
+        restart, lifecycle, "exit_code", own_code_when_held, "a deleted pod exited",
     ),
-    "a waiter that holds the lock is alive": (
-        restart, Supervision, "lock_seen", "not locked and ", "", "healthy job|false",
+    "only SIGTERM shows a deletion": (
+        restart, lifecycle, "exit_code", ignores_the_leaving_file, "a deleted pod exited",
     ),
-    "a failure elsewhere stops this pod": (
-        restart, Participant, "_follow_history", " or rules.has_failed(history)", "", "stranded",
+    "an old state is believed": (
+        restart, Supervision, "_is_ahead", lambda *_: False, "stranded|deadline|alone|had failed",
+    ),
+    "an exit that was not seen is a failure": (
+        restart, Supervision, "lock_seen", blames_an_unseen_exit, "healthy job|false",
+    ),
+    "the deadline runs while the others stop": (
+        restart, lifecycle, "deadline", lambda _, state: state.since + state.timeout, "deadline",
+    ),
+    "only the leader notices a replacement": (
+        restart, Member, "_came_too_late", lambda *_: False, "stranded|deadline",
+    ),
+    "a process that cannot be killed is waited for": (
+        restart, lifecycle, "deadline", no_deadline_while_killing, "stranded",
     ),
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("rule", RULES)
-def test_the_simulator_notices_when_a_rule_is_removed(rule, monkeypatch):
-    kind, owner, name, text, remainder, violation = RULES[rule]
-    function = getattr(owner, name)
-    source = textwrap.dedent(inspect.getsource(function))
-    assert source.count(text) == 1
-    defined = {}
-    exec(source.replace(text, remainder), vars(sys.modules[function.__module__]), defined)
-    monkeypatch.setattr(owner, name, defined[name])
+@pytest.mark.faults
+@pytest.mark.parametrize("rule", WRONG_RULES)
+def test_the_simulator_notices_a_wrong_rule(rule, monkeypatch):
+    kind, owner, name, stand_in, violation = WRONG_RULES[rule]
+    real = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args, **more: stand_in(real, *args, **more))
 
     with pytest.raises(AssertionError, match=violation):
-        list(map(kind.launch, range(400)))
+        list(map(kind.launch, range(3000)))

@@ -6,9 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sidecar.core.command import describe, exit_code
+from sidecar.core.command import describe
 from sidecar.core.stalls.messages import MOST_WORKERS, Activity, Look, Origin, Watch, Worker
 from sidecar.core.stalls.processes import Process
+from sidecar.wait_client.lifecycle import shell_code
 
 WAITS = (Activity.WAITING, Activity.EXCHANGING, Activity.ECHOED)
 
@@ -81,9 +82,9 @@ def explain(
 ) -> Ending:
     """`processes` is None without --diagnose."""
     statuses = [status, *(each.status for each in processes or () if each.status)]
-    code = next((each for each in map(exit_code, statuses) if each in fatal_codes), None)
-    code = exit_code(status) if code is None else code
-    if oom_killed and exit_code(-signal.SIGKILL) in map(exit_code, statuses):
+    code = next((each for each in map(shell_code, statuses) if each in fatal_codes), None)
+    code = shell_code(status) if code is None else code
+    if oom_killed and shell_code(-signal.SIGKILL) in map(shell_code, statuses):
         return Ending("out of memory", Origin.OWN, code)
     ending = Ending(describe(status), Origin.OWN, code)
     if processes is not None:
@@ -100,7 +101,7 @@ def explain(
 
 def _origin_of(status: int) -> Origin:
     """NCCL's watchdog aborts a rank that has waited too long for another."""
-    if exit_code(status) == exit_code(-signal.SIGABRT):
+    if shell_code(status) == shell_code(-signal.SIGABRT):
         return Origin.DOUBTFUL
     return Origin.BARE if status > 0 else Origin.OWN
 

@@ -21,8 +21,12 @@ async def off_loop(function: Callable[..., Result], *args: str) -> Result:
     """A call that is still stuck is waited for again, so one path costs one thread at most."""
     call: Future[Result] | None = _latest.get((function, args))
     if call is None or call.done():
-        call = _latest[function, args] = Future()
-        threading.Thread(target=_run, args=(call, function, args), daemon=True).start()
+        call = Future()
+        try:
+            threading.Thread(target=_run, args=(call, function, args), daemon=True).start()
+        except RuntimeError:
+            raise Unmet("the pod has no room for another thread") from None
+        _latest[function, args] = call
     # Polled, because callbacks would pile up on a call that never ends.
     for pause in _PAUSES:
         await asyncio.sleep(pause)

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections import Counter
 
+from sidecar.wait_client import lifecycle
 from tests.promises.simulated import restart, start
 
 
@@ -12,6 +13,7 @@ def main(kind, launches="100000", first="0"):
     launch = {"start": start.launch, "restart": restart.launch}[kind]
     reached, violations = Counter(), 0
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # those of killed processes
+    lifecycle.is_strict = True
     gc.freeze()
     gc.set_threshold(20_000)
     for seed in range(int(first), int(first) + int(launches)):

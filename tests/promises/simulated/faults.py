@@ -5,9 +5,9 @@ from collections import Counter
 from sidecar.core.exchange import Question
 from tests.rig.sim.network import Request
 
-# Most faults need only two or three pods, and a large group costs as much as a hundred of those.
-SIZES = [[1], [2], [3], [4], range(5, 9), range(9, 17), range(17, 41)]
-WEIGHTS = [2, 38, 42, 13, 4, 0.5, 0.5]
+# Most faults need only two or three pods. In a tenth of the groups, neighbours are sampled.
+SIZES = [[1], [2], [3], [4], range(5, 9), range(9, 17), [17, 18], range(19, 41)]
+WEIGHTS = [2, 34, 38, 12, 3.7, 0.3, 9.7, 0.3]
 
 
 def any_size(chance):
@@ -20,6 +20,7 @@ class Faults:
         self.network = group.network
         self.reached = Counter()  # the hard cases
         self.ends, self.broke_connections = 0.0, False
+        self.count = 0
         self.disturbed = {}  # rank -> until when it may not have been able to hear the leader
         self.network.slowest = self.chance.choice([0.002, 0.002, 0.1, 0.8])
         self.reached["messages are late and reordered"] = self.network.slowest > 0.01
@@ -27,6 +28,7 @@ class Faults:
 
     def any(self):
         kinds = [self.restart, self.freeze, self.cut, self.loss, self.dns_outage, self.forge]
+        self.count += 1
         self.chance.choice([*kinds, self.restart, self.freeze, self.stale_record])(self.victim())
 
     def victim(self):

@@ -1,13 +1,20 @@
-"""One launch under --restarts, with real failures among faults that are none."""
+"""One launch under --restarts: real failures, among faults that are none.
+
+The launch plays the kubelet and the workload's controller. `restart_rules.py` has what must hold.
+"""
 
 import random
+from signal import SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2
 
 from sidecar.core.barrier import Phase
+from sidecar.wait_client.lifecycle import TIMED_OUT, Action, Stage
 from tests.promises.simulated.faults import Faults, any_size
+from tests.promises.simulated.restart_rules import FATAL, Rules, is_healthy
 from tests.rig.sim.group import Group
 
-PATIENCE = 200
-FATAL = 42
+PATIENCE = 400
+LONG_TIMEOUT, SHORT_TIMEOUT = 150, 20
+STAGES = [stage for stage in Stage if stage is not Stage.EXITED]
 
 
 def launch(seed):
@@ -15,8 +22,10 @@ def launch(seed):
     options = {
         "restarts": chance.choice([0, 1, 2, 3, 5]),
         "fatal_exit_codes": {FATAL},
+        "stop_grace": chance.choice([2, 2, 10, 30]),
+        "checks": ["--check true", "--agree date"] * (chance.random() < 0.15),
         "needs_connection": True,
-        "leader_first": chance.random() < 0.1,
+        "leader_first": chance.random() < 0.15,
         "master_port": chance.choice([29500, None]),
     }
     with Group(any_size(chance), seed, **options) as group:
@@ -28,70 +37,67 @@ class Launch:
         self.group, self.clock, self.chance = group, group.clock, group.chance
         self.faults = Faults(group)
         self.reached = self.faults.reached
-        self.failed = []  # the rank of each real failure
-        self.rounds = {}  # (leader, round) -> the incarnations admitted
-        self.finished = False
-        group.on_change, group.on_start = self.changed, self.started
+        self.rules = Rules(group, self.faults)
+        # With a short deadline there are no faults, so that missing it is always a violation.
+        self.timeout = SHORT_TIMEOUT if self.chance.random() < 0.2 else LONG_TIMEOUT
+        self.retries = self.chance.random() < 0.4  # The workload restarts a container that exits.
+        self.ambushes = {}  # For a waiter, the stage in which it is to get a signal.
+        group.on_change, group.on_action, group.on_stage = self.changed, self.acted, self.moved
+        group.on_amnesia = self.rules.lost_its_state
 
     def run(self):
         chance, group = self.chance, self.group
+        hasty = self.faults.victim() if chance.random() < 0.08 else None
         for rank in range(group.size):
-            self.clock.after(chance.uniform(0, 1), self.arrive, rank)
+            self.clock.after(chance.uniform(0, 1), self.arrive, rank, rank == hasty)
         group.run(1)
-        group.run(20, self.all_run)
-        failures = [self.crash, self.kill_supervisor, self.lose_pod, self.delete_pod, self.finish]
-        for _ in range(chance.randint(1, 4)):
-            if chance.random() < 0.45:
+        group.run(20, self.rules.all_run)
+        events = {
+            self.crash: 10,
+            self.kill_supervisor: 2,
+            self.lose_pod: 4,
+            self.delete_pod: 2,
+            self.ambush: 5,
+            self.finish: 3,
+            self.stop_slowly: 2,
+            self.freeze_a_process: 1,
+            self.spoil_disk: 2 * (self.timeout == LONG_TIMEOUT),
+        }
+        for _ in range(chance.randint(1, 4 if group.size < 17 else 2)):
+            if chance.random() < 0.4 and self.timeout == LONG_TIMEOUT:
                 self.faults.any()
-            elif not self.finished:
-                chance.choices(failures, [10, 2, 4, 3, 1])[0](group.pods[self.faults.victim()])
+            else:
+                event = chance.choices(list(events), list(events.values()))[0]
+                event(group.pods[self.faults.victim()])
             group.run(chance.choice([0, 0.02, 0.3, 2, 11]) * chance.random())
-        while self.faults.ends > self.clock.now:
-            group.run(self.faults.ends - self.clock.now)
         group.run(2)
-        assert group.run(PATIENCE, self.has_settled), f"a pod is stranded: {self.summaries()}"
-        self.reached["nothing fails, despite faults"] |= not self.failed
+        is_settled = group.run(PATIENCE, self.has_settled)
+        assert is_settled, f"a pod is stranded: {self.rules.summaries()}"
+        self.rules.check_the_end()
+        self.reached["nothing fails, despite faults"] |= not self.rules.failed
         return self.reached
 
-    def arrive(self, rank):
-        self.group.add(rank, waiter=True, skew=self.chance.uniform(-1, 1)).listens = True
+    def has_settled(self):
+        return self.clock.now > self.faults.ends + 1 and self.rules.has_settled()
 
-    def crash(self, pod):
-        if pod.waiter and pod.waiter.end_command(FATAL if self.chance.random() < 0.05 else 1):
-            self.note_failure(pod)
+    # The kubelet and the controller.
 
-    def kill_supervisor(self, pod):
-        if pod.waiter:
-            self.note_failure(pod)
-            self.reached["a supervisor dies while its sidecar is down"] |= not pod.sidecar
-            pod.waiter.die()
-            self.faults.until(self.chance.uniform(0, 2), pod.start_waiter)
+    def arrive(self, rank, is_hasty=False):
+        pod = self.group.add(rank, skew=self.chance.uniform(-1, 1))
+        pod.start_waiter(
+            timeout=self.chance.uniform(0.1, 1.5) if is_hasty else self.timeout,
+            may_start_anyway=is_hasty,
+        )
+        if pod.role.checks and self.chance.random() < 0.2:
+            self.reached["a check fails for a while"] = 1
+            pod.waiter.checks_fail_until = self.clock.now + self.chance.uniform(0, 3)
 
-    def lose_pod(self, pod):
-        self.note_failure(pod)
-        self.reached["the leader's pod is lost"] |= pod.rank == 0
-        if self.chance.random() < 0.3:
-            self.faults.stale_record(pod.rank)
-        pod.die(silently=self.chance.random() < 0.3)
-        self.replace(pod)
-        for other in self.group.pods.values():  # their collectives break
-            if other.waiter and self.chance.random() < 0.5:
-                self.clock.after(self.chance.uniform(0.1, 0.5), self.crash, other)
+    def restart_container(self, pod):
+        def start():
+            if not pod.is_deleted:
+                pod.start_waiter(timeout=self.timeout)
 
-    def delete_pod(self, pod):
-        if pod.alive and pod.waiter:
-            self.note_failure(pod)
-            self.reached["a replacement comes while the old pod runs"] |= pod.waiter.is_running
-            pod.say_goodbye()
-            pod.waiter.terminate()
-            self.faults.until(10, pod.die)
-            self.replace(pod)
-
-    def finish(self, pod):
-        if self.all_run() and pod.waiter.end_command(0):
-            self.finished = self.reached["a rank finishes, and then another fails"] = 1
-            other = self.group.pods[self.faults.victim()]
-            self.faults.until(self.chance.uniform(0, 2), lambda: self.crash(other))
+        self.faults.until(self.chance.uniform(0, 2), start)
 
     def replace(self, pod):
         def arrive():
@@ -100,69 +106,169 @@ class Launch:
 
         self.faults.until(self.chance.uniform(0, 2), arrive)
 
-    def note_failure(self, pod):
-        self.failed.append(pod.rank)
-        is_restarting = any(p.state.phase is Phase.STOPPING for p in self.group.pods.values())
-        self.reached["a rank fails during a restart"] |= is_restarting
-
     def changed(self, pod, before):
-        state, history = pod.state, pod.state.history
-        if state.admitted and state.round != before.round:
-            self.rounds[state.incarnation, state.round] = {state.incarnation, *state.admitted}
-        assert self.failed or state.phase is not Phase.STOPPING, "a healthy job was stopped"
-        assert history.failure_count <= len(self.failed), "a false restart"
-        assert all(failure.rank in self.failed for failure in history.failures), "a false culprit"
+        self.rules.changed(pod, before)
 
-    def started(self, pod, number, attempt):
-        assert attempt <= pod.role.restarts, "the budget is overspent"
-        earlier = pod.waiter.attempts[:-1]
-        if earlier and not self.finished:
-            assert attempt > earlier[-1], "an attempt is not counted"
-        self.reached["the group restarts"] |= attempt > 0
-        counted = self.rounds[pod.state.leader, number] if pod.state.round == number else ()
-        for other in self.group.every_pod:
-            if other.state.incarnation in counted and other.waiter and other.waiter.is_running:
-                assert other.waiter.state.round >= number, "two attempts overlap"
+    def acted(self, waiter, action):
+        self.rules.acted(waiter, action)
+        pod = waiter.pod
+        if action in (Action.START, Action.START_ANYWAY) and pod.rank == 0:
+            is_slow = pod.role.leader_first and self.chance.random() < 0.5
+            self.reached["the master is slow to listen after a restart"] |= is_slow and pod.listens
+            pod.listens = False
+            delay = self.chance.uniform(1, 4) if is_slow else 0.01
+            self.faults.until(delay, lambda number=waiter.state.round: self.listen(waiter, number))
 
-    def all_run(self):
-        waiters = [pod.waiter for pod in self.group.pods.values()]
-        if len(waiters) < self.group.size or not all(map(_is_healthy, waiters)):
-            return False
-        return len({waiter.state.round for waiter in waiters}) == 1
+    def listen(self, waiter, number):
+        if waiter.tree.command_lives and number in (0, waiter.state.round):
+            waiter.pod.listens = True
+            self.rules.listened.add((waiter.pod, number))
 
-    def has_settled(self):
-        pods = self.group.pods.values()
-        if not all(pod.is_up for pod in pods):
-            return False
-        if any(pod.state.history.given_up for pod in pods):
-            return all(pod.ended and not pod.waiter for pod in pods) and self.check_giving_up()
-        if any(pod.state.phase is Phase.FINISHED for pod in pods):
-            return all(_is_done_or_told(pod) for pod in pods)
-        return self.all_run() and all(pod.core.whole for pod in pods)
+    def moved(self, waiter):
+        pod, stage = waiter.pod, waiter.state.stage
+        if self.ambushes.get(waiter) is stage:
+            del self.ambushes[waiter]
+            self.faults.until(self.chance.choice([0, 0.0005, 0.1]), lambda: self.signal(waiter))
+        if stage is not Stage.EXITED:
+            return
+        self.rules.exited(waiter)
+        code, state = waiter.exit[0], waiter.state
+        is_hasty = state.may_start_anyway and state.order.action != "exit"
+        is_retried = self.retries and code != TIMED_OUT and not self.rules.may_be_final
+        if pod.is_deleted or (code == 0 and not state.terminated):
+            self.faults.until(0.05, pod.shut_down)
+            self.faults.until(8, pod.die)
+        elif state.terminated or is_hasty or is_retried:
+            self.restart_container(pod)
 
-    def check_giving_up(self):
-        self.reached["the group gives up"] = 1
-        ends = [p.ended.exit for p in self.group.pods.values() if p.state.phase is Phase.GIVEN_UP]
-        leaders = [pod for pod in self.group.every_pod if pod.rank == 0]
-        if any(pod.state.history.given_up for pod in leaders[:-1]):
-            # Its replacement may judge again before it hears of that verdict.
-            self.reached["a leader is lost after giving up"] = 1
-            assert all(code for code, _ in ends), f"a pod gave up with exit 0: {ends}"
-            return True
-        assert len({message for _, message in ends}) == 1, f"the messages differ: {ends}"
-        assert sum(code != 125 for code, _ in ends) <= 1, f"there are two culprits: {ends}"
-        return True
+    # What can happen to a command.
 
-    def summaries(self):
-        pods = sorted(self.group.pods.items())
-        return "".join(f"\n  {r} {p.core.phase}: {p.summary}" for r, p in pods if p.is_up)
+    def crash(self, pod):
+        if pod.waiter and pod.waiter.tree.command_lives:
+            code = FATAL if self.chance.random() < 0.05 else 1
+            self.rules.note_failure(pod, code=code)
+            pod.waiter.tree.end(code)
 
+    def kill_supervisor(self, pod):
+        if pod.waiter and pod.disk == "sound":
+            self.rules.note_failure(pod)
+            self.reached["a supervisor dies while its sidecar is down"] |= not pod.sidecar
+            pod.waiter.die()
+            self.restart_container(pod)
 
-def _is_done_or_told(pod):
-    """After a rank has finished, the replacement of a pod that went unheard can only time out."""
-    is_told = not pod.state.launch and "can never be released" in pod.summary
-    return pod.state.phase is Phase.FINISHED or _is_healthy(pod.waiter) or is_told
+    def lose_pod(self, pod):
+        if not pod.alive or not pod.waiter:
+            return
+        self.rules.note_failure(pod, is_disruption=True)
+        self.reached["the leader's pod is lost"] |= pod.rank == 0
+        if self.chance.random() < 0.3 and self.timeout == LONG_TIMEOUT:
+            self.faults.count += 1
+            self.faults.stale_record(pod.rank)
+        is_silent = self.chance.random() < 0.3 and self.timeout == LONG_TIMEOUT
+        pod.die(is_silent)
+        self.replace(pod)
+        for other in self.group.pods.values():
+            if other.waiter and self.chance.random() < 0.4:
+                self.faults.until(self.chance.uniform(0.1, 0.5), self.break_collective(other))
 
+    def break_collective(self, pod):
+        tree = pod.waiter.tree
 
-def _is_healthy(waiter):
-    return waiter and waiter.is_running and waiter.state.status is None and not waiter.state.stopped
+        def fail():
+            if tree.command_lives:
+                self.rules.note_failure(pod, is_disruption=True)
+                tree.end(1)
+
+        return fail
+
+    def delete_pod(self, pod, number=SIGTERM):
+        if (waiter := pod.waiter) and not pod.is_deleted:
+            self.reached["a replacement comes while the old pod runs"] |= waiter.tree.is_alive
+            if self.chance.random() < 0.3:
+                waiter.tree.stop_time = self.chance.uniform(2, 5)
+            self.rules.note_failure(pod, is_disruption=True)
+            self.rules.note_deletion(waiter)
+            pod.say_goodbye()
+            waiter.signal(number)
+            self.faults.until(12, pod.die)
+            if waiter not in self.rules.finished_first:
+                self.replace(pod)
+
+    def ambush(self, pod):
+        """Bring a waiter into some stage, and give it a signal there."""
+        stage = self.chance.choice(STAGES)
+        if not (waiter := pod.waiter):
+            return
+        if waiter.state.stage is stage:
+            self.signal(waiter)
+            return
+        self.ambushes[waiter] = stage
+        if stage is Stage.SHUTTING_DOWN:
+            self.delete_pod(pod)
+        elif stage is Stage.ENDED:
+            self.finish(pod)
+        elif stage is Stage.KILLING:
+            self.freeze_a_process(pod, pod.role.stop_grace + 2)
+        else:
+            self.crash(self.group.pods[self.faults.victim()])
+
+    def signal(self, waiter):
+        pod, number = waiter.pod, self.chance.choice([SIGTERM, SIGINT, SIGHUP, SIGUSR1])
+        if pod.waiter is not waiter:
+            return
+        self.reached[f"{number.name} comes in the stage {waiter.state.stage.name}"] = 1
+        if not pod.is_deleted and (number == SIGTERM or self.chance.random() < 0.5):
+            self.delete_pod(pod, number)
+        elif pod.is_deleted or number != SIGUSR1:
+            self.rules.note_failure(pod, is_disruption=pod.is_deleted)
+            waiter.signal(number)
+        else:
+            waiter.signal(SIGUSR2)  # The command takes no notice of this one.
+
+    def finish(self, pod):
+        if not is_healthy(pod.waiter):
+            return
+        if self.timeout == LONG_TIMEOUT and self.chance.random() < 0.4:
+            self.faults.count += 1
+            self.chance.choice([self.faults.cut, self.faults.restart, self.sidecar_is_away])(
+                pod.rank
+            )
+        self.reached["a rank finishes"] = 1
+        self.reached["a rank finishes during a partition"] |= bool(self.group.network.cuts)
+        self.reached["a rank finishes while its sidecar is down"] |= not pod.sidecar
+        self.rules.note_finish(pod)
+        pod.waiter.tree.end(0)
+        if self.chance.random() < 0.5:
+            fail, other = self.chance.choice([self.crash, self.lose_pod]), self.faults.victim()
+            self.faults.until(self.chance.uniform(0, 3), lambda: fail(self.group.pods[other]))
+
+    def sidecar_is_away(self, rank):
+        """For longer than a command that has ended will wait, but before the pod is gone."""
+        pod = self.group.pods[rank]
+        pod.stop_sidecar()
+        self.faults.until(self.chance.uniform(10, 10.5), pod.start_sidecar, rank)
+
+    def stop_slowly(self, pod):
+        if pod.waiter:
+            self.reached["a rank is slow to stop"] = 1
+            pod.waiter.tree.stop_time = pod.role.stop_grace * self.chance.uniform(0.7, 1.1)
+            self.crash(self.group.pods[self.faults.victim()])
+
+    def freeze_a_process(self, pod, seconds=None):
+        if pod.waiter and pod.waiter.tree.is_alive:
+            self.reached["a process cannot be killed"] = 1
+            is_for_good = not seconds and self.timeout == SHORT_TIMEOUT
+            self.rules.may_time_out |= is_for_good
+            seconds = 1e6 if is_for_good else seconds or pod.role.stop_grace + 4
+            pod.waiter.tree.frozen_until = self.clock.now + seconds
+            self.crash(self.group.pods[self.faults.victim()])
+
+    def spoil_disk(self, pod):
+        """The state cannot be stored, the group restarts, and then that pod's sidecar does."""
+        if pod.state.phase is not Phase.RELEASED or not is_healthy(pod.waiter):
+            return
+        self.reached["a write of the state fails"] = 1
+        self.faults.count += 1
+        pod.disk = self.chance.choice(["full", "read-only"])
+        self.crash(self.group.pods[self.faults.victim()])
+        self.faults.until(self.chance.uniform(0.5, 5), lambda: self.faults.restart(pod.rank))

@@ -222,9 +222,9 @@ class Launch:
             self.group.run(self.faults.ends + BROKEN_POLL - self.clock.now)
         last = self.group.pods[self.group.size - 1]
         last.start_waiter()
-        self.wait_for(lambda: last.waiter.is_running, "no command starts")
+        self.wait_for(lambda: last.waiter.tree.is_alive, "no command starts")
         self.chance.choice([self.group.pods[0].freeze, self.group.pods[0].restart_sidecar])(0.6)
-        last.waiter.end_command(0)
+        last.waiter.tree.end(0)
         self.group.run(2, lambda: last.ended)
         last.shut_down()
         self.group.run(8)

@@ -29,7 +29,7 @@ class Group:
         self.roster = parse_peers("job-{rank}.svc", size, 7411)
         self.pods = {}  # the latest of each rank
         self.every_pod = []
-        self.on_change = self.on_start = lambda *_: None
+        self.on_change = self.on_action = self.on_stage = self.on_amnesia = lambda *_: None
         self.numbers = itertools.count(1)
 
     def __enter__(self):
@@ -71,6 +71,8 @@ class Pod:
             **{"master_port": 29500, "node": f"gpu-{number}", **group.role, **role},
             epoch=EPOCH + skew + self.born,
         )
+        self.stored = self.state  # What is in its state directory.
+        self.disk = "sound"  # Or "full", or "read-only".
         self.is_deleted = False
         self.alive, self.met, self.listens = True, False, False
         self.sidecar = self.waiter = self.ended = None  # `ended`: a waiter that was told to exit
@@ -156,7 +158,7 @@ class Pod:
     def say_goodbye(self):
         """Its preStop hook. The kubelet restarts nothing in a pod that is being deleted."""
         self.is_deleted = True
-        self.tell(lambda sidecar: sidecar.driver.say_goodbye())
+        self.tell(lambda sidecar: sidecar.driver.spawn(sidecar.driver.hook_ran()))
 
     def shut_down(self):
         """SIGTERM to its sidecar, and then its end."""
@@ -188,12 +190,16 @@ class Sidecar:
     def _start(self):
         pod = self.pod
         around = Surroundings(pod.group.roster)
+        if pod.stored is not pod.state:
+            pod.group.on_amnesia(pod)
+            pod.state = pod.stored or PodState(f"{next(pod.group.numbers):x}")
         self.driver = _Driver(
             pod.role, pod.state, around, self, self.now() * (pod.state.arrived is not None)
         )
         self.driver.failed.add_done_callback(lambda f: self._clock.errors.append(f.exception()))
         self.driver.start()
         self.recall()
+        self.loop.call_later(1.1, self.look_at_lock)
         if pod.waiter:
             pod.waiter.connect()
 
@@ -202,7 +208,11 @@ class Sidecar:
         core, pod = self.driver.barrier, self.pod
         for label in core.role.requirements:
             core.requirement(label, None if pod.met else "connection refused", self.now())
-        core.command.lock_seen(pod.waiter is not None, self.now())
+        self.look_at_lock()
+
+    def look_at_lock(self):
+        if self.driver.barrier.command.needs_lock:
+            self.driver.barrier.lock_seen(self.pod.waiter is not None, self.now())
         self.driver.settle()
 
     def now(self):
@@ -227,13 +237,19 @@ class Sidecar:
         return 20_000 + int(self.pod.state.incarnation, 16)
 
     def listens(self, port):
-        return self.pod.listens
+        waiter = self.pod.waiter
+        has_ended = self.pod.role.restarts is not None and not (waiter and waiter.tree.is_alive)
+        return self.pod.listens and not has_ended
 
 
 class _Driver(Driver):
     def _store(self):
         pod = self.outside.pod
         before, pod.state = pod.state, self.barrier.state
+        if pod.disk == "sound":
+            pod.stored = pod.state
+        elif pod.disk == "full" and pod.stored and pod.state.outdates(pod.stored):
+            pod.stored = None
         if before is not pod.state:
             pod.group.on_change(pod, before)
 

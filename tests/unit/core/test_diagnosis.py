@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecar.core.causes import Cause
+from sidecar.core.messages import Evidence
 from sidecar.core.presence import Observation
 from tests.unit.core.group import Group, address
 
@@ -356,7 +357,8 @@ def test_any_mix_of_faults_fits_one_printable_line(after_release, absent, text):
     fresh = set(range(20)) - set(absent) - set(group.pods)
     group.arrive(*fresh, requirements=[text * 40], node=text * 30)
     for pod in list(group.pods.values())[-1:] * after_release:
-        pod.barrier.record_own_failure(text * 30, 0, 1)
+        failure = Evidence(pod.barrier.state.round, pod.barrier.rank, "", text * 30, 0, 1)
+        pod.barrier.store(evidence=(failure,))
         pod.barrier.changed(pod.now)
 
     group.settle(then_wait=10_000)

@@ -5,16 +5,45 @@ Their output goes to this pod's log and nowhere else. The sidecar gets a digest,
 
 import contextlib
 import os
+import resource
 import signal
 import time
 from typing import Dict, List, Optional, Tuple
 
+from sidecar.wait_client.environment import become
+from sidecar.wait_client.lifecycle import shell_code
 from sidecar.wait_client.output import say
-from sidecar.wait_client.tree import spawn, status_of
+from sidecar.wait_client.tree import adopt_orphans, kill_descendants, send_signal, spawn, status_of
 
 _MOST_OUTPUT, _LINES_SHOWN = 1 << 20, 10
 _FIRST_RETRY, _LAST_RETRY = 2.0, 30.0
 _SHELL_CODES = {126: "cannot be run", 127: "not found"}
+
+
+def _keep(line: List[str], descriptors: List[int]) -> None:
+    """Be the parent of one check, so that whatever it starts ends with it or on SIGTERM."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGCHLD])
+    adopt_orphans()
+    for target, source in enumerate(descriptors):
+        os.dup2(source, target)
+    os.closerange(3, 256)  # Our copy of the waiter's socket and lock must not outlive it.
+    pid = os.fork()
+    if not pid:
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        os.setpgid(0, 0)
+        become(line, {})
+    status = None
+    while status is None:
+        number = signal.sigwait([signal.SIGTERM, signal.SIGCHLD])
+        ended, raw = os.waitpid(pid, os.WNOHANG)
+        status = status_of(raw) if ended else 1 if number == signal.SIGTERM else None
+    kill_descendants()
+    if status < 0:  # End by the same signal, without leaving a core file.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        os.kill(os.getpid(), -status)
+    os._exit(shell_code(status))
 
 
 class _Run:
@@ -24,9 +53,15 @@ class _Run:
         nothing = os.open(os.devnull, os.O_RDONLY)
         # As UTF-8 whatever the locale, which in many images is ASCII.
         line = ["/bin/sh", "-c", os.fsdecode(name.partition(" ")[2].encode())]
-        self._pid = spawn(line, {}, True, {0: nothing, 1: to_out, 2: to_errors})
-        for descriptor in (nothing, to_out, to_errors):
-            os.close(descriptor)
+        try:
+            self._pid = spawn(lambda: _keep(line, [nothing, to_out, to_errors]), own_group=True)
+        except OSError:
+            os.close(out)
+            os.close(errors)
+            raise
+        finally:
+            for descriptor in (nothing, to_out, to_errors):
+                os.close(descriptor)
         self.output, self.errors = bytearray(), bytearray()
         self.pipes = {out: self.output, errors: self.errors}
         for descriptor in self.pipes:
@@ -57,22 +92,19 @@ class _Run:
         return why
 
     def end(self, is_reaped: bool = False) -> None:
-        with contextlib.suppress(OSError):
-            os.killpg(self._pid, signal.SIGKILL)
         for descriptor in self.pipes:
             os.close(descriptor)
-        for _ in range(0 if is_reaped else 20):  # one that is stuck in a driver will not die
-            if os.waitpid(self._pid, os.WNOHANG)[0]:
-                break
-            time.sleep(0.005)
+        if not is_reaped:
+            send_signal(self._pid, signal.SIGTERM)
+            os.waitpid(self._pid, 0)  # It gives up on a process that cannot be killed.
 
 
-class Commands:
+class Checks:
     def __init__(self) -> None:
         self.results: Dict[str, Tuple[str, str]] = {}  # why it failed, or else its digest
         self._run: Optional[_Run] = None
         self._due: Dict[str, float] = {}
-        self._pause = _FIRST_RETRY
+        self._pauses: Dict[str, float] = {}
         self._shown: Dict[str, Tuple[str, str]] = {}
 
     @property
@@ -100,16 +132,16 @@ class Commands:
         """Each attempt is checked afresh."""
         if self._run:
             self._run.end()
-        self._run, self._pause, self.results, self._due = None, _FIRST_RETRY, {}, {}
+        self._run, self._pauses, self.results, self._due = None, {}, {}, {}
 
     def _finish(self, run: _Run, why: str) -> None:
         import hashlib
 
         digest = hashlib.sha256(bytes(run.output).strip()).hexdigest()[:16]
         result = self.results[run.name] = (why, "" if why else digest)
-        self._run, self._due[run.name] = None, time.monotonic() + self._pause
-        if why or run.name in self._shown:
-            self._pause = min(self._pause * 2, _LAST_RETRY)
+        pause = self._pauses.get(run.name, _FIRST_RETRY)
+        self._run, self._due[run.name] = None, time.monotonic() + pause
+        self._pauses[run.name] = min(pause * 2, _LAST_RETRY)
         if self._shown.get(run.name) != result:
             self._shown[run.name] = result
             say(f"{run.name}: {why or 'passed'}")
