@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.rig.history import require_commit
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -16,6 +18,7 @@ def wheel(directory):
 
 
 def git_url(_):
+    require_commit("HEAD")
     return f"git+{ROOT.as_uri()}"
 
 

@@ -1,11 +1,10 @@
 """The first release, from this repository's history, beside this one."""
 
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.rig.history import extract
 from tests.rig.job import eventually
 
 COMMIT = "5127225"
@@ -13,12 +12,7 @@ COMMIT = "5127225"
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    directory, root = tmp_path_factory.mktemp("release"), Path(__file__).parents[2]
-    archive = subprocess.run(["git", "archive", COMMIT, "sidecar"], cwd=root, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout lacks commit {COMMIT}")
-    subprocess.run(["tar", "-x", "-C", directory], input=archive.stdout, check=True)
-    return directory
+    return extract(COMMIT, tmp_path_factory.mktemp("release"))
 
 
 def start_old(job, release, rank, *args):
