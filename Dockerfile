@@ -14,7 +14,10 @@ RUN python3 -m pip --python /opt/muster install --no-deps . \
     && chmod 755 /opt/muster/muster-wait.py
 
 FROM ${BASE}
+# `make generate` copies this from sidecar/__init__.py.
+ARG VERSION=0.2.0
 LABEL org.opencontainers.image.title="Muster" \
+      org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.licenses="Apache-2.0"
 # The official Python images ship the standard library without bytecode, and on a read-only root
 # every start would compile it again. pip has already compiled the rest.

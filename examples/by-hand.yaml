@@ -21,7 +21,7 @@ spec:
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
       initContainers:
         - name: muster
-          image: registry.example.com/muster:0.1.0
+          image: registry.example.com/muster:0.2.0
           restartPolicy: Always
           args: [serve]
           env:
@@ -56,7 +56,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
         - name: muster-wait
-          image: registry.example.com/muster:0.1.0
+          image: registry.example.com/muster:0.2.0
           args: [wait, --state-dir, /run/muster, --timeout, "600"]
           volumeMounts: [{name: muster-state, mountPath: /run/muster, readOnly: true}]
           securityContext: *restricted

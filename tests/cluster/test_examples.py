@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from sidecar import __version__
 from tests.cluster.namespace import ENFORCE
 from tests.cluster.workloads import IMAGE, TRAINER_IMAGE, injected
 
@@ -16,7 +17,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def example(namespace, name):
     namespace.kubectl("label", "namespace", namespace.name, f"{ENFORCE}=baseline", "--overwrite")
     text = (EXAMPLES / name).read_text().replace("python:3.12-slim", TRAINER_IMAGE)
-    return list(yaml.safe_load_all(text.replace("registry.example.com/muster:0.1.0", IMAGE)))
+    return list(yaml.safe_load_all(text.replace(f"registry.example.com/muster:{__version__}", IMAGE)))
 
 
 def test_the_first_job_completes(namespace):

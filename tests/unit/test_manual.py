@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tools import generate
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -27,3 +29,10 @@ def test_every_link_leads_somewhere(page):
     links = re.findall(r"\]\(([^):]+)\)", prose(page))
 
     assert [link for link in links if is_broken(page, link)] == []
+
+
+@pytest.mark.parametrize("path", generate.files(), ids=lambda path: path.name)
+def test_the_version_and_the_option_tables_are_current(path):
+    text = path.read_text()
+
+    assert text == generate.regenerated(text), "run `make generate`"
