@@ -239,7 +239,7 @@ def decide(state: State, event: Event, **facts: Any) -> Tuple[State, List[Action
         facts.pop("order", None)
     state = state._replace(**facts)
     actions: List[Action] = []
-    for each in [*_implied(state, event), event]:
+    for each in _events_in(state, event):
         state = _follow(state, each, actions)
     while True:
         stage = state.stage
@@ -290,11 +290,14 @@ def words(state: State) -> Dict[str, Any]:
     return dict({name: getattr(state, name) for name in told}, running=is_running(state))
 
 
-def _implied(state: State, event: Event) -> List[Event]:
+def _events_in(state: State, event: Event) -> List[Event]:
+    """A signal may also be a deletion or an interrupt. A tick is left until after the order."""
     number = state.last_signal if event is Event.SIGNAL else 0
     if number == signal.SIGTERM or (state.leaving and (number or event is Event.COMMAND_ENDED)):
-        return [Event.DELETION]
-    return [Event.INTERRUPT] * (number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT))
+        return [Event.DELETION, event]
+    if number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        return [Event.INTERRUPT, event]
+    return [] if event is Event.TICK else [event]
 
 
 def _follow(state: State, event: Event, taken: List[Action]) -> State:
