@@ -30,6 +30,7 @@ class Ready:
     waiter: bool  # whether a `muster wait` is being held
     needs_connection: bool  # only a waiter on the pod's socket will do
     leader_gone: bool  # the launch environment would point at a leader that is not there
+    waited_seconds: float
 
 
 @dataclass(slots=True)
@@ -73,6 +74,7 @@ class FirstFailure:
     exit_code: int | None
     what: str
     ago_seconds: float
+    named: bool  # false if the evidence names no one rank as the cause
 
 
 @dataclass(slots=True)
@@ -156,6 +158,7 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
         and (sidecar.waiters.any_held or (pod.command.locked and not pod.command.waiter)),
         needs_connection=sidecar.settings.needs_command,
         leader_gone=pod.released and pod.leader_is_gone,
+        waited_seconds=round(pod.waited(sidecar.now()), 3),
     )
 
 
@@ -196,6 +199,7 @@ def peers(
                 f.exit_code,
                 history_text.failure(f),
                 age(f.when, wall),
+                f.named,
             )
             for f in pod.history.failures
         ],

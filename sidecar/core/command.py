@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from sidecar.core.causes import Cause
 from sidecar.core.fields import Text, Token
 from sidecar.core.messages import Blocker
+from sidecar.core.stalls.processes import Watched
 from sidecar.text import plain, shorten
 
 OTHERS_EXIT_CODE = 125
@@ -32,6 +33,7 @@ class Command:
     unkillable: Text = ""  # Which process has outlived SIGKILL.
     unmet: tuple[Blocker, ...] = ()  # Each --check and --agree that has not succeeded.
     digests: tuple[tuple[str, Token], ...] = ()
+    watched: Watched | None = None
 
     @property
     def idle(self) -> bool:

@@ -162,11 +162,25 @@ class Exchange:
         self.brief.report = replace(new, **faults)
         return []
 
+    def _inquiry_state(self) -> tuple[object, ...]:
+        """Each step of an inquiry waits for the one before, so none is coalesced."""
+        inquiry, watch = self._pod.inquiry, self._pod.command.watch
+        asked = inquiry.question and (inquiry.question.number, inquiry.stall)
+        if self._pod.rank == 0 or not watch or not (watch.look or watch.quiet_since is not None):
+            return asked, None
+        return asked, watch
+
     def _urgent_state(self) -> tuple[object, ...]:
         pod = self._pod
         state, history = pod.state, pod.history
         # Each pod must tell a round's end while it can: with the leader finished, to neighbours.
-        ends = (pod.leaving, pod.leaving and state.runner, history.given_up, state.evidence)
+        ends = (
+            pod.leaving,
+            pod.leaving and state.runner,
+            history.given_up,
+            state.evidence,
+            *self._inquiry_state(),
+        )
         if not isinstance(pod, Member):
             over = pod.supervised and (rules.has_failed(history), rules.is_over(history))
             return *ends, over, history.round, state.round, state.master_seen
@@ -180,4 +194,11 @@ class Exchange:
 def _for_neighbours(report: Report) -> tuple[object, ...]:
     history = report.history
     failed = history and rules.has_failed(history) and (history.judge, history.given_up)
-    return report.leaving, report.leaving and report.busy, failed or None
+    return (
+        report.leaving,
+        report.leaving and report.busy,
+        failed or None,
+        report.watch,
+        report.question,
+        report.stall,
+    )

@@ -71,7 +71,7 @@ def with_evidence(
     if evidence.fatal and history.fatal is None:
         history = replace(history, fatal=evidence.exit_code, revisions=history.revisions + 1)
     # A pod that is replaced because its own command failed was not disrupted.
-    is_culprit = has_failed(history) and history.failures[-1].rank == evidence.rank
+    is_culprit = has_failed(history) and history.failures[-1].is_own_failure_of(evidence.rank)
     if evidence.disruption and not history.disrupted and not is_culprit:
         history = replace(history, disrupted=True, revisions=history.revisions + 1)
     when = min(max(when, 0.0), 1e10)
@@ -79,6 +79,7 @@ def with_evidence(
     failure = Failure(
         history.attempt, evidence.rank, evidence.node, evidence.how, evidence.exit_code, when, ran
     )
+    failure = replace(failure, origin=evidence.origin)
     if not has_failed(history):
         failure = replace(failure, silent=_few(silent, but=failure.rank))
         failures = (*history.failures, failure)[-_MOST_FAILURES:]
@@ -136,6 +137,7 @@ def next_round(history: History, began: float, is_attempt: bool) -> History:
         round=history.round + 1,
         attempt=attempt,
         free=attempt if history.given_up else history.free + (history.disrupted and is_attempt),
+        began_for_free=history.disrupted and is_attempt and not history.given_up,
         began=began,
         failures=history.failures,
         failure_count=history.failure_count,
@@ -148,6 +150,11 @@ def next_round(history: History, began: float, is_attempt: bool) -> History:
 
 
 def _revise(known: Failure, other: Failure) -> Failure:
+    if not other.origin.is_firm:
+        return known
+    if not known.origin.is_firm:
+        is_the_missing_cause = not known.named and known.exit_code is not None
+        return other if is_the_missing_cause or other.when < known.when - _PRECISION else known
     is_tie = other.rank != known.rank and abs(other.when - known.when) < _NEAR_TIE
     if other.when < known.when - _PRECISION:
         near = known.when - other.when < _NEAR_TIE

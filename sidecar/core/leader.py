@@ -82,6 +82,7 @@ class Leader(Decider):
             leader_first=role.leader_first,
             restarts=role.restarts,
             history=self.history,
+            question=self.inquiry.question,
         )
 
     @property
@@ -109,19 +110,19 @@ class Leader(Decider):
             return
         for evidence in report.evidence:
             if evidence.rank in (0, rank):
-                self._consider(evidence, peer.started + evidence.at)
+                self._consider(evidence, peer.started + evidence.at, now)
         number, finished = self.history.round, self.history.goodbyes.finished
         if not self.supervised or report.leaving:
             return
         if state.round == number and not was_admitted and not rules.has(finished, rank):
             old = peer.report
             node = old.node if old and old.incarnation != report.incarnation else ""
-            self._consider(rules.replaced(number, rank, node), peer.lost_at or now)
+            self._record(rules.replaced(number, rank, node), peer.lost_at or now)
         # This leader replaced another during an attempt. Record that failure here, because members
         # may exit before they report it.
         is_followed = report.leader == state.incarnation
         if state.round < number and is_followed and not rules.has(finished, 0):
-            self._consider(rules.replaced(number, 0), now)
+            self._record(rules.replaced(number, 0), now)
 
     def _may_be_disrupted(self) -> bool:
         """When a node dies, the other ranks often fail long before its pod is replaced."""
@@ -137,9 +138,9 @@ class Leader(Decider):
 
     def _knows_of_failure(self, rank: int) -> bool:
         if not (report := self.peers[rank].report):
-            return rank == self.history.failures[-1].rank
+            return self.history.failures[-1].is_own_failure_of(rank)
         has_stopped = report.phase is not Phase.RELEASED and report.leader == self.state.incarnation
-        return has_stopped or report.leaving or rank == self.history.failures[-1].rank
+        return has_stopped or report.leaving or self.history.failures[-1].is_own_failure_of(rank)
 
     def _before_update(self, peer: Peer, seen: Observation) -> None:
         old, new = peer.report, seen.answer.report if seen.answer else peer.report

@@ -61,8 +61,10 @@ class Member(Participant):
     def report(self) -> Report:
         leader, state = self.leader, self.state
         is_ready = self.supervised and self.phase is Phase.WAITING and rules.is_over(self.history)
+        fields = self._brief_fields()
+        fields["watch"] = self.command.watch
         return Report(
-            **self._brief_fields(),
+            **fields,
             links=tuple(
                 Link(rank, peer.cause, peer.detail * (peer.cause is Cause.MTU), bool(peer.lost_at))
                 for rank, peer in self.peers.items()
@@ -118,7 +120,7 @@ class Member(Participant):
                 if report and report.leaving and report.opened and report.round == number:
                     self.store(history=rules.with_goodbye(self.history, rank, report))
         if self.supervised and self._judges and self._came_too_late():
-            self._consider(rules.replaced(number, self.rank), now)
+            self._record(rules.replaced(number, self.rank), now)
         super().changed(now)
 
     def _came_too_late(self) -> bool:
@@ -138,7 +140,12 @@ class Member(Participant):
     def _brief_fields(self) -> dict[str, Any]:
         known = (leader.history if (leader := self.leader) else None) or _NOTHING
         news = None if rules.merge(known, self.history) == known else self.history
+        inquiry = self.inquiry
+        asks = inquiry.asker == self.rank
         return super()._brief_fields() | {
+            "watch": self.command.watch if inquiry.asker else None,
+            "question": inquiry.question if asks else None,
+            "stall": inquiry.stall if asks else None,
             "history": news,
             "blockers": self.blockers(),
             "evidence": self.state.evidence,

@@ -23,6 +23,7 @@ from sidecar.core.fields import (
     Timestamp,
     Token,
 )
+from sidecar.core.stalls.messages import LookRequest, Origin, Stall, Watch
 from sidecar.core.status import Arrival, GroupStatus
 
 # Adding a field with a default keeps the number; anything else changes it.
@@ -79,6 +80,7 @@ class Evidence:
     exit_code: ExitCode | None = None
     fatal: bool = False
     disruption: bool = False  # The pod was evicted, deleted or lost, and its command did not fail.
+    origin: Origin = Origin.OWN
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +96,15 @@ class Failure:
     ran: Seconds
     ties: Ranks = ()  # failed at almost the same time
     silent: Ranks = ()  # had stopped answering before
+    origin: Origin = Origin.OWN
+
+    @property
+    def named(self) -> bool:
+        """False if the evidence names no one rank as the cause."""
+        return self.origin is not Origin.NOBODY
+
+    def is_own_failure_of(self, rank: int) -> bool:
+        return self.rank == rank and self.origin.is_firm
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +145,7 @@ class History:
     replacement: Replacement | None = None
     disrupted: bool = False  # A pod was disrupted in this round, so the next restart is free.
     free: Count = 0  # How many of the attempts do not count against the budget.
+    began_for_free: bool = False  # The restart that began this attempt spent none of the budget.
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +178,10 @@ class Report:
     leader_first: bool = False
     restarts: Count | None = None
     progress: GroupStatus | None = None
+    # Between the leader and its members, or between members once the leader has finished:
+    watch: Watch | None = None
+    question: LookRequest | None = None
+    stall: Stall | None = None  # only from a member; the leader's is in `progress`
 
 
 @dataclass(frozen=True, slots=True)

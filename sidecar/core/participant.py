@@ -19,6 +19,8 @@ from sidecar.core.peer import GOODBYE, Onsets, Peer
 from sidecar.core.pod_state import Event, Noted, PodEvent, PodState, apply
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
+from sidecar.core.stalls.inquiry import Inquiry
+from sidecar.core.stalls.messages import LookRequest, Stall
 from sidecar.core.supervision import Supervision
 
 
@@ -30,6 +32,7 @@ class Participant(ABC):
         self.resumed_at = now  # above 0 if the sidecar has restarted
         self.peers = {rank: Peer(now) for rank in role.watched}
         self.command = Supervision(self)
+        self.inquiry = Inquiry(self)
         self.unmet = dict.fromkeys(role.requirements, "not checked yet")
         self.not_listening = tuple(
             Blocker(Cause.NOT_LISTENING, str(p)) for p in role.expected_ports
@@ -96,6 +99,16 @@ class Participant(ABC):
     def closed_links(self) -> tuple[int, ...]:
         return tuple(rank for rank, peer in self._port_tested if peer.port_is_open is False)
 
+    @property
+    def stall(self) -> Stall | None:
+        """As this pod has found it. A member otherwise has it from the leader's status."""
+        return self.inquiry.stall or (asker.stall if (asker := self._asker) else None)
+
+    @property
+    def question(self) -> LookRequest | None:
+        """What this pod's watcher is to answer."""
+        return self.inquiry.question or (asker.question if (asker := self._asker) else None)
+
     def waited(self, now: float) -> float:
         state = self.state
         return (state.released_at or 0.0 if self.released else now) - state.waiting_since
@@ -132,6 +145,8 @@ class Participant(ABC):
             self._before_update(peer, seen)
             peer.update(seen, now)
             self._review(rank, now)
+            if peer.report and rank != self.rank:
+                self.inquiry.hear(rank, peer.report.watch, peer.started, peer.cause is None)
             vanished = peer.lost_at is not None and not peer.said_goodbye
             (self._silent.add if vanished else self._silent.discard)(rank)
             if was_present and peer.cause and not peer.said_goodbye and self.state.launch:
@@ -199,13 +214,17 @@ class Participant(ABC):
         """Draw every conclusion."""
         self.revision += 1
         self.due = None
+        self.inquiry.hear(self.rank, self.command.watch, 0.0, True)
         if self._judges:
             self._judge(now)
+        else:
+            self.inquiry.rest()
         if self.supervised:
             self._apply([Event.CHANGED], now)
         if self.state.arrived is None and not self.blockers():
             self.store(arrived=now)
         self._decide(now)
+        self.due = min(filter(None, [self.due, self.inquiry.due]), default=None)
         events = self.command.choose_runner(now)
         self._apply(events, now)
         self._note_onsets(now)
@@ -215,6 +234,11 @@ class Participant(ABC):
     @property
     def _judges(self) -> bool:
         return self.state.phase is not Phase.FINISHED
+
+    @property
+    def _asker(self) -> Report | None:
+        peer = self.peers.get(self.inquiry.asker)
+        return peer.report if peer and not peer.cause and self.inquiry.asker != self.rank else None
 
     @abstractmethod
     def _decide(self, now: float) -> None: ...
@@ -252,13 +276,19 @@ class Participant(ABC):
         for event in events:
             self.state = apply(self.state, event, now)
 
-    def _consider(self, evidence: Evidence, at: float) -> None:
+    def _consider(self, evidence: Evidence, at: float, now: float) -> None:
+        if not self.inquiry.holds(evidence, at, now):
+            self._record(evidence, at)
+
+    def _record(self, evidence: Evidence, at: float) -> None:
         when, judge = self.role.epoch + at, self.state.incarnation
         self.store(history=rules.with_evidence(self.history, evidence, when, judge, self._silent))
 
     def _judge(self, now: float) -> None:
         for evidence in self.state.evidence:
-            self._consider(evidence, evidence.at)
+            self._consider(evidence, evidence.at, now)
+        for evidence, at in self.inquiry.step(now):
+            self._record(evidence, at)
         restarts = self.role.restarts
         reason = "" if restarts is None else rules.reason_to_give_up(self.history, restarts)
         if not reason or self.history.given_up:

@@ -21,6 +21,11 @@ class Role:
     requirements: Sequence[str] = ()
     restarts: int | None = None
     fatal_exit_codes: Collection[int] = ()
+    diagnose: bool = False
+    stall_after: float | None = None
+    has_progress_file: bool = False
+    restarts_on_stall: bool = False
+    event_wait: float = 0.0  # How long the kubelet's probe may take to fetch an Event.
     stop_grace: float = 10.0
     checks: Sequence[str] = ()  # Each is `--check CMD` or `--agree CMD`.
     preflight: bool = True

@@ -16,6 +16,10 @@ from sidecar.core.causes import Cause
 from sidecar.core.command import OTHERS_EXIT_CODE, Command, describe
 from sidecar.core.messages import Blocker, Evidence
 from sidecar.core.pod_state import Event, Noted, PodEvent
+from sidecar.core.stalls import looks
+from sidecar.core.stalls.messages import Origin, Watch
+from sidecar.core.stalls.processes import Watched
+from sidecar.text import plain
 from sidecar.wait_client.lifecycle import Order, shell_code
 
 if TYPE_CHECKING:
@@ -34,6 +38,12 @@ class Supervision:
         self._pod = pod
         self.waiter: Command | None = None  # The one that is connected, and speaks for the pod.
         self.locked = False  # Some waiter holds the state directory's lock.
+        self._watch: Watch | None = None
+
+    @property
+    def watch(self) -> Watch | None:
+        """What the leader is told of a command that is running."""
+        return self._watch if self.waiter and self._pod.phase is Phase.RELEASED else None
 
     @property
     def needs_lock(self) -> bool:
@@ -76,6 +86,9 @@ class Supervision:
     def hear(self, waiter: Command, now: float) -> list[PodEvent]:
         state, before, self.waiter = self._pod.state, self.waiter, waiter
         events: list[PodEvent] = []
+        self._watch = None
+        if waiter.watched and waiter.running and waiter.status is None and state.launch:
+            self._watch = looks.watch(waiter.watched, state.launch.addresses, state.born or 0, now)
         if waiter.went_on and not state.launch:
             events.append(Noted(went_on=True))
         if waiter.has_command and not waiter.unmet and not waiter.running:
@@ -105,22 +118,41 @@ class Supervision:
     def order(self, waiter: Command) -> Order:
         pod = self._pod
         state, role = pod.state, pod.role
-        order = Order("wait", state.round, 0, 0, role.restarts, role.stop_grace)
+        order = Order("wait", state.round, 0, 0, role.restarts, role.stop_grace, role.diagnose)
+        if waiter.running and (asked := pod.question):
+            order = order._replace(question=asked.number, after_failure=asked.after_failure)
         if pod.supervised:
             return self._order_under_restarts(waiter, order)
         if waiter.status is not None:
-            return order._replace(action="exit", exit_code=shell_code(waiter.status))
+            return self._order_after_the_end(waiter.status, order)
         if waiter.supervises and self.waiter and self.waiter.waiter == waiter.waiter:
             starts = waiter.waiter == state.runner
         else:  # It becomes the command, or is in a second container.
             starts = self._may_start(replace(waiter, supervises=False))
         return order._replace(action="start") if starts else order
 
+    def _order_after_the_end(self, status: int, order: Order) -> Order:
+        """Under --diagnose, a pod stays until the cause is known and has become an Event."""
+        pod = self._pod
+        if pod.role.diagnose and status and pod.state.evidence:
+            if not rules.has_ended(pod.history, pod.state.round) and not pod.leader_is_gone:
+                return order._replace(awaits_cause=True)
+            order = order._replace(delay=self._exit_delay())
+        return order._replace(action="exit", exit_code=shell_code(status))
+
+    def _exit_delay(self) -> float:
+        pod = self._pod
+        is_culprit = any(failure.rank == pod.rank for failure in pod.history.failures[-1:])
+        return pod.role.event_wait + (0 if is_culprit else _CULPRITS_HEAD_START)
+
     def _order_under_restarts(self, waiter: Command, order: Order) -> Order:
         pod = self._pod
         state, is_runner = pod.state, waiter.waiter == pod.state.runner
         if state.phase is Phase.FINISHED and waiter.status == 0:
-            return order._replace(action="start" if waiter.running else "exit")
+            # The last failure may be so recent that it has yet to become an Event.
+            ran = waiter.ended_at - (state.released_at or 0)
+            delay = max(0, pod.role.event_wait - ran) if pod.history.failures else 0
+            return order._replace(action="start" if waiter.running else "exit", delay=round(delay))
         if is_runner and state.phase is Phase.RELEASED:
             return order._replace(action="start")
         if self._is_ahead(waiter):
@@ -133,9 +165,8 @@ class Supervision:
             # On a pod that is shutting down, the kubelet decides how long the command has.
             return order if pod.left_at is not None else order._replace(action="stop")
         if state.phase is Phase.GIVEN_UP:
-            code = self._own_exit_code()
-            delay = 0 if code else _CULPRITS_HEAD_START
-            return order._replace(action="exit", exit_code=code or OTHERS_EXIT_CODE, delay=delay)
+            code = self._own_exit_code() or OTHERS_EXIT_CODE
+            return order._replace(action="exit", exit_code=code, delay=self._exit_delay())
         return order
 
     def _is_ahead(self, waiter: Command) -> bool:
@@ -181,7 +212,7 @@ class Supervision:
         elif not is_current:
             return []  # Our order to start is still on its way.
         elif status:
-            events = self._failure(describe(status), waiter.ended_at, shell_code(status))
+            events = self._own_failure(waiter, status)
         elif status == 0:
             events = [Event.SUCCEEDED]
         elif waiter.stopped:  # Only a sidecar that has forgotten its own order is still released.
@@ -198,10 +229,22 @@ class Supervision:
         failure = self._failure(how, now) if state.runner or state.down == _UNSEEN else []
         return [*failure, Noted(runner=""), Event.RETURNED]
 
-    def _failure(self, how: str, at: float, code: int | None = None) -> list[PodEvent]:
+    def _own_failure(self, waiter: Command, status: int) -> list[PodEvent]:
+        role, seen = self._pod.role, waiter.watched or Watched()
+        processes = seen.processes if role.diagnose else None
+        end = looks.explain(status, processes, seen.oom_killed, role.fatal_exit_codes)
+        raised_at = waiter.ended_at if end.at is None else end.at - (self._pod.state.born or 0)
+        at = min(max(raised_at, 0.0), waiter.ended_at)
+        return self._failure(plain(end.how, 260), at, end.code, end.origin)
+
+    def _failure(
+        self, how: str, at: float, code: int | None = None, origin: Origin = Origin.OWN
+    ) -> list[PodEvent]:
         pod, role = self._pod, self._pod.role
         fatal, disruption = code in role.fatal_exit_codes, how in _DISRUPTIONS
-        evidence = Evidence(pod.state.round, pod.rank, role.node, how, at, code, fatal, disruption)
+        evidence = Evidence(
+            pod.state.round, pod.rank, role.node, how, at, code, fatal, disruption, origin
+        )
         if pod.phase is Phase.RELEASED:
             return [evidence, Noted(down=how)]
         # A command that ended before our order to stop came may have been the first to fail.

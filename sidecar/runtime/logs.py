@@ -3,12 +3,12 @@
 import contextlib
 import json
 import logging
-import os
 import queue
 import threading
 import time
 
 from sidecar.text import plain
+from sidecar.wait_client.output import write_to_log
 
 _MOST_UNWRITTEN, _FLUSH_PATIENCE = 256, 0.3
 
@@ -53,7 +53,7 @@ class _Writer(logging.Handler):
         while True:
             line = self._lines.get().encode(errors="backslashreplace")
             with contextlib.suppress(OSError):
-                os.write(2, line)
+                write_to_log(line)
             self._lines.task_done()
 
 

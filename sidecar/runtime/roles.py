@@ -1,9 +1,14 @@
 """From settings to what the core needs to know of them."""
 
+import os
+
 from sidecar.config.settings import Settings
 from sidecar.core.identity import identify
 from sidecar.core.neighbours import watched_by
 from sidecar.core.role import Role
+from sidecar.wait_client.events import EXPLAIN_AFTER
+
+_EVENT_WAIT = 7.0  # Where that variable is set, the probe runs every 5 seconds.
 
 
 def role_for(settings: Settings) -> Role:
@@ -28,6 +33,11 @@ def role_for(settings: Settings) -> Role:
         requirements=[requirement.label for requirement in settings.requirements],
         restarts=settings.restarts,
         fatal_exit_codes=settings.fatal_exit_codes,
+        diagnose=settings.diagnose,
+        stall_after=settings.stall_after,
+        has_progress_file=bool(settings.progress_file),
+        restarts_on_stall=settings.on_stall == "restart",
+        event_wait=_EVENT_WAIT * (EXPLAIN_AFTER in os.environ),
         stop_grace=settings.stop_grace,
         checks=[f"--check {line}" for line in settings.checks]
         + [f"--agree {line}" for line in settings.agree],

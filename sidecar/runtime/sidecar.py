@@ -14,6 +14,7 @@ from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.spare_port import SparePort
 from sidecar.roster import is_address
 from sidecar.runtime.driver import Driver
+from sidecar.runtime.event_file import EventFile
 from sidecar.runtime.long_polls import LongPolls
 from sidecar.runtime.machine import Machine
 from sidecar.runtime.peer_list import PeerList
@@ -69,6 +70,9 @@ class Sidecar(Driver):
         self.waiters = Waiters(self, settings, self.machine.resolver, self.check_lock)
         self.released = asyncio.Event()  # for the first time
         self._log = SummaryLog(self.barrier, self.view, self.now)
+        self._events = state_dir and EventFile(self.barrier, state_dir)
+        if state_dir and settings.diagnose:
+            state_dir.write_hook()
         self._gates = (False, False, False)
 
     def start(self, connect_to_bare_peers: bool = False) -> None:
@@ -122,6 +126,8 @@ class Sidecar(Driver):
             self.held_requests.wake()
         self.waiters.tell()
         self._log.tell_failure()
+        if self._events:
+            self._events.update(self.now())
 
     async def _mind_state_dir(self, state_dir: StateDir) -> None:
         while True:

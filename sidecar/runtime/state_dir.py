@@ -2,6 +2,8 @@
 
 state.json      the pod's state, and where the sidecar listens
 muster-wait.py  the wait client, for the training container
+hook/           what --diagnose puts on the trainer's PYTHONPATH
+events          failures and stalls, which the probe turns into Events
 muster.sock     where waiters connect, which works through a read-only mount
 sidecar.lock    locked by the sidecar, so that two pods cannot share the directory
 leaving         made by a preStop hook
@@ -15,6 +17,7 @@ import os
 import socket
 from pathlib import Path
 
+from sidecar import wait_client
 from sidecar.errors import ConfigError
 from sidecar.wait_client.bundle import one_file
 from sidecar.wait_client.disk import LEAVING_NAME, SOCKET_NAME, SlowDisk
@@ -75,6 +78,17 @@ class StateDir:
                 (self.path / name).unlink()
 
         self._disk.call(attempt, None)
+
+    def write_hook(self) -> None:
+        def copy() -> None:
+            with contextlib.suppress(OSError):
+                (self.path / "hook").mkdir(exist_ok=True)
+                (self.path / "hook").chmod(0o755)
+            for source in (Path(wait_client.__file__).parent / "hook").glob("*.py"):
+                name, otherwise = f"hook/{source.name}", "no stack or exception can be shown"
+                self._write(name, source.read_bytes(), 0o644, otherwise)
+
+        self._disk.call(copy, None, _PATIENCE_AT_START)
 
     def has_waiter(self) -> bool | None:
         """None if there is no telling."""
@@ -149,7 +163,7 @@ class StateDir:
 
     def _write(self, name: str, content: bytes, mode: int, otherwise: str) -> bool:
         # No fsync: the state is bound to this boot, so it need not survive the machine.
-        draft = self.path / f".{name}.new"
+        draft = self.path / f".{Path(name).name}.new"
         try:
             draft.write_bytes(content)
             draft.chmod(mode)

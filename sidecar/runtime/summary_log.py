@@ -47,6 +47,9 @@ class SummaryLog:
     def tell_failure(self) -> None:
         """Write it at once, whatever the budget of lines, because the pod may be about to end."""
         history, restarts = self._pod.history, self._pod.role.restarts
+        stall = self._pod.inquiry.stall
+        if stall and stall.what != self._told_stall:  # A restart would soon hide its stacks.
+            self._write(self._view.snapshot(self._now()))
         if not history.failures:
             return
         failure = history_text.failure(history.failures[-1])

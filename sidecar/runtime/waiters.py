@@ -10,14 +10,19 @@ import logging
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from sidecar.config.settings import Settings
+from sidecar.core import history as rules
 from sidecar.core.causes import Cause
 from sidecar.core.command import Command, Results
 from sidecar.core.diagnosis import history_text
+from sidecar.core.participant import Participant
+from sidecar.core.stalls.processes import Watched
 from sidecar.probes.checks import Place, Trainer
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.runtime import launch
@@ -27,7 +32,7 @@ from sidecar.watch.trainer import TrainerChecks
 
 log = logging.getLogger("muster")
 
-_MOST_WAITERS, _LONGEST_LINE = 32, 1 << 18
+_MOST_WAITERS, _LONGEST_LINE = 32, 1 << 20
 _ONE_SUPERVISOR = "another waiter supervises this pod, and --restarts allows one to a pod"
 
 
@@ -37,9 +42,22 @@ class _Words:
     ended_ago: float = 0.0
     results: Results | None = None
     trainer: Trainer | None = None
+    watched: Any = None
 
 
 _WORDS = TypeAdapter(_Words)
+
+
+@cache
+def _watched_schema() -> TypeAdapter[Watched]:
+    return TypeAdapter(Watched)
+
+
+def _read_watched(words: _Words) -> Watched | None:
+    """Much of this comes from the trainer, so a fault in it must not end the connection."""
+    with contextlib.suppress(ValueError):
+        return _watched_schema().validate_python(words.watched) if words.watched else None
+    return None
 
 
 @dataclass(eq=False)
@@ -110,11 +128,13 @@ class Waiters:
     async def _hear(self, line: _Line, words: _Words) -> None:
         host, said = self._host, words.command
         was_shut = not host.barrier.released or bool(line.command and line.command.saw_shut)
+        must_stay = host.barrier.supervised or host.barrier.role.diagnose
         line.command = replace(
             said.with_results(host.barrier.role.checks, words.results or {}),
-            supervises=said.has_command and (said.supervises or host.barrier.supervised),
+            supervises=said.has_command and (said.supervises or must_stay),
             saw_shut=was_shut,
             ended_at=max(0.0, host.now() - words.ended_ago),
+            watched=_read_watched(words),
         )
         if words.trainer and host.barrier.role.preflight and line is self._first_choice():
             await self._checks.check_now(words.trainer)
@@ -160,12 +180,20 @@ class Waiters:
             "summary": seen.summary,
             "timeless_summary": seen.timeless_summary,
             "present": seen.group.present,
-            "story": ""
-            if settings.restarts is None
-            else history_text.attempt(pod.history, settings.restarts),
+            "story": _last_failure(pod),
+            "stall_after": settings.stall_after,
+            "progress_file": settings.progress_file,
             "environment": launch.environment(pod) if order.action == "start" else None,
             "commands": pod.role.checks,
             "command_timeout": settings.check_timeout,
             "disputed": any(finding.cause is Cause.DISAGREE for finding in seen.group.findings),
         }
         line.writer.write(to_json(fields) + b"\n")
+
+
+def _last_failure(pod: Participant) -> str:
+    history, role = pod.history, pod.role
+    if role.restarts is not None:
+        return history_text.attempt(history, role.restarts)
+    has_failed = role.diagnose and rules.has_failed(history)
+    return history_text.failure(history.failures[-1]) if has_failed else ""

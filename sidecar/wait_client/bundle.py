@@ -14,6 +14,13 @@ MODULES = (
     "front",
     "checks",
     "link",
+    "kernel",
+    "trainers",
+    "stacks",
+    "progress",
+    "watcher",
+    "diagnostics",
+    "events",
     "supervisor",
     "main",
 )

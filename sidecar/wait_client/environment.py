@@ -53,11 +53,12 @@ def inherited() -> Dict[str, str]:
     return environment
 
 
-def become(command: List[str], launch: Mapping[str, str]) -> NoReturn:
+def become(command: List[str], launch: Mapping[str, str], **changes: str) -> NoReturn:
+    """`changes` replace what is set, and `launch` does not."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and CMD would too
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execvpe(command[0] or " ", command, merged(inherited(), launch))
+        os.execvpe(command[0] or " ", command, dict(merged(inherited(), launch), **changes))
     except OSError as error:
         why = (error.strerror or "").lower()
         say(f"cannot run {command[0]!r}: {why} (check the command and PATH)")

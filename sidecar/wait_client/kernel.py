@@ -5,9 +5,10 @@ import os
 import re
 import socket
 import struct
-from typing import Dict, Iterable, List, NamedTuple, Optional, Set
+from typing import Dict, Iterable, NamedTuple, Optional, Set
 
-_ESTABLISHED, _CONNECTING = "01", "02"
+# The remote address, the retransmits and the inode of an established or connecting socket.
+_RETRANSMITTING = re.compile(r" (\w+):\w{4} 0[12] \S+ 01:\w+ (?!0{8})(\w+) +\d+ +\d+ (\d+) ")
 _FEWEST_RETRANSMITS, _FIRST_TIMEOUT = 3, 0.2
 
 
@@ -62,27 +63,26 @@ def oom_kills() -> int:
     return 0
 
 
+def retransmits() -> str:
+    """A count for the whole pod. It is cheap to read, and the table of connections is not."""
+    rows = re.findall(r"^Tcp: (.*)", read_text("/proc/net/snmp"), re.MULTILINE)
+    return dict(zip(*map(str.split, rows))).get("RetransSegs", "") if len(rows) == 2 else ""
+
+
 def dead_connections(pids: Iterable[int]) -> Dict[str, float]:
     """The addresses to which these processes send again and again with no acknowledgement.
 
     Each comes with the least time for which that has gone on. The kernel of a peer that is stopped
     or busy still acknowledges, so this shows a fault of the network or of the peer's node.
     """
-    rows: List[List[str]] = []
-    for table in ("tcp", "tcp6"):
-        rows += [line.split() for line in read_text("/proc/net/" + table).splitlines()[1:]]
-    rows = [
-        row
-        for row in rows
-        if row[3] in (_ESTABLISHED, _CONNECTING) and int(row[6], 16) >= _FEWEST_RETRANSMITS
-    ]
+    table = read_text("/proc/net/tcp") + read_text("/proc/net/tcp6")
+    rows = [row for row in _RETRANSMITTING.findall(table) if int(row[1], 16) >= _FEWEST_RETRANSMITS]
     ours = _open_files(pids) if rows else set()
     found: Dict[str, float] = {}
-    for row in rows:
-        if f"socket:[{row[9]}]" in ours:
-            address = _address(row[2].partition(":")[0])
-            lasted = _FIRST_TIMEOUT * (2 ** min(int(row[6], 16), 9) - 1)  # the waits double
-            found[address] = max(found.get(address, 0.0), lasted)
+    for digits, count, inode in rows:
+        if f"socket:[{inode}]" in ours:
+            lasted = _FIRST_TIMEOUT * (2 ** min(int(count, 16), 9) - 1)  # the waits double
+            found[_address(digits)] = max(found.get(_address(digits), 0.0), lasted)
     return found
 
 

@@ -63,6 +63,10 @@ class Order(NamedTuple):
     delay: float = 0.0  # How long to wait before exiting, or how long a restart may take.
     restarts: Optional[int] = None
     stop_grace: float = 10.0
+    diagnose: bool = False
+    question: int = 0  # The number of the leader's request for a look.
+    after_failure: bool = False  # A command that is not quiet is then looked at too.
+    awaits_cause: bool = False  # The command has failed, and the group has yet to say why.
 
 
 class State(NamedTuple):
@@ -140,7 +144,8 @@ def _may_start_anyway(state: State) -> bool:
 
 
 def _has_waited_enough(state: State) -> bool:
-    patience = _PATIENTLY if _is_attempt(state) else _BRIEFLY * state.connected
+    is_patient = _is_attempt(state) or (state.order.awaits_cause and state.connected)
+    patience = _PATIENTLY if is_patient else _BRIEFLY * state.connected
     is_heard = state.order.action == "exit"
     return state.now >= state.since + (state.order.delay if is_heard else patience)
 

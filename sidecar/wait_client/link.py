@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import select
 import socket
 from typing import Optional
 
@@ -15,6 +16,14 @@ class Link:
         self._may_dial = sock is None
         self._sent: Optional[Json] = None
         self._unread = b""
+
+    @property
+    def has_room(self) -> bool:
+        """False once lines have piled up, because the sidecar is not reading them."""
+        poll = select.poll()
+        if self.sock:
+            poll.register(self.sock, select.POLLOUT)
+        return not self.sock or bool(poll.poll(0))
 
     def connect(self) -> bool:
         if not self.sock and self._may_dial:

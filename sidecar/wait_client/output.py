@@ -1,11 +1,25 @@
 """What a waiter tells people: its log, and the container's termination message."""
 
+import mmap
 import os
 import select
 import time
 from typing import List
 
 _MEMORY = 30.0
+# It changes whenever Muster writes to the log. Under `muster run`, two processes share it.
+_WRITE_MARK = mmap.mmap(-1, 8)
+
+
+def write_to_log(line: bytes) -> None:
+    """The command may share this log, and our lines must not pass for its progress."""
+    _WRITE_MARK[:] = os.urandom(8)
+    os.write(2, line)
+    _WRITE_MARK[:] = os.urandom(8)
+
+
+def write_mark() -> bytes:
+    return _WRITE_MARK[:]
 
 
 def printable(text: str) -> str:
@@ -16,7 +30,7 @@ def say(text: str) -> None:
     """A line that a full pipe has no room for is dropped, so that nothing else waits for it."""
     try:
         if select.select([], [2], [], 0.1)[1]:
-            os.write(2, f"muster: {printable(text)[:4000]}\n".encode())
+            write_to_log(f"muster: {printable(text)[:4000]}\n".encode())
     except OSError:
         return  # nobody is reading
 

@@ -1,9 +1,11 @@
 """Waiting over HTTP: with no state directory, or beside a sidecar that has no socket there."""
 
+import os
 import time
 from typing import Optional
 
 from sidecar.wait_client.disk import Directory
+from sidecar.wait_client.events import EXPLAIN_AFTER
 from sidecar.wait_client.output import Summaries, printable, say
 from sidecar.wait_client.request import Json, get, url_in
 
@@ -37,6 +39,9 @@ class Poller:
             return 0
         if fields.get("ready") or not fields.get("waiter"):
             return 0
+        patience = os.environ.get(EXPLAIN_AFTER, "")
+        if patience.isdecimal() and fields.get("waited_seconds", 0) < int(patience):
+            return 0  # An ordinary wait is not worth a Warning.
         print(printable(str(fields.get("timeless_summary") or fields.get("summary"))))
         return 1
 

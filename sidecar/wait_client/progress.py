@@ -3,10 +3,11 @@
 import contextlib
 import os
 import time
-from typing import Callable, Dict, List, Optional, Tuple
+from typing import Dict, List, Optional, Tuple
 
 from sidecar.wait_client.disk import SlowDisk
 from sidecar.wait_client.kernel import bytes_written
+from sidecar.wait_client.output import write_mark
 
 _IN_MODIFY = 2
 _HEAVY_WRITING = 64 << 10  # bytes a second; heartbeats and metrics stay well below it
@@ -71,12 +72,11 @@ class FileWatch:
 
 
 class ProgressWatch:
-    def __init__(self, progress_file: Optional[str], own_lines: Callable[[], int]) -> None:
-        """`own_lines` counts the lines that Muster itself has written to the same output."""
+    def __init__(self, progress_file: Optional[str]) -> None:
         self.file = FileWatch(progress_file) if progress_file else None
         self.output = None if progress_file else OutputWatch()
         self.last_progress = self._checked_at = time.monotonic()
-        self._own_lines, self._own_count = own_lines, own_lines()
+        self._mark = write_mark()
         self._written: Dict[int, int] = {}
 
     @property
@@ -88,14 +88,14 @@ class ProgressWatch:
             self.output.add(pid)
 
     def check(self, pids: List[int], was_quiet: bool) -> None:
-        now, own_before = time.monotonic(), self._own_count
+        now, mark_before = time.monotonic(), self._mark
         before, self._written = self._written, {pid: bytes_written(pid) for pid in pids}
         wrote = sum(max(0, count - before.get(pid, count)) for pid, count in self._written.items())
         is_signalled = self.file.has_changed() if self.file else False
         if self.output and self.output.was_written():
             # inotify does not say who wrote, and our own report of a stall must not end it.
-            self._own_count = self._own_lines()
-            is_signalled = self._own_count == own_before or (wrote > 0 and not was_quiet)
+            self._mark = write_mark()
+            is_signalled = self._mark == mark_before or (wrote > 0 and not was_quiet)
         if is_signalled or wrote >= _HEAVY_WRITING * (now - self._checked_at):
             self.last_progress = now
         self._checked_at = now

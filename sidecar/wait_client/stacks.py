@@ -13,7 +13,7 @@ StackFrame = Tuple[str, str, int]  # a function, its file and a line
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+|\?+) in (.*)$', re.MULTILINE)
 _OUTERMOST = re.compile(r"( in <module>| in _run_module_as_main|  \.\.\.)\n$")
-_POLITE_PATIENCE, _STACK_PATIENCE = 0.1, 1.0
+_POLITE_PATIENCE, _STACK_PATIENCE = 0.1, 1.5
 _TICKS_IN_C = 5  # a thread that has run for this long without answering is not running Python
 _INNER_FRAMES, _OUTER_FRAMES = 20, 4
 
@@ -22,6 +22,7 @@ class StackRequest:
     def __init__(self, trainer: Trainer) -> None:
         self.trainer, self._began = trainer, time.monotonic()
         self._text, self._is_forced = "", False
+        self._gives_up_at = self._began + _STACK_PATIENCE
         self._pipe: Optional[int] = None
         stat = process_stat(trainer.pid)
         self._ticks = stat.ticks if stat else 0
@@ -45,11 +46,11 @@ class StackRequest:
             ):  # The hook has then said again what it is handling, if anything.
                 self.trainer.forget_handled_error(before=self._began)
             return _parse_stack(self._text)
-        if waited >= _STACK_PATIENCE and not is_writing:
-            self.close()
-            return []
         if waited >= _POLITE_PATIENCE and not self._text and not self._is_forced:
             self._force()
+        if time.monotonic() >= self._gives_up_at and not is_writing:
+            self.close()
+            return []
         return None
 
     def close(self) -> None:
@@ -72,7 +73,7 @@ class StackRequest:
         stat = process_stat(self.trainer.pid)
         is_in_c = stat and (stat.state == "S" or stat.ticks - self._ticks >= _TICKS_IN_C)
         if is_in_c and self._may_signal() and not self._read():
-            self._is_forced = True
+            self._is_forced, self._gives_up_at = True, time.monotonic() + _STACK_PATIENCE
             with contextlib.suppress(OSError):
                 os.kill(self.trainer.pid, self.trainer.forcing_signal)
 

@@ -7,6 +7,7 @@ import time
 from typing import Any, List, NamedTuple, Optional
 
 from sidecar.wait_client.checks import Checks
+from sidecar.wait_client.diagnostics import Diagnostics
 from sidecar.wait_client.environment import become, container_facts
 from sidecar.wait_client.front import Front
 from sidecar.wait_client.lifecycle import (
@@ -50,6 +51,7 @@ class Supervisor:
         self._state = State(job.timeout or float("inf"), job.on_timeout == "start", since)
         self._name, self._facts = os.urandom(8).hex(), container_facts() if job.command else None
         self._checks, self._tree = Checks(), Tree()
+        self._diagnostics = Diagnostics(link.directory.path)
         self._told: Json = {}  # The sidecar's latest line.
         self._failure = ""
         self._wakeup, wake = os.pipe()
@@ -78,14 +80,18 @@ class Supervisor:
     def _listen(self) -> None:
         """Sleep until something happens, and take it in."""
         link, front, tree = self._link, self._front, self._tree
-        is_leaving = link.directory.says_leaving
+        diagnostics, is_leaving = self._diagnostics, link.directory.says_leaving
         link.connect()
         self._report()
         sock, poll = link.sock, select.poll()
         others = ([sock.fileno()] if sock else []) + ([front.pipe] if front else [])
-        for descriptor in [self._wakeup, *others, *self._checks.pipes]:
+        for descriptor in [self._wakeup, *others, *self._checks.pipes, *diagnostics.pipes]:
             poll.register(descriptor, select.POLLIN)
-        pause = next_tick(self._state) - time.monotonic() if sock else _RETRY
+        pause = (
+            min(next_tick(self._state), diagnostics.next_step) - time.monotonic()
+            if sock
+            else _RETRY
+        )
         ready = dict(poll.poll(max(0.0, pause) * 1000 + 1))
         if self._wakeup in ready:
             os.read(self._wakeup, 4096)
@@ -95,6 +101,7 @@ class Supervisor:
             else:
                 self._handle(Event.SIGNAL, last_signal=number, leaving=is_leaving())
         if tree.reap():
+            diagnostics.command_ended()
             self._handle(Event.COMMAND_ENDED, status=tree.status, leaving=is_leaving())
         if tree.has_just_emptied():
             self._handle(Event.ALL_ENDED)
@@ -102,6 +109,7 @@ class Supervisor:
             self._take_line(link.receive())
         if not link.sock and self._state.stage in (Stage.HELD, Stage.ENDED):
             self._summaries.note("the sidecar has gone (is `muster serve` restarting?)")
+        diagnostics.step(self._state.order, link.has_room)
         self._handle(Event.TICK)
 
     def _handle(self, event: Event, **facts: Any) -> None:
@@ -136,7 +144,8 @@ class Supervisor:
         self._summaries.forget()
         command, self._failure = self._job.command, ""
         if command and self._front:
-            self._tree.start(command, launch, own_group=not self._front.on_terminal)
+            changes = self._diagnostics.command_starts(self._state.order, self._told)
+            self._tree.start(command, launch, not self._front.on_terminal, changes)
         if launch and not self._summaries.quiet:
             say(self._told["summary"])
         if not (command and self._front):
@@ -149,6 +158,7 @@ class Supervisor:
         command.update(supervises=job.supervise, unkillable=self._tree.unkillable)
         facts = self._facts if state.stage is Stage.HELD else None
         line = {"command": command, "results": dict(self._checks.results), "trainer": facts}
+        line["watched"] = self._diagnostics.report
         self._link.send(line, {"ended_ago": self._tree.ended_ago})
 
     def _take_line(self, told: Optional[Json]) -> None:
@@ -158,10 +168,11 @@ class Supervisor:
         order = Order(**{name: told[name] for name in Order._fields if name in told})
         if is_first and self._summaries.quiet:  # The sidecar of `muster run` has only now loaded.
             self._state = self._state._replace(since=time.monotonic())
-        if not job.command and (order.restarts is not None or told["commands"]):
+        must_stay = order.restarts is not None or order.diagnose
+        if not job.command and (must_stay or told["commands"]):
             say(NEEDS_A_COMMAND)
             raise SystemExit(2)
-        if job.command and not self._front and (order.restarts is not None or job.supervise):
+        if job.command and not self._front and (must_stay or job.supervise):
             try:
                 self._front = Front()
             except OSError as error:

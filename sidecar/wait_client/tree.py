@@ -127,11 +127,17 @@ class Tree:
     def ended_ago(self) -> float:
         return time.monotonic() - self._ended_at if self._ended_at else 0.0
 
-    def start(self, command: List[str], launch: Mapping[str, str], own_group: bool) -> None:
+    def start(
+        self,
+        command: List[str],
+        launch: Mapping[str, str],
+        own_group: bool,
+        changes: Mapping[str, str],
+    ) -> None:
         self.pid, self.status, self._is_alive, self._is_empty = 0, None, True, False
         self._ended_at, self._killed_at, self._asked = 0.0, 0.0, set()
         try:
-            self.pid = spawn(lambda: become(command, launch), own_group)
+            self.pid = spawn(lambda: become(command, launch, **changes), own_group)
         except OSError as error:
             say(f"cannot start a process for {command[0]!r}: {error.strerror}")
 

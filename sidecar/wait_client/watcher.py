@@ -7,9 +7,9 @@ of its workers has raised an error.
 
 import os
 import time
-from typing import Callable, Dict, List, Mapping, Optional
+from typing import Dict, List, Mapping, Optional
 
-from sidecar.wait_client.kernel import dead_connections, process_stat
+from sidecar.wait_client.kernel import dead_connections, process_stat, retransmits
 from sidecar.wait_client.output import say
 from sidecar.wait_client.progress import ProgressWatch
 from sidecar.wait_client.request import Json
@@ -19,6 +19,8 @@ from sidecar.wait_client.tree import descendants
 
 _SAMPLES, _BETWEEN_SAMPLES, _SAMPLING_TICK = 3, 0.35, 0.03
 _MOST_SAMPLED, _SLOWEST_TICK, _SLOWEST_SCAN = 20, 1.0, 2.0
+_SCAN_SHARE = 50  # Scans take at most one part in this many of a CPU.
+_MOST_REPORTED = 60_000  # characters, so that a report always fits in the socket's buffer
 
 
 class Sampling:
@@ -40,7 +42,9 @@ class Sampling:
             frames = request.result()
             if frames is not None:
                 self._requests.remove(request)
-                self.stacks.setdefault(request.trainer.pid, []).append(frames)
+                known = self.stacks.setdefault(request.trainer.pid, [])
+                if frames not in known:
+                    known.append(frames)
         if self._requests or self.is_done or time.monotonic() < self._next_at:
             return
         self._begun, self._next_at = self._begun + 1, time.monotonic() + _BETWEEN_SAMPLES
@@ -65,17 +69,15 @@ class Sampling:
 
 
 class CommandWatcher:
-    def __init__(
-        self, stall_after: Optional[float], progress_file: Optional[str], lines: Callable[[], int]
-    ) -> None:
-        """`lines` counts what Muster has written to the output that it shares with the command."""
+    def __init__(self, stall_after: Optional[float], progress_file: Optional[str]) -> None:
         self._stall_after = stall_after or float("inf")
-        self._progress = ProgressWatch(progress_file, lines) if stall_after else None
+        self._progress = ProgressWatch(progress_file) if stall_after else None
         self._trainers = Trainers()
         self._sampling: Optional[Sampling] = None
         self._pids: List[int] = []
         self._watched_outputs: List[int] = []
         self._dead_since: Dict[str, float] = {}  # by address
+        self._retransmits = ""
         self._checked_at = self._scanned_at = time.monotonic()
         self._is_quiet, self._progress_file = False, progress_file
         if self._progress and not self._progress.is_watching:
@@ -172,18 +174,22 @@ class CommandWatcher:
 
     def _scan(self) -> None:
         now = self._scanned_at = time.monotonic()
-        self._pids = descendants()
-        self._dead_since = {
-            address: self._dead_since.get(address, now - lasted)
-            for address, lasted in dead_connections(self._pids).items()
-        }
+        began, self._pids = time.process_time(), descendants()
+        before, self._retransmits = self._retransmits, retransmits()
+        if self._dead_since or before != self._retransmits:
+            self._dead_since = {
+                address: self._dead_since.get(address, now - lasted)
+                for address, lasted in dead_connections(self._pids).items()
+            }
+        # On a node's own network there may be very many sockets and processes to go through.
+        self._scanned_at += _SCAN_SHARE * (time.process_time() - began)
 
     def _processes(self) -> List[Json]:
         """The Python processes, and any other that is stopped, blocked or dead."""
         states = self._sampling.states if self._sampling else {}
         stacks = self._sampling.stacks if self._sampling else {}
         found = [
-            dict(trainer.describe(), states=states.get(pid, ""), stacks=stacks.get(pid, []))
+            dict(trainer.describe(), states=states.get(pid, ""), stacks=list(stacks.get(pid, [])))
             for pid, trainer in self._trainers.by_pid.items()
         ]
         found.sort(key=lambda process: process["role"] == "child" and not process["error"])
@@ -192,4 +198,9 @@ class CommandWatcher:
             for pid, seen in states.items()
             if pid not in self._trainers.by_pid and set(seen) <= set("TtDZ")
         ]
-        return found[:32] + others[:8]
+        found, room = found[:32], _MOST_REPORTED
+        for process in found:
+            room -= len(ascii(process))
+            if room < 0:
+                process.update(stacks=[], error=None)
+        return found + others[:8]

@@ -46,7 +46,7 @@ for _ in sys.stdin:
 
 def requests(python, count, directory):
     """How many requests were answered, how many of those were forced, and whether it lives."""
-    command = WatchedCommand(CommandWatcher(None, None, int), BUSY, directory, [python]).ready()
+    command = WatchedCommand(CommandWatcher(None, None), BUSY, directory, [python]).ready()
     (trainer,), answered, forced = command.watcher._trainers.living, 0, 0
     for _ in range(count):
         request = StackRequest(trainer)
@@ -60,7 +60,7 @@ def requests(python, count, directory):
 
 def start_cost(python, directory):
     """In CPU time, with no cached bytecode, as on the read-only volume of a pod."""
-    watcher = CommandWatcher(None, None, int)
+    watcher = CommandWatcher(None, None)
     for name in ("sitecustomize.py", "_muster_hook.py"):
         (directory / name).write_bytes((Path(HOOK) / name).read_bytes())
 
@@ -76,7 +76,7 @@ def step_cost(python, directory):
     """Pairs of fresh processes take turns, so that the machine's noise falls on both alike."""
     ratios = []
     for _ in range(12):
-        watchers = [CommandWatcher(None, None, int) for _ in range(2)]
+        watchers = [CommandWatcher(None, None) for _ in range(2)]
         watchers[1].environment = lambda *_: {}
         pair = [WatchedCommand(each, TIMED, directory, [python]).ready() for each in watchers]
 

@@ -89,6 +89,10 @@ class FaultyTraining:
         self._network.drop(pod, f"ip saddr {namespaces.address(other)}")
         self._network.drop(other, f"ip saddr {namespaces.address(pod)}")
 
+    def mend_link(self, pod, other):
+        self._network.allow(pod)
+        self._network.allow(other)
+
     def mend(self):
         (self.directory / "mended").touch()
         with contextlib.suppress(OSError):

@@ -56,29 +56,33 @@ class Network:
 
     def serve_dns(self, ranks=range(SIZE)):
         records = json.dumps({self.job.name(rank): [address(rank)] for rank in ranks})
-        line = [*self._in("hub"), sys.executable, "-c", SERVE_DNS, records]
+        line = [*self.inside("hub"), sys.executable, "-c", SERVE_DNS, records]
         server = self.job.run(line, {"PYTHONPATH": str(Path(__file__).parents[2])})
         eventually(lambda: "serving" in server.log, 60)
 
     def drop(self, place, packets, verdict="drop"):
         """As they arrive, so that the sender is told nothing."""
         chain = f"chain input {{ type filter hook input priority 0; {packets} {verdict}; }}"
-        subprocess.run([*self._in(place), "nft", f"table ip firewall {{ {chain}; }}"], check=True)
+        subprocess.run(
+            [*self.inside(place), "nft", f"table ip firewall {{ {chain}; }}"], check=True
+        )
 
     def allow(self, place):
-        subprocess.run([*self._in(place), "nft", "delete table ip firewall"], check=True)
+        subprocess.run([*self.inside(place), "nft", "delete table ip firewall"], check=True)
 
     def start(self, *ranks, command="serve", options=(), env=None, wrapper=()):
         for rank in ranks:
             group = ["--peers", "job-{rank}.svc", "--size", SIZE, "--rank", rank]
-            self.job.run([*self._in(rank), *wrapper, *MUSTER, command, *group, *options], env)
+            self.job.run([*self.inside(rank), *wrapper, *MUSTER, command, *group, *options], env)
 
     def shows(self, rank, check):
         """Wait for `muster status` in that pod to pass `check`, and return what it gave."""
         seen = [None]
 
         def look():
-            seen[0] = json.loads(status(self.job, "--json", prefix=self._in(rank)).stdout or "null")
+            seen[0] = json.loads(
+                status(self.job, "--json", prefix=self.inside(rank)).stdout or "null"
+            )
             return seen[0] and check(seen[0])
 
         try:
@@ -95,7 +99,7 @@ class Network:
         for name in self.names.values():
             subprocess.run(["ip", "netns", "delete", name], check=False)
 
-    def _in(self, place):
+    def inside(self, place):
         return ["ip", "netns", "exec", self.names[place]]
 
 

@@ -10,9 +10,10 @@ from pydantic import TypeAdapter
 
 from sidecar import wait_client
 from sidecar.core.stalls import looks
+from sidecar.core.stalls.processes import Watched
 
 HOOK = os.path.join(os.path.dirname(wait_client.__file__), "hook")
-WATCHED = TypeAdapter(looks.Watched)
+WATCHED = TypeAdapter(Watched)
 
 
 class WatchedCommand:

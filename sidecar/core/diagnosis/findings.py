@@ -18,7 +18,7 @@ from sidecar.core.messages import Blocker, Evidence, Report
 from sidecar.core.neighbours import neighbours
 from sidecar.core.participant import Participant
 from sidecar.core.peer import GOODBYE, Onsets, Peer
-from sidecar.core.stalls.messages import StackGroup, Stall
+from sidecar.core.stalls.messages import StackGroup
 from sidecar.core.status import MOST_CHECKS, MOST_WARNINGS, GroupStatus, Problem, RankStatus
 from sidecar.text import shorten, who
 
@@ -120,7 +120,7 @@ class _Examination:
         if isinstance(pod, Leader):
             problems += [(0, each) for each in self._leaders_problems(pod, nodes)]
         ordered = [problem for _, problem in sorted(problems, key=_urgency)]
-        stall: Stall | None = getattr(pod, "stall", None)
+        stall = pod.stall
         if stall:
             self._mark(stall.ranks, Cause.STALL, stall.detail or stall.what, stall.since)
         warned = warnings(pod, nodes)
@@ -150,7 +150,7 @@ class _Examination:
             more_by_check=tuple(left_out.most_common(MOST_CHECKS)),
             warnings_hold=any(problem.cause is Cause.PREFLIGHT for problem in ordered),
             stall=stall and replace(stall, groups=()),
-            stalls=getattr(pod, "stall_count", 0),
+            stalls=pod.inquiry.stall_count,
         )
         return Diagnosis(group, self._ranks, stall.groups if stall else ())
 

@@ -11,7 +11,13 @@ from sidecar.text import duration, plain, precise, who
 
 def failure(failed: Failure) -> str:
     culprit = name([failed.rank], node=failed.node)
-    text = f"{culprit} failed first ({plain(failed.how)}) after {duration(failed.ran)}"
+    after = f"({plain(failed.how)}) after {duration(failed.ran)}"
+    if failed.named:
+        text = f"{culprit} {'failed first' if failed.origin.is_firm else 'was the cause'} {after}"
+    elif failed.exit_code is None:
+        text = f"the group failed {after}"
+    else:
+        text = f"{culprit} failed while waiting for another rank {after}; the cause was not seen"
     if failed.ties:
         text += f", in a near tie with {who(failed.ties)}"
     if failed.silent:
@@ -27,10 +33,12 @@ def attempt(history: History, restarts: int) -> str:
         outcome = f"gave up: {history.given_up}"
     elif reason := rules.reason_to_give_up(history, restarts):
         outcome = f"giving up: {reason}"
-    elif rules.has_failed(history):
-        outcome = f"restarting, {history.attempt + 1} of {restarts}"
     else:
-        outcome = f"restarted, {history.attempt} of {restarts}"
+        is_pending = rules.has_failed(history)
+        is_free = history.disrupted if is_pending else history.began_for_free
+        used = f"{rules.restarts_used(history) + (is_pending and not is_free)} of {restarts}"
+        outcome = "restarting" if is_pending else "restarted"
+        outcome += f" without spending a restart ({used} used)" if is_free else f", {used}"
     return f"{failure(history.failures[-1])}; {outcome}"
 
 
@@ -77,4 +85,5 @@ def budget(pod: Participant) -> str:
     if restarts is None:
         return ""
     number = f"Attempt {history.attempt}{' failed' * rules.has_failed(history)}"
-    return f"{number}; {history.attempt} of {restarts} restart{'s' * (restarts != 1)} used"
+    used = rules.restarts_used(history)
+    return f"{number}; {used} of {restarts} restart{'s' * (restarts != 1)} used"

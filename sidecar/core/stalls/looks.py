@@ -3,12 +3,12 @@
 import signal
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from sidecar.core.command import describe
 from sidecar.core.stalls.messages import MOST_WORKERS, Activity, Look, Origin, Watch, Worker
-from sidecar.core.stalls.processes import Process
+from sidecar.core.stalls.processes import Process, Watched
 from sidecar.wait_client.lifecycle import shell_code
 
 WAITS = (Activity.WAITING, Activity.EXCHANGING, Activity.ECHOED)
@@ -17,18 +17,6 @@ _LATELY = 15.0
 _RELEVANT = 120.0  # an error of a helper that is older than this did not end the command
 _NOTICED_WITHIN = 0.25  # the watcher sees that a worker has gone when its sibling raises
 _ORDER = [Origin.OWN, Origin.BARE, Origin.DOUBTFUL, Origin.TIMEOUT, Origin.LOST]
-
-
-@dataclass(frozen=True)
-class Watched:
-    """What the watcher says of the command. Times are on the system's monotonic clock."""
-
-    is_watched: bool = False  # its progress can be seen
-    quiet_since: float | None = None
-    dead: tuple[str, ...] = ()  # addresses that acknowledge nothing that it sends
-    is_cut: bool = False  # one of those has been dead for --stall-after
-    question: int = 0  # that `processes` answer
-    processes: tuple[Process, ...] = ()
 
 
 class Ending(NamedTuple):
@@ -40,14 +28,14 @@ class Ending(NamedTuple):
     at: float | None = None  # when the error was raised, if that is known
 
 
-def watch(seen: Watched, question: int, addresses: str, zero: float, now: float) -> Watch:
+def watch(seen: Watched, addresses: str, zero: float, now: float) -> Watch:
     """`addresses` are the launch's, and `zero` is this pod's time 0 on the watcher's clock."""
     listed = addresses.split(",") if seen.dead else []
     cut = tuple(listed.index(address) for address in seen.dead if listed.count(address) == 1)
     look = None
-    if question and seen.question == question:
+    if seen.question:
         lost_child = any(_is_lost(process, zero + now) for process in seen.processes)
-        look = Look(question, _grouped(workers_of(seen.processes)), cut, lost_child)
+        look = Look(seen.question, _grouped(workers_of(seen.processes)), cut, lost_child)
     quiet_since = None if seen.quiet_since is None else round(seen.quiet_since - zero, 2)
     return Watch(seen.is_watched, quiet_since, seen.is_cut and bool(cut), look)
 

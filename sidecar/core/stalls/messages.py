@@ -36,6 +36,11 @@ class Origin(StrEnum):
     def is_echo(self) -> bool:
         return self in (Origin.LOST, Origin.TIMEOUT)
 
+    @property
+    def is_firm(self) -> bool:
+        """Whether the rank failed by itself, as far as anyone can tell."""
+        return self in (Origin.OWN, Origin.BARE)
+
 
 class Activity(StrEnum):
     """What a worker was doing in every sample of a look."""
@@ -88,7 +93,7 @@ class Watch:
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class LookRequest:
     """The leader's request for a look."""
 
     number: Count

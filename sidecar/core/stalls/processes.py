@@ -138,6 +138,19 @@ class Process:
         return Activity.BUSY, _place(shared), shared
 
 
+@dataclass(frozen=True)
+class Watched:
+    """What the watcher says of the command."""
+
+    is_watched: bool = False  # its progress can be seen
+    quiet_since: float | None = None
+    dead: tuple[str, ...] = ()  # addresses that acknowledge nothing that it sends
+    is_cut: bool = False  # one of those has been dead for --stall-after
+    question: int = 0  # that `processes` answer; once the command has ended, they explain that
+    processes: tuple[Process, ...] = ()
+    oom_killed: bool = False  # the kernel killed a process of this container during the run
+
+
 def _call(stack: tuple[Frame, ...]) -> tuple[Activity, str] | None:
     """The call in which this stack waits for other ranks, if it does."""
     for frame in reversed(stack):

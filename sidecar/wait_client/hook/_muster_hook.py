@@ -33,12 +33,18 @@ def _harmless(function: "Any") -> "Any":
     return guarded
 
 
+def _clean(text: str) -> str:
+    return text.encode("ascii", "replace").decode()
+
+
 def _describe(error: BaseException) -> "Dict[str, Any]":
     """Its type, the innermost place in the user's own code, and the text of it and its causes."""
     frames, link = [], error.__traceback__
     while link:
         code = link.tb_frame.f_code
-        frames.append((code.co_name[:100], code.co_filename[-200:], link.tb_lineno or 0))
+        frames.append(
+            (_clean(code.co_name[:99]), _clean(code.co_filename[-200:]), link.tb_lineno or 0)
+        )
         link = link.tb_next
     own = [frame for frame in frames if not any(part in frame[1] for part in _LIBRARIES)]
     texts: List[str] = []
@@ -46,9 +52,13 @@ def _describe(error: BaseException) -> "Dict[str, Any]":
     while cause is not None and len(texts) < 4:
         words = [word[:400] for word in cause.args if isinstance(word, str)]
         text = " ".join([type(cause).__name__, *words])
-        texts.append(text.encode("ascii", "replace").decode()[:400])
+        texts.append(_clean(text[:400]))
         cause = cause.__cause__ or cause.__context__
-    return {"type": type(error).__name__[:100], "frames": (own or frames)[-1:], "texts": texts}
+    return {
+        "type": _clean(type(error).__name__[:99]),
+        "frames": (own or frames)[-1:],
+        "texts": texts,
+    }
 
 
 def _worker_statuses(error: "Any") -> "Dict[int, int]":

@@ -45,7 +45,7 @@ def start(tmp_path):
     commands = []
 
     def start(script, *python, env=None):
-        watcher = CommandWatcher(None, None, lambda: 0)
+        watcher = CommandWatcher(None, None)
         commands.append(WatchedCommand(watcher, script, tmp_path, python or [sys.executable], env))
         return commands[-1]
 

@@ -1,0 +1,74 @@
+"""Hangs and crashes in real gloo training. `make bench-stalls` runs every fault on every rank."""
+
+import pytest
+
+from tests.rig.faulty_training import STALL_AFTER, FaultyTraining
+from tests.rig.job import eventually
+
+pytestmark = [pytest.mark.torch, pytest.mark.timeout(400)]
+
+WATCHED = ["--stall-after", STALL_AFTER]
+
+
+def test_each_hang_is_traced_to_its_rank_and_the_report_ends_with_it(make_job):
+    training = FaultyTraining(make_job(4), *WATCHED)
+    faults = {
+        "stuck read": "rank 0 on node gpu-0 is in read_shard (faulty_trainer.py:",
+        "stuck loader": "rank 1 on node gpu-1 is in a DataLoader in train (faulty_trainer.py:",
+        "endless loop": "rank 2 on node gpu-2 is in ",
+        "SIGSTOP": "rank 3 on node gpu-3 is stopped",
+        "skipped collective": "rank 0 on node gpu-0 is in barrier",
+    }
+    for number, (fault, words) in enumerate(faults.items()):
+        training.train_to(0)
+        eventually(lambda: not training.group()["stall"])
+
+        training.start_fault(fault, number % 4)
+        stall, _ = training.finding()
+        training.mend()
+
+        assert stall["what"].startswith(words)
+        assert stall["what"].endswith("and 3 ranks are in all_reduce")
+
+
+def test_restarts_for_a_stall_and_a_crash_under_torchrun_give_the_same_weights(make_job):
+    expected = FaultyTraining(make_job(4), "--diagnose").final_weights()
+    options = [*WATCHED, "--on-stall", "restart", "--restarts", 2]
+    training = FaultyTraining(make_job(2), *options, torchrun=True)
+
+    training.train_to(7)
+    training.start_fault("stuck read", 3)
+    training.train_to(13, attempt=1)
+    training.start_fault("slow finally", 0)
+    training.train_to(13, attempt=2)
+
+    stall, crash = training.group()["failures"]
+    assert "rank 1 on node gpu-1 was the cause (stalled: " in stall["what"]
+    assert "worker 3 that is in read_shard" in stall["what"]
+    assert crash["rank"] == 0
+    assert "FloatingPointError in check_loss" in crash["what"]
+    assert "hunter2" not in str(training.group(1))
+    assert training.final_weights() == expected
+
+
+def test_a_peer_that_times_out_is_not_blamed(make_job):
+    env = {"COLLECTIVE_TIMEOUT": "3"}
+    training = FaultyTraining(make_job(4), "--diagnose", "--restarts", 0, env=env)
+    training.train_to(0)
+
+    training.start_fault("stuck read", 2)
+    failure, _ = training.finding()
+
+    assert failure["rank"] == 2
+    assert "is in read_shard" in failure["what"]
+
+
+def test_a_fatal_exit_code_of_a_torchrun_worker_ends_the_job(make_job):
+    options = ["--diagnose", "--restarts", 5, "--fatal-exit-codes", 42]
+    training = FaultyTraining(make_job(2), *options, torchrun=True)
+    training.train_to(0)
+
+    training.start_fault("exit 42", 2)
+
+    assert [waiter.exit_code(60) for waiter in training.waiters] == [125, 42]
+    assert "(exit 42, worker 2)" in training.waiters[0].log
