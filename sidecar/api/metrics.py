@@ -22,7 +22,7 @@ from sidecar.core.status import MOST_CHECKS
 from sidecar.roster import DEFAULT_PORT
 from sidecar.runtime.sidecar import Sidecar
 from sidecar.text import plain
-from sidecar.watch.timings import BOUNDS, Timings
+from sidecar.watch.delays import BOUNDS, Timings
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 NAMED_BY_LEADER, NAMED_BY_MEMBER = 32, 8
@@ -130,7 +130,7 @@ class _Collector(Collector):
             "peer_losses", "Times that a watched peer vanished after release.", barrier.losses
         )
         yield self._counter(
-            "stalls", "Times that the sidecar ran over a second late.", sidecar.machine.stalls.count
+            "stalls", "Times that the sidecar ran over a second late.", sidecar.machine.lag.count
         )
 
     def _absent(self) -> Series:

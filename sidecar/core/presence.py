@@ -2,7 +2,7 @@
 
 A peer counts from when it answers as itself at an address that DNS gives, for as long as it goes on
 answering there. Meanwhile its name is looked up again. Three bad lookups in a row cast doubt on it;
-one or two change nothing. A call in its name is a reason to look sooner, and never more.
+one or two change nothing. A call that claims its rank proves nothing, but makes us look sooner.
 
 A DNS cache keeps an address for up to 30 s after it was asked for. If the pod is replaced in that
 time, the new pods and their trainers are given the old address. So after the release we ask only
@@ -19,10 +19,10 @@ SILENT = "accepts, then stays silent"
 CLOSED = "closes the connection"
 TIMED_OUT = "timed out"
 
-STRIKES = 3
+BAD_LOOKUPS_TO_DOUBT = 3
 _MOST_ADDRESSES = 4
-_CALL_COUNTS_FOR = 15.0  # seconds after another pod's call during which the name may move
-_ASK_ANYWAY_AFTER = 600.0  # a replacement may be unable to call
+_CALL_COUNTS_FOR = 15.0  # For this long after another pod's call, the name may move to that pod.
+_ASK_ANYWAY_AFTER = 600.0  # The address is asked for in the end, in case a new pod cannot call us.
 _NO_SIDECAR_ANSWERS = (Cause.REFUSED, Cause.UNREACHABLE, Cause.NOT_MUSTER, Cause.MTU)
 
 
@@ -34,19 +34,19 @@ class Observation:
     address: str = ""
     detail: str = ""
     answer: Answer | None = None
-    calling: bool = False  # something with its rank is watching us; this colours hints only
-    twin: bool = False  # and so is a second pod with that rank; likewise
-    heard: float | None = None  # when the answer came, if that was not just now
-    skew: int = 0  # how many seconds its wall clock is ahead of ours, at the least
+    calling: bool = False  # A pod that claims this rank is polling us. Only hints use this.
+    twin: bool = False  # A second pod that claims this rank is polling us. Only hints use this.
+    heard: float | None = None  # When the answer came, if that was not just now.
+    skew: int = 0  # Its wall clock is at least this many seconds ahead of ours.
 
 
 def is_timeout(seen: Observation) -> bool:
-    """Such a look proves nothing if we were stalled ourselves meanwhile."""
+    """Such a look proves nothing if this process was running late at the time."""
     return seen.detail in (SILENT, TIMED_OUT) or seen.cause in (Cause.DNS_FAILURE, Cause.MTU)
 
 
 def skew(answer: Answer, asked: float, answered: float) -> int:
-    """The least difference that explains the answer's clock, so a delay is never taken for one."""
+    """The smallest clock difference that fits the answer, so that a delay does not count."""
     if not answer.clock:
         return 0
     ahead, behind = answer.clock - answered, asked + answer.held - answer.clock
@@ -56,14 +56,14 @@ def skew(answer: Answer, asked: float, answered: float) -> int:
 class Presence:
     def __init__(self) -> None:
         self.following = False
-        self.strikes = 0
-        self._verified: Observation | None = None  # the latest answer that it gave as itself
+        self.bad_lookups = 0
+        self._verified: Observation | None = None  # The latest answer that it gave as itself.
         self._heard = 0.0
-        self._doubt: Observation | None = None  # what DNS says instead, after enough strikes
-        self._caller = ""  # the incarnation that last called
+        self._doubt: Observation | None = None  # What DNS says instead, after enough bad lookups.
+        self._caller = ""  # The incarnation that called last.
         self._calling_until = 0.0
         self._twin_until = 0.0
-        self._has_moved = False  # the last look suggests that the name has left the address
+        self._has_moved = False  # The last look suggests that the name has left the address.
         self._may_move_until = 0.0
         self._address_asked = 0.0
 
@@ -81,8 +81,8 @@ class Presence:
     def is_leaving(self) -> bool:
         return bool(self._report and self._report.leaving)
 
-    def knock(self, incarnation: str, held_for: float, now: float) -> tuple[bool, bool]:
-        """Someone claims to be this rank. Whether to look sooner, and whether that is news."""
+    def call_began(self, incarnation: str, held_for: float, now: float) -> tuple[bool, bool]:
+        """A caller claims this rank. Returns whether to look sooner, and whether it is new."""
         is_followed = self.following and incarnation == self._incarnation
         if incarnation != self._incarnation:
             self._may_move_until = now + held_for + _CALL_COUNTS_FOR
@@ -90,7 +90,7 @@ class Presence:
             self._calling_until = now + held_for + 1
             if self.following and not is_followed:
                 self._twin_until = self._calling_until
-        if is_followed and not self.strikes:
+        if is_followed and not self.bad_lookups:
             return False, False
         is_news, self._caller = incarnation != self._caller, incarnation
         return True, is_news
@@ -129,12 +129,12 @@ class Presence:
 
     @staticmethod
     def is_enough(seen: Observation) -> bool:
-        """Beside a pod that is leaving, its replacement may be at the next address."""
+        """Whether to look no further. A leaving pod may have a replacement at another address."""
         return seen.answer is not None and not seen.answer.report.leaving
 
     @staticmethod
     def best(looks: list[Observation]) -> Observation:
-        """Of looks at several addresses. Servers shuffle those, so their order must not matter.
+        """The best of looks at several addresses. DNS shuffles those, so order must not matter.
 
         A pod whose command still runs comes first, because the next attempt must wait for it.
         """
@@ -149,9 +149,9 @@ class Presence:
     def is_same_pod(self, seen: Observation) -> bool:
         return seen.answer is not None and seen.answer.report.incarnation == self._incarnation
 
-    def vouched_for(self) -> None:
-        """DNS leads to the pod that we follow, or are about to."""
-        self.strikes, self._doubt, self._has_moved = 0, None, False
+    def confirm(self) -> None:
+        """Record that DNS leads to the pod that we follow, or are about to follow."""
+        self.bad_lookups, self._doubt, self._has_moved = 0, None, False
 
     def follow(self, seen: Observation, now: float) -> None:
         if not self.is_same_pod(seen):
@@ -166,26 +166,26 @@ class Presence:
             self._verified, self._heard = seen, now
             return seen
         if not self.expects_another:
-            self._calling_until = 0.0  # it was this pod that called, and it has gone
-        if seen.answer:  # another pod has its address, and DNS must vouch for that one first
+            self._calling_until = 0.0  # This pod was the caller, and it has gone.
+        if seen.answer:  # Another pod has the address. It counts only once DNS leads to it.
             return Observation(Cause.UNREACHABLE, seen.address, CLOSED)
-        if seen.detail in (CLOSED, SILENT):  # it was Muster a moment ago
+        if seen.detail in (CLOSED, SILENT):  # A sidecar answered there a moment ago.
             return replace(seen, cause=Cause.UNREACHABLE)
         return seen
 
     def audited(self, addresses: list[str], other: Observation | None) -> bool:
-        """DNS gave `addresses`, and a look elsewhere found `other`. Whether to follow that."""
+        """DNS gave `addresses`, and `other` was found at one. Returns whether to follow it."""
         is_listed = self.address in addresses
         if other and self._gives_way_to(other, is_listed):
-            self.vouched_for()
+            self.confirm()
             return True
         if is_listed or other is None:
-            self.vouched_for()
+            self.confirm()
             return False
-        self.strikes += 1
+        self.bad_lookups += 1
         if other.answer:
             other = Observation(Cause.STALE_ADDRESS, other.address, "another pod is there")
-        self._doubt = other if self.strikes >= STRIKES else None
+        self._doubt = other if self.bad_lookups >= BAD_LOOKUPS_TO_DOUBT else None
         return False
 
     def current(self, now: float) -> Observation:
@@ -199,7 +199,7 @@ class Presence:
         return seen
 
     def absent(self, seen: Observation, now: float) -> Observation:
-        if seen.detail == SILENT and seen.address == self.address:  # it was Muster, and has hung
+        if seen.detail == SILENT and seen.address == self.address:  # The sidecar has hung.
             seen = replace(seen, cause=Cause.UNREACHABLE)
         return replace(seen, calling=True) if now < self._calling_until else seen
 
@@ -216,6 +216,6 @@ class Presence:
             return False
         if self.is_same_pod(other):
             return not is_listed
-        if self._report.busy:  # the next attempt must wait until its processes have ended
+        if self._report.busy:  # The next attempt must wait until its processes have ended.
             return False
         return not other.answer.report.leaving or (self.is_leaving and not is_listed)

@@ -23,10 +23,10 @@ from sidecar.core.role import Role
 from sidecar.core.view import View
 from sidecar.runtime.long_polls import Caller, LongPolls
 from sidecar.watch.bare_peer import watch_bare_peer
-from sidecar.watch.intervals import GOODBYE_POLL, HOOK_TO_SIGTERM, LOCAL_POLL, Budget, Intervals
+from sidecar.watch.delays import Timings
+from sidecar.watch.intervals import GOODBYE_POLL, HOOK_TO_SIGTERM, LOCAL_POLL, Intervals, RateLimit
 from sidecar.watch.outside import Outside
 from sidecar.watch.peer import Watcher
-from sidecar.watch.timings import Timings
 
 SIGTERM_TO_SIGTERM = 0.25  # Between two containers that are stopped together.
 
@@ -42,7 +42,7 @@ class Driver:
         self.intervals = Intervals(self.barrier.rank, self.barrier.size)
         self.connects = Timings()
         watched = len(role.watched)
-        self.hurry = Budget(max(20, watched / 10), 4 * watched + 32, self.now)
+        self.eager_limit = RateLimit(max(20, watched / 10), 4 * watched + 32, self.now)
         self.exchange = Exchange(self.barrier, self.view, f"{random.getrandbits(24):06x}")
         self._loop = asyncio.get_running_loop()
         self.failed: asyncio.Future[None] = self._loop.create_future()
@@ -128,7 +128,7 @@ class Driver:
         """Answer another sidecar's poll, when there is news."""
         watcher = None if question.rank is None else self._watchers.get(question.rank)
         if watcher:
-            watcher.knock(question.incarnation, question.wait)
+            watcher.call_began(question.incarnation, question.wait)
         asked, answered = self.now(), True
         if channel := self.exchange.ask(question):
             rank = self.exchange.verified_rank(question)
@@ -151,7 +151,7 @@ class Driver:
             self._wake(published)
         if self._coalescing is None:
             is_aftermath = self.exchange.release_is_unsaid
-            delay = self.intervals.aftermath() if is_aftermath else self.intervals.coalesce()
+            delay = self.intervals.after_release() if is_aftermath else self.intervals.coalesce()
             awaited = pod.unclear if pod.rank == 0 and not pod.released else 0
             self._coalescing = self._loop.call_later(delay, self._publish, awaited)
         self._set_alarm(pod.due)

@@ -7,14 +7,13 @@ from sidecar.core.messages import Identity
 from sidecar.probes import network, tcp
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.probes.peer import PeerProbe
-from sidecar.watch.stalls import StallDetector
-from sidecar.watch.timings import Timings
+from sidecar.watch.delays import LagDetector, Timings
 
 
 class Machine:
     def __init__(self, settings: Settings, identity: Identity, born: float) -> None:
         self._roster, self._identity, self._born = settings.roster, identity, born
-        self.lookups, self.stalls = Timings(), StallDetector()
+        self.lookups, self.lag = Timings(), LagDetector()
         self.resolver = Resolver(settings.pod, self.lookups.record)
 
     def now(self) -> float:
@@ -23,8 +22,8 @@ class Machine:
     def wall_clock(self) -> float:
         return time.time()
 
-    def stalled_within(self, seconds: float) -> bool:
-        return self.stalls.stalled_within(seconds)
+    def lagged_within(self, seconds: float) -> bool:
+        return self.lag.lagged_within(seconds)
 
     def asker(self, rank: int) -> PeerProbe:
         return PeerProbe(self._identity, rank, self._roster[rank])

@@ -89,7 +89,7 @@ class Sidecar(Driver):
             if self.state_dir.socket:
                 self.spawn(self.waiters.accept(self.state_dir.socket))
         self.spawn(self._check_own_name())
-        self.spawn(self.machine.stalls.beat())
+        self.spawn(self.machine.lag.beat())
         self.spawn(self._log.keep())
 
     def say_goodbye(self) -> None:

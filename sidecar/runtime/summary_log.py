@@ -9,7 +9,7 @@ from sidecar.core.diagnosis import history_text
 from sidecar.core.participant import Participant
 from sidecar.core.view import Snapshot, View
 from sidecar.text import ranks_in, who
-from sidecar.watch.intervals import Budget
+from sidecar.watch.intervals import RateLimit
 
 log = logging.getLogger("muster")
 
@@ -20,7 +20,7 @@ _MOST_WARNINGS = 32
 class SummaryLog:
     def __init__(self, pod: Participant, view: View, now: Callable[[], float]) -> None:
         self._pod, self._view, self._now = pod, view, now
-        self._lines = Budget(1 / 60, 30, now)  # a flapping peer must not fill the disk
+        self._lines = RateLimit(1 / 60, 30, now)  # a flapping peer must not fill the disk
         self._told, self._told_at, self._told_release = "", 0.0, False
         self._told_failure: object = None
         self._told_stall = ""

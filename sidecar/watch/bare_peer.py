@@ -4,7 +4,7 @@ import asyncio
 import errno
 
 from sidecar.core.causes import Cause
-from sidecar.core.presence import STRIKES, Observation
+from sidecar.core.presence import BAD_LOOKUPS_TO_DOUBT, Observation
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.http_client import explain
 from sidecar.roster import Endpoint
@@ -12,32 +12,32 @@ from sidecar.watch.outside import Host
 
 
 async def watch_bare_peer(
-    host: Host, rank: int, peer: Endpoint, connect: bool, spotlight: asyncio.Lock
+    host: Host, rank: int, peer: Endpoint, connect: bool, turn: asyncio.Lock
 ) -> None:
-    """Nobody knocks, and every pod asks about every other. But a release needs them all, so it is
-    enough to ask often about one absent peer at a time: the one that holds the `spotlight`.
+    """Such peers do not call us, so every pod must ask about every other. A release needs them
+    all, so it is enough to ask often about one absent peer at a time: the one that has the `turn`.
     """
     barrier, intervals = host.barrier, host.intervals
     while not barrier.released and barrier.peers[rank].cause:
         host.observe(rank, await _look(host, peer, connect))
         if barrier.peers[rank].cause and await _acquire(
-            spotlight, intervals.retry_bare(barrier.unclear)
+            turn, intervals.retry_bare(barrier.unclear)
         ):
             while not barrier.released and barrier.peers[rank].cause:
                 host.observe(rank, seen := await _look(host, peer, connect))
                 await asyncio.sleep(intervals.retry_bare(1) if seen.cause else 0)
-            spotlight.release()
-    strikes = 0
+            turn.release()
+    bad_lookups = 0
     while True:
         await asyncio.sleep(
-            5 * intervals.retry_bare(barrier.unclear) if strikes else intervals.audit_bare()
+            5 * intervals.retry_bare(barrier.unclear) if bad_lookups else intervals.audit_bare()
         )
         if barrier.released:
             # Asking for the address again would leave it in the DNS cache for the next job.
-            known = "" if strikes else barrier.peers[rank].address
+            known = "" if bad_lookups else barrier.peers[rank].address
             seen = await _look(host, peer, connect, known)
-            strikes = strikes + 1 if seen.cause else 0
-            if barrier.peers[rank].cause or not 0 < strikes < STRIKES:
+            bad_lookups = bad_lookups + 1 if seen.cause else 0
+            if barrier.peers[rank].cause or not 0 < bad_lookups < BAD_LOOKUPS_TO_DOUBT:
                 host.observe(rank, seen)
 
 

@@ -4,10 +4,10 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-CALL_LINGERS = 2.0  # a peer is looked for eagerly this long after its poll should have ended
+CALL_LINGERS = 2.0  # A caller is looked for eagerly this long after its call should have ended.
 HINT_LASTS = 10.0
-OLD_POD_PATIENCE = 1.0  # for the other addresses of a name, once a pod has answered at one
-PACKET_PATIENCE = 0.5  # for a peer that has just answered a small question
+OLD_POD_PATIENCE = 1.0  # A name's other addresses get this long after one has answered.
+PACKET_PATIENCE = 0.5  # A peer that has just answered a small request gets this long.
 CHECK_PATIENCE = 1.0
 PEERS_POLL = 0.02
 LOCAL_POLL = 0.05
@@ -23,13 +23,13 @@ class Intervals:
 
     rank: int
     size: int
-    scale: float = 1.0  # below 1, retries come faster: a soak run lives a day in a minute
-    flapping: float = 1.0  # a peer that is lost this soon after it was found
-    over_budget: float = 0.1
-    not_held: float = 1.0  # after a poll that the peer had no room to hold
+    scale: float = 1.0  # A soak test lowers this, to make many retries in a short time.
+    flapping: float = 1.0  # A peer that is lost this soon after it was found is retried slowly.
+    over_limit: float = 0.1  # The pause before a poll that exceeds the rate limit.
+    not_held: float = 1.0  # The pause after a poll that the peer was too busy to hold open.
 
     def retry(self, peer: int, failures: int, absent: int) -> float:
-        """Between looks that nothing prompted. Latecomers knock, so these can be slow."""
+        """Between looks at an absent peer. These can be slow, because a new pod calls us."""
         if self.rank == 0:
             first, longest = max(0.25, absent / 150), max(2.0, absent / 100)
         elif peer == 0:
@@ -39,15 +39,15 @@ class Intervals:
         return self._jitter(min(first * 2 ** min(failures, 20), longest))
 
     def retry_bare(self, absent: int) -> float:
-        """Where peers have no sidecar: about a thousand looks a second from the whole group."""
+        """Between looks at peers with no sidecar. The group makes about 1,000 a second."""
         return self._jitter(max(0.4, absent * self.size / 1000))
 
     def eager(self, tries: int) -> float:
         """Between looks at a peer that is known to be up: its DNS record is about to appear."""
         return self._jitter(min(0.05 * 1.5 ** min(tries, 20), self._longest_eager))
 
-    def fading(self, since_sign: float) -> float:
-        """Between looks at a peer that gave a sign of life, once hurrying has not helped.
+    def after_sign(self, since_sign: float) -> float:
+        """Between looks at a peer that gave a sign of life, when eager looks did not find it.
 
         The waits double, so a passing fault delays the start by about its own length.
         """
@@ -55,7 +55,7 @@ class Intervals:
 
     def first_look(self, peer: int) -> float:
         if self.rank == 0:
-            return max(0, peer - 64) / 2000  # a sweep must leave the loop free to answer
+            return max(0, peer - 64) / 2000  # Spread out, so that the leader can still answer.
         # The leader's first answer says which neighbours are worth looking at sooner.
         return 0.0 if peer == 0 else self._jitter(max(0.3, self.size / 100))
 
@@ -71,8 +71,8 @@ class Intervals:
         """Between lookups of a peer that is already being followed."""
         return self._jitter(max(10.0, self.size / 5, watched * 4.0 if self.rank else 0))
 
-    def between_strikes(self) -> float:
-        """Strikes in quick succession would all come from the same bad moment."""
+    def between_bad_lookups(self) -> float:
+        """Without a pause, one brief DNS fault could cause all of the bad lookups."""
         return 0.3 * self.scale
 
     def port_retry(self, failures: int) -> float:
@@ -94,23 +94,23 @@ class Intervals:
         return self._jitter(max(30.0, self.size * 4.0))
 
     def requirement(self, seconds: float) -> float:
-        """Every pod may be asking the same server."""
+        """Between checks. It grows with the group, since every pod may ask the same server."""
         return self._jitter(seconds * max(1.0, self.size / 200))
 
     def coalesce(self) -> float:
-        """Before a report of mere progress. A release often follows, and should not wait for it."""
+        """Before a progress update. A release often follows soon, and replaces the update."""
         return max(0.25, self.size / 400)
 
-    def aftermath(self) -> float:
-        """After release, before a member talks to the leader again: trainers start first."""
-        return 0.1 + self.stampede()
+    def after_release(self) -> float:
+        """Before a released member polls the leader again, so that trainers get the CPU first."""
+        return 0.1 + self.spread()
 
-    def stampede(self) -> float:
-        """Before doing what every member has just been given a reason to do."""
+    def spread(self) -> float:
+        """A random delay, so that the members do not all call the leader at the same moment."""
         return random.uniform(0, self.size / 1000)
 
     def linger(self) -> float:
-        """How long a pod that must exit waits for its goodbye to be heard."""
+        """How long a pod that must exit waits for its peers to learn of that."""
         return min(5.0 + self.size / 400, 20.0)
 
     @property
@@ -121,7 +121,7 @@ class Intervals:
         return seconds * self.scale * random.uniform(0.8, 1.0)
 
 
-class Budget:
+class RateLimit:
     """Allows `burst` at once, and `rate` a second in the long run."""
 
     __slots__ = ("_burst", "_checked", "_left", "_now", "_rate")

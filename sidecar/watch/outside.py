@@ -4,8 +4,8 @@ from typing import Protocol
 
 from sidecar.core.participant import Participant
 from sidecar.core.presence import Observation
-from sidecar.watch.intervals import Budget, Intervals
-from sidecar.watch.timings import Timings
+from sidecar.watch.delays import Timings
+from sidecar.watch.intervals import Intervals, RateLimit
 
 
 class Asker(Protocol):
@@ -24,7 +24,7 @@ class Outside(Protocol):
 
     def wall_clock(self) -> float: ...
 
-    def stalled_within(self, seconds: float) -> bool: ...
+    def lagged_within(self, seconds: float) -> bool: ...
 
     def asker(self, rank: int) -> Asker: ...
 
@@ -49,7 +49,7 @@ class Host(Protocol):
     outside: Outside
     intervals: Intervals
     connects: Timings
-    hurry: Budget  # for all looks that others prompt
+    eager_limit: RateLimit  # Limits the looks that callers can cause, for all peers together.
 
     def observe(self, rank: int, seen: Observation) -> None: ...
 

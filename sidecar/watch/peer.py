@@ -1,4 +1,4 @@
-"""The one loop: find a peer by its name, then follow its report for as long as it answers.
+"""Watching one peer: find it by its name, then follow its report for as long as it answers.
 
 `core/presence.py` says what each look means, and `schedule.py` when the next one is due.
 """
@@ -9,7 +9,7 @@ from dataclasses import replace
 from sidecar.core.causes import Cause
 from sidecar.core.presence import Observation, Presence, is_timeout, skew
 from sidecar.probes.dns.client import DnsFailure
-from sidecar.watch.intervals import CALL_LINGERS, HINT_LASTS, OLD_POD_PATIENCE, Budget
+from sidecar.watch.intervals import CALL_LINGERS, HINT_LASTS, OLD_POD_PATIENCE, RateLimit
 from sidecar.watch.outside import Host
 from sidecar.watch.path.packets import FullPackets
 from sidecar.watch.path.ports import try_spare_port, wants_port_tried
@@ -22,13 +22,13 @@ class Watcher:
         self._outside, self._now = host.outside, host.outside.now
         self._asker = host.outside.asker(rank)
         self._presence = Presence()
-        self._polls = Budget(20, 20, self._now)
-        self._schedule = Schedule(host.intervals, host.hurry, rank, self._now)
+        self._polls = RateLimit(20, 20, self._now)
+        self._schedule = Schedule(host.intervals, host.eager_limit, rank, self._now)
         self._packets = FullPackets()
         self._dns_failures = 0
 
-    def knock(self, incarnation: str, held_for: float) -> None:
-        look_sooner, is_news = self._presence.knock(incarnation, held_for, self._now())
+    def call_began(self, incarnation: str, held_for: float) -> None:
+        look_sooner, is_news = self._presence.call_began(incarnation, held_for, self._now())
         if look_sooner:
             self._schedule.be_eager(held_for + CALL_LINGERS, afresh=is_news)
             self._tell_again()
@@ -63,16 +63,16 @@ class Watcher:
         addresses, seen = await self._look(both_families=self._schedule.failures % 3 == 2)
         assert seen is not None
         if seen.answer:
-            self._presence.vouched_for()
+            self._presence.confirm()
             return seen
-        # DNS may have lost a pod that we knew. It may still be there, holding our admission.
-        if not addresses and (same := await self._return()):
+        # DNS may have lost a pod that is still there. If that is the leader, it may release us.
+        if not addresses and (same := await self._ask_last_address()):
             return same
         self._tell_absent(seen, began)
         return None
 
     async def _look(self, both_families: bool) -> tuple[list[str], Observation | None]:
-        """The name's addresses, and the best that any but the followed one has to show."""
+        """The name's addresses, and the best result from those that we do not follow already."""
         presence, was_released = self._presence, self._host.barrier.state.launch is not None
         known = presence.known_address(self._now()) if was_released else ""
         try:
@@ -86,7 +86,7 @@ class Watcher:
         if not addresses:
             return [], Observation(Cause.MISSING)
         if known and not presence.known_address(self._now()):
-            return await self._look(both_families)  # another pod counts only if DNS leads to it
+            return await self._look(both_families)  # The name may have moved, so ask for it.
         return addresses, Presence.best(looks) if looks else None
 
     async def _meet_all(self, addresses: list[str]) -> list[Observation]:
@@ -113,8 +113,8 @@ class Watcher:
         self._host.connects.record(self._now() - began, seen.answer is not None)
         return seen
 
-    async def _return(self) -> Observation | None:
-        """The same pod again, at the address where it was verified."""
+    async def _ask_last_address(self) -> Observation | None:
+        """The answer at the address where the peer was verified, if the same pod is there."""
         if not self._presence.address:
             return None
         seen = await self._ask(self._presence.address)
@@ -135,7 +135,7 @@ class Watcher:
         return replace(seen, skew=ahead) if ahead else seen
 
     async def _follow(self, first: Observation) -> Observation | None:
-        """Until the peer is lost. Returns its answer if it is found again straight away."""
+        """Runs until the peer is lost. Returns its answer if it is found again at once."""
         host, presence, began = self._host, self._presence, self._now()
         presence.follow(first, began)
         if not presence.expects_another:
@@ -158,18 +158,18 @@ class Watcher:
             return auditing.result()
         polling.result()
         if self._now() - began < host.intervals.flapping:
-            return None  # it keeps dropping us, so back off
+            return None  # It keeps closing the connection, so try again later.
         self._schedule.failures = 0
-        await asyncio.sleep(host.intervals.stampede() if self._rank == 0 else 0)
-        return await self._return() or await self._find()
+        await asyncio.sleep(host.intervals.spread() if self._rank == 0 else 0)
+        return await self._ask_last_address() or await self._find()
 
     async def _poll(self, seen: Observation) -> None:
         host, intervals = self._host, self._host.intervals
         while answer := seen.answer:
             if answer.launch:
-                await asyncio.sleep(intervals.aftermath())
+                await asyncio.sleep(intervals.after_release())
             if not self._polls.take():
-                await asyncio.sleep(intervals.over_budget)
+                await asyncio.sleep(intervals.over_limit)
             began, wait = self._now(), intervals.heartbeat(host.barrier.released)
             seen = await self._ask(seen.address, since=answer.edition, wait=wait)
             now = self._now()
@@ -186,11 +186,11 @@ class Watcher:
         presence = self._presence
         while True:
             await self._schedule.nap(self._audit_delay())
-            both_families = bool(presence.strikes) or ":" in presence.address
+            both_families = bool(presence.bad_lookups) or ":" in presence.address
             addresses, other = await self._look(both_families)
             if presence.audited(addresses, other) and other:
                 return other
-            if not presence.strikes and not presence.is_leaving:
+            if not presence.bad_lookups and not presence.is_leaving:
                 self._schedule.failures = 0
             self._tell_again()
 
@@ -200,7 +200,7 @@ class Watcher:
 
     def _tell_absent(self, seen: Observation, began: float) -> None:
         now = self._now()
-        if not (is_timeout(seen) and self._outside.stalled_within(now - began)):
+        if not (is_timeout(seen) and self._outside.lagged_within(now - began)):
             self._host.observe(self._rank, self._presence.absent(seen, now))
 
     def _retry_delay(self) -> float:
@@ -210,6 +210,6 @@ class Watcher:
 
     def _audit_delay(self) -> float:
         intervals = self._host.intervals
-        if self._presence.strikes or self._presence.is_leaving or self._schedule.eager:
-            return max(self._retry_delay(), intervals.between_strikes())
+        if self._presence.bad_lookups or self._presence.is_leaving or self._schedule.eager:
+            return max(self._retry_delay(), intervals.between_bad_lookups())
         return intervals.audit(len(self._host.barrier.peers))

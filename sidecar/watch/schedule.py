@@ -3,17 +3,17 @@
 import asyncio
 from collections.abc import Callable
 
-from sidecar.watch.intervals import Budget, Intervals
+from sidecar.watch.intervals import Intervals, RateLimit
 
 _FRESH_START_EVERY = 0.5
 
 
 class Schedule:
     def __init__(
-        self, intervals: Intervals, hurry: Budget, rank: int, now: Callable[[], float]
+        self, intervals: Intervals, eager_limit: RateLimit, rank: int, now: Callable[[], float]
     ) -> None:
-        """`hurry` is shared by all peers, and caps the looks that others can prompt."""
-        self._intervals, self._hurry, self._rank = intervals, hurry, rank
+        """`eager_limit` is shared by all peers. It limits the looks that callers can cause."""
+        self._intervals, self._eager_limit, self._rank = intervals, eager_limit, rank
         self._now, self.failures = now, 0
         self._alarm: asyncio.Future[None] | None = None
         self._woken = False
@@ -25,10 +25,10 @@ class Schedule:
         return self._now() < self._eager_until
 
     def be_eager(self, seconds: float, afresh: bool) -> None:
-        """`afresh`: there is news, so look now and start again from the shortest delay."""
+        """Look often for `seconds`. With `afresh`, look now and start from the shortest delay."""
         now, afresh = self._now(), afresh or not self.eager
         self._eager_until = max(self._eager_until, now + seconds)
-        if afresh and now - self._fresh_start >= _FRESH_START_EVERY and self._hurry.take():
+        if afresh and now - self._fresh_start >= _FRESH_START_EVERY and self._eager_limit.take():
             self._fresh_start, self._eager_tries, self._woken = now, 0, True
             self._ring()
 
@@ -40,15 +40,15 @@ class Schedule:
 
     def after_failure(self, absent: int, may_hurry: bool) -> float:
         self.failures += 1
-        if may_hurry and self.eager and self._hurry.take():
+        if may_hurry and self.eager and self._eager_limit.take():
             self._eager_tries += 1
             return self._intervals.eager(self._eager_tries - 1)
         slow = self._intervals.retry(self._rank, self.failures - 1, absent)
-        fading = self._intervals.fading(self._now() - self._fresh_start)
-        return fading if fading < slow and self._hurry.take() else slow
+        after_sign = self._intervals.after_sign(self._now() - self._fresh_start)
+        return after_sign if after_sign < slow and self._eager_limit.take() else slow
 
     async def nap(self, seconds: float) -> None:
-        """News ends it early; so does news that came during the look before it."""
+        """Sleep, unless news of the peer comes meanwhile or came during the last look."""
         if not self._woken and seconds > 0:
             loop = asyncio.get_running_loop()
             self._alarm = loop.create_future()

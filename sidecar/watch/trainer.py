@@ -9,7 +9,7 @@ from sidecar.probes import checks, network
 from sidecar.watch.intervals import CHECK_PATIENCE, PEERS_POLL
 from sidecar.watch.outside import Host
 
-_STRIKES = 3
+_BAD_LOOKUPS_TO_WARN = 3
 _MOST_PEERS = 16
 
 
@@ -28,7 +28,7 @@ class TrainerChecks:
 
     async def keep_checking(self, trainer: checks.Trainer) -> None:
         """Once the peers are found, run the other checks. A name must fail several lookups."""
-        host, pod, strikes = self._host, self._host.barrier, 0
+        host, pod, bad_lookups = self._host, self._host.barrier, 0
         while not pod.state.launch and any(peer.cause for peer in pod.peers.values()):
             await asyncio.sleep(PEERS_POLL + pod.size / 1000)
         found = (peer.address for rank, peer in pod.peers.items() if rank != pod.rank)
@@ -36,17 +36,17 @@ class TrainerChecks:
         self._by_route = await checks.run(checks.BY_ROUTE, trainer, place)
         while True:
             flaws = await checks.run(checks.BY_NAME, trainer, place)
-            strikes = strikes + 1 if flaws else 0
-            if not 0 < strikes < _STRIKES:
+            bad_lookups = bad_lookups + 1 if flaws else 0
+            if not 0 < bad_lookups < _BAD_LOOKUPS_TO_WARN:
                 self._by_name, self._pending = flaws, False
             is_held = not (pod.released or pod.state.runner or pod.state.went_on)
-            if is_held and self._local:  # otherwise our own trainer may have the master port
+            if is_held and self._local:  # A running trainer may have the master port itself.
                 await self.check_now(trainer)
             self._tell()
             if not flaws and not (is_held and self._local):
                 return
             await asyncio.sleep(
-                host.intervals.requirement(CHECK_PATIENCE * min(max(strikes, 1), 30))
+                host.intervals.requirement(CHECK_PATIENCE * min(max(bad_lookups, 1), 30))
             )
 
     def _tell(self) -> None:

@@ -260,7 +260,7 @@ def test_a_moment_of_dns_failure_does_not_cost_a_slow_retry():
         group.run(1)
         group.network.dns_is_down = True
         member.tell(
-            lambda sidecar: sidecar.driver._watchers[2].knock(neighbour.state.incarnation, 0)
+            lambda sidecar: sidecar.driver._watchers[2].call_began(neighbour.state.incarnation, 0)
         )
         group.run(10)
         assert member.status_of(2).cause is Cause.DNS_FAILURE

@@ -1,4 +1,4 @@
-"""The checks of a link between two sidecars. That of their clocks needs no look of its own."""
+"""The checks of a link between two sidecars: full-size packets, and ports besides their own."""
 
 from typing import Protocol
 

@@ -14,7 +14,7 @@ _CONFIRMATIONS = 2
 
 
 class FullPackets:
-    _largest = 0  # the most padding that gets through, once that has been measured
+    _largest = 0  # The most padding that gets through, once that has been measured.
 
     async def ask(self, ask: Ask, address: str) -> Observation:
         large = await ask(address, _JUMBO)
@@ -25,7 +25,7 @@ class FullPackets:
         small = await ask(address)
         if not small.answer or large.detail != SILENT:  # a proxy may just refuse long requests
             return small
-        # A sidecar that is starting or starved is silent too, but not by the size of a question.
+        # A sidecar that is starting or overloaded is silent too, but also for small requests.
         for _ in range(_CONFIRMATIONS):
             large = await ask(address, _JUMBO, 2 * PACKET_PATIENCE)
             if large.detail != SILENT:

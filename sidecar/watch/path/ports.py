@@ -32,8 +32,8 @@ async def try_spare_port(host: Host, rank: int, ask: Ask) -> None:
         except OSError as error:
             answer = (await ask(address)).answer
             still_listens = answer is not None and answer.report.spare_port == port
-            if answer is None or host.outside.stalled_within(host.outside.now() - began):
-                failures = 0  # that says nothing about this port in particular
+            if answer is None or host.outside.lagged_within(host.outside.now() - began):
+                failures = 0  # The whole pod is unreachable, or we were late ourselves.
             elif still_listens or not isinstance(error, ConnectionRefusedError):
                 failures += 1
             else:

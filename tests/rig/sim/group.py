@@ -221,7 +221,7 @@ class Sidecar:
     def wall_clock(self):
         return EPOCH + self.pod.skew + self._clock.now
 
-    def stalled_within(self, seconds):
+    def lagged_within(self, seconds):
         return self.loop.thaws >= 0 and self._clock.now - self.loop.thaws < seconds
 
     def asker(self, rank):
