@@ -40,12 +40,12 @@ def workload(kind, leader="train-0.muster-train", then="true", **pod_fields):
 
 
 def injected(manifest, *arguments):
+    """`manifest` is one object, or a list of them."""
+    text = yaml.dump_all(manifest if isinstance(manifest, list) else [manifest])
     command = [sys.executable, "-m", "sidecar", "inject", "--image", IMAGE, *arguments]
     return list(
         yaml.safe_load_all(
-            subprocess.check_output(
-                command, input=yaml.dump(manifest), text=True, stderr=subprocess.PIPE
-            )
+            subprocess.check_output(command, input=text, text=True, stderr=subprocess.PIPE)
         )
     )
 

@@ -1,0 +1,175 @@
+"""A twin run: the same job with and without Muster, side by side through the same event."""
+
+import contextlib
+import time
+import urllib.error
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from tests.cluster.namespace import until
+from tests.cluster.twins.manifests import manifests
+from tests.cluster.twins.nodes import ordinary_node
+from tests.cluster.twins.recorder import Recorder
+from tests.cluster.workloads import injected
+
+RECOVERY_PATIENCE = 240
+_DNS_CACHE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float | None  # from the event until every rank ran again; None if they never did
+    after_new_pod: float | None  # the same, from the start of the last new pod
+    new_pods: int
+    needed_help: bool  # a pod had to be deleted by force
+    saved: bool  # the pod that the event hit completed a checkpoint
+
+    def __str__(self):
+        if self.seconds is None:
+            return "did not run again"
+        parts = [f"ran again after {self.seconds:.1f} s" if self.seconds else "ran on"]
+        if self.after_new_pod is not None:
+            parts.append(f"{self.new_pods} new pods, the last {self.after_new_pod:.1f} s before")
+        parts += ["saved"] * self.saved + ["a pod was deleted by force"] * self.needed_help
+        return "; ".join(parts)
+
+
+class Twin:
+    """One of the jobs."""
+
+    def __init__(self, run, kind, has_muster):
+        self.run, self.kind, self.has_muster = run, kind, has_muster
+        self.name = f"{kind}-{'with' if has_muster else 'bare'}"
+        self.victim = None  # the pod that the event hit
+        self.needed_help = False
+
+    @property
+    def pods(self):
+        return [pod for pod in self.run.recorder.pods if pod.group == self.name]
+
+    @property
+    def has_leader(self):
+        return any("podIP" in pod.body["status"] for pod in self.pods_of(0))
+
+    @property
+    def is_replaced(self):
+        return self.pods_of(self.victim.rank)[-1] is not self.victim
+
+    def pods_of(self, rank):
+        return [pod for pod in self.pods if pod.rank == rank]
+
+    def ran_at(self, since):
+        """When the last rank took its first step after `since`. None if some rank has not."""
+        firsts = [
+            min((t for p in self.pods_of(rank) for t in p.times("running") if t > since), default=0)
+            for rank in range(self.run.size)
+        ]
+        return max(firsts) if all(firsts) else None
+
+    def tell(self, pod, order):
+        command = ["exec", pod.name, "-c", "trainer", "--", "touch", f"/dev/shm/{order}"]
+        self.run.namespace.attempt(*command)  # the container may end before `exec` does
+
+    def starts_while_saving(self):
+        """When trainers started between the event and the end of the victim's checkpoint."""
+        saved = max(self.victim.times("saved"), default=0)
+        starts = [time for pod in self.pods for time in pod.times("started")]
+        return [time for time in starts if self.run.event_time < time < saved]
+
+    def outcome(self):
+        since = self.run.event_time
+        ran_at = self.ran_at(since)
+        starts = [pod.started for pod in self.pods if since < (pod.started or 0) < (ran_at or 0)]
+        was_stopped = any(
+            time > since
+            for pod in self.pods
+            for word in ("started", "saving", "crashed", "leaking", "lost-a-peer")
+            for time in pod.times(word)
+        )
+        is_intact = not was_stopped and not any(pod.is_deleted for pod in self.pods)
+        return Outcome(
+            seconds=0.0 if is_intact else ran_at and ran_at - since,
+            after_new_pod=ran_at - max(starts) if starts else None,
+            new_pods=len(starts),
+            needed_help=self.needed_help,
+            saved=bool(self.victim.times("saved")),
+        )
+
+
+class TwinRun:
+    """It is also the scheduler of its pods, so that it can put one rank on the node that fails."""
+
+    def __init__(self, namespace, kinds, size=2, collective_timeout=40, variants=(False, True)):
+        self.namespace, self.size, self._collective_timeout = namespace, size, collective_timeout
+        self.twins = [Twin(self, kind, has_muster) for kind in kinds for has_muster in variants]
+        self.event_time = 0.0
+        self.spare_node = None
+        self._ordinary_node = ordinary_node(namespace)
+        self._victim_rank = 0
+        self._ranks_with_room = range(0)
+        self.recorder = Recorder(namespace.name, self._schedule)
+
+    def start(self, victim_rank, options, spare_node=None):
+        """The pod of `victim_rank` runs on `spare_node`, if there is one."""
+        self._victim_rank, self.spare_node = victim_rank, spare_node
+        objects = []
+        for twin in self.twins:
+            plain = manifests(twin.kind, twin.name, self.size, self._collective_timeout)
+            objects += injected(plain, *options) if twin.has_muster else plain
+        # The leaders go first, or a bare job would wait 30 s for a cached DNS miss to expire.
+        self.make_room(range(1))
+        self.namespace.apply(*objects)
+        until(lambda: all(twin.has_leader for twin in self.twins), "the leaders")
+        self.make_room(range(self.size))
+        until(lambda: all(twin.ran_at(0) for twin in self.twins), "every job to run")
+
+    def grow_old(self):
+        """Wait until the DNS cache has forgotten the start, as it has for a real job."""
+        began = max(twin.ran_at(0) for twin in self.twins)
+        time.sleep(max(0, began + _DNS_CACHE_SECONDS + 1 - time.time()))
+
+    def begin_event(self):
+        for twin in self.twins:
+            twin.victim = twin.pods_of(self._victim_rank)[-1]
+        self.event_time = time.time()
+
+    def tell_victims(self, order):
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda t: t.tell(t.pods_of(self._victim_rank)[-1], order), self.twins))
+
+    def evict_victims(self):
+        for twin in self.twins:
+            self.recorder.post(
+                twin.victim, "eviction", {"apiVersion": "policy/v1", "kind": "Eviction"}
+            )
+
+    def make_room(self, ranks):
+        """New pods of any other rank stay Pending."""
+        self._ranks_with_room = ranks
+        for pod in self.recorder.pods:
+            self._schedule(pod)
+
+    def await_recovery(self):
+        """Returns in the end even if a job does not recover, because that is an outcome too."""
+        deadline = time.monotonic() + RECOVERY_PATIENCE
+        while time.monotonic() < deadline:
+            if all(twin.ran_at(self.event_time) for twin in self.twins):
+                return
+            time.sleep(0.2)
+
+    def outcomes(self):
+        """By kind and whether it has Muster."""
+        return {(twin.kind, twin.has_muster): twin.outcome() for twin in self.twins}
+
+    def close(self):
+        kinds = ",".join({twin.kind for twin in self.twins})
+        self.recorder.close()
+        self.namespace.kubectl("delete", kinds, "--all", "--wait=false")
+
+    def _schedule(self, pod):
+        if pod.node or pod.is_deleted or pod.rank not in self._ranks_with_room:
+            return
+        is_victim = pod.rank == self._victim_rank
+        node = (is_victim and not self.event_time and self.spare_node) or self._ordinary_node
+        with contextlib.suppress(urllib.error.URLError):  # it may be bound or gone already
+            self.recorder.post(pod, "binding", {"target": {"kind": "Node", "name": node}})
