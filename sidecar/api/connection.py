@@ -41,7 +41,8 @@ class Connection(asyncio.Protocol):
         self._handed = 0  # how much of that uvicorn has seen
         self._path = ""  # of the latest request
         self._busy = self._clogged = False
-        self._deadline: asyncio.TimerHandle | None = None
+        self._deadline: float | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -55,7 +56,8 @@ class Connection(asyncio.Protocol):
         self._http.connection_lost(None)  # told of an error, it would leave its idle timer running
         del self._http  # it refers to us, and a cycle would wait for the garbage collector
         self._callers.discard(self)
-        self._allow(None)
+        if self._timer:
+            self._timer.cancel()
         if self.hold and not self.hold.done():
             self.hold.set_result(False)
 
@@ -131,6 +133,16 @@ class Connection(asyncio.Protocol):
             self._http.data_received(data)
 
     def _allow(self, seconds: float | None) -> None:
-        if self._deadline:
-            self._deadline.cancel()
-        self._deadline = None if seconds is None else self._loop.call_later(seconds, self.drop)
+        """Nearly every deadline is met, so one timer is left running for many requests."""
+        self._deadline = None if seconds is None else self._loop.time() + seconds
+        if seconds is not None and not self._timer:
+            self._timer = self._loop.call_later(REQUEST_PATIENCE, self._check_deadline)
+
+    def _check_deadline(self) -> None:
+        self._timer = None
+        if self._deadline is None:
+            return
+        if (left := self._deadline - self._loop.time()) < 0.002:
+            self.drop()
+        else:
+            self._timer = self._loop.call_later(min(left, REQUEST_PATIENCE), self._check_deadline)

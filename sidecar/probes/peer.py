@@ -30,8 +30,8 @@ class PeerProbe:
         self._ours, self._rank, self._peer = ours, rank, peer
         self._limit = _BASE_BYTES + (ours.size * _BYTES_PER_ADDRESS if rank == 0 else 0)
         self._transport = PeerTransport()
-        self._headers = [(b"host", str(peer).encode())]  # a mesh routes plain HTTP by it
-        self._origin: tuple[str, httpx.URL] | None = None
+        self._host = [(b"host", str(peer).encode())]  # a mesh routes plain HTTP by it
+        self._request: tuple[str, httpx.Request] | None = None
 
     async def ask(self, address: str, query: str, patience: float, padding: int = 0) -> Observation:
         target = f"/v1/report?{query}"
@@ -65,14 +65,16 @@ class PeerProbe:
     async def _get(
         self, address: str, target: str, limit: int, patience: float, padding: int = 0
     ) -> tuple[int, bytes]:
-        if not self._origin or self._origin[0] != address:  # parsing costs more than asking
-            self._origin = address, httpx.URL(f"http://{Endpoint(address, self._peer.port)}")
-        timeout = {"connect": CONNECT_PATIENCE, "read": patience}
-        options = {"target": target.encode(), "limit": limit, "timeout": timeout}
-        headers = [*self._headers, (b"padding", b"x" * padding)] if padding else self._headers
-        request = httpx.Request(
-            "GET", self._origin[1], headers=headers, stream=_NO_BODY, extensions=options
-        )
+        if not self._request or self._request[0] != address:  # building it costs more than asking
+            url = httpx.URL(scheme="http", host=address, port=self._peer.port)
+            self._request = address, httpx.Request("GET", url, headers=self._host, stream=_NO_BODY)
+        request, timeout = self._request[1], {"connect": CONNECT_PATIENCE, "read": patience}
+        request.extensions = {
+            "target": target.encode(),
+            "padding": padding,
+            "limit": limit,
+            "timeout": timeout,
+        }
         response = await self._transport.handle_async_request(request)
         assert isinstance(response.stream, httpx.ByteStream)
         return response.status_code, b"".join(response.stream)

@@ -28,7 +28,8 @@ _KEEPALIVE = tuple(
 
 
 class PeerTransport(httpx.AsyncBaseTransport):
-    """Takes httpx's `timeout` and `target` extensions, and `limit`: the most bytes of a body.
+    """Takes httpx's `timeout` and `target` extensions, and two of its own: `limit`, the most bytes
+    of a body, and `padding`, the size of a header to add.
 
     The read timeout covers the whole reply, so a trickle cannot extend it. A response has only its
     status and raw body, so nothing is followed or decompressed. The kernel's errors stay OSErrors.
@@ -40,6 +41,8 @@ class PeerTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         loop, options = asyncio.get_running_loop(), request.extensions
         head = b"".join([b"%b: %b\r\n" % header for header in request.headers.raw])
+        if options["padding"]:
+            head += b"padding: %b\r\n" % (b"x" * options["padding"])
         message = b"GET %b HTTP/1.1\r\n%b\r\n" % (options["target"], head)
         where = (request.url.host, request.url.port or 80)
         reply, due = Reply(loop, options["limit"]), loop.time() + options["timeout"]["read"]

@@ -59,39 +59,27 @@ class DnsClient:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + patience
         servers = list(self._servers)
-        failure = DnsFailure(f"no answer from {servers[0].host}")
-        sends: dict[asyncio.Task[Reply], Endpoint] = {}
+        failure: DnsFailure | None = None
+        sends = _Sends(loop, query)
         try:
             for number, gap in enumerate((*_GAPS, patience)):
                 server = servers[number % len(servers)]
-                sends[asyncio.create_task(self._exchange(query, server))] = server
-                done, _ = await asyncio.wait(
-                    sends,
-                    timeout=min(gap, deadline - loop.time()),
-                    return_when=asyncio.FIRST_COMPLETED,
-                )
-                if not done and not self._spend_credit() and gap < _GAP_WITHOUT_CREDIT:
-                    rest = min(_GAP_WITHOUT_CREDIT, deadline - loop.time())
-                    done, _ = await asyncio.wait(
-                        sends, timeout=rest, return_when=asyncio.FIRST_COMPLETED
-                    )
-                for send in done:
-                    server = sends.pop(send)
-                    try:
-                        reply = send.result()
-                    except DnsFailure as error:
-                        failure = error
-                    else:
+                (sends.over_tcp if self._tcp_only else sends.over_udp)(server)
+                await sends.wait(min(gap, deadline - loop.time()))
+                if not sends.ended and not self._spend_credit() and gap < _GAP_WITHOUT_CREDIT:
+                    await sends.wait(min(_GAP_WITHOUT_CREDIT, deadline - loop.time()))
+                while sends.ended:
+                    server, outcome = sends.ended.pop()
+                    if isinstance(outcome, Reply):
                         self._servers.sort(key=server.__ne__)  # ask this one first next time
-                        return reply
-                turned_down = not sends and number + 1 >= max(2, len(servers))
+                        return outcome
+                    failure = outcome
+                turned_down = not sends.any_open and number + 1 >= max(2, len(servers))
                 if turned_down or loop.time() >= deadline - 0.002:
                     break
-            raise failure
+            raise failure or DnsFailure(f"no answer from {servers[0].host}")
         finally:
-            for send in sends:
-                if not send.cancel():
-                    send.exception()  # it failed while another succeeded
+            sends.close()
 
     def _spend_credit(self) -> bool:
         if self._credit < 1:
@@ -99,37 +87,103 @@ class DnsClient:
         self._credit -= 1
         return True
 
-    async def _exchange(self, query: Question, server: Endpoint) -> Reply:
+
+class _Sends:
+    """The sends of one question. A leader makes thousands, so one over UDP has no task."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, query: Question) -> None:
+        self.ended: list[tuple[Endpoint, Reply | DnsFailure]] = []
+        self._loop, self._query = loop, query
+        self._sockets: list[socket.socket] = []
+        self._tasks: list[asyncio.Task[None]] = []
+        self._woken: asyncio.Future[None] | None = None
+
+    @property
+    def any_open(self) -> bool:
+        return bool(self._sockets) or not all(task.done() for task in self._tasks)
+
+    def over_udp(self, server: Endpoint) -> None:
+        """A connected socket hears a refusal, and no strangers."""
+        sock = None
         try:
-            reply = None if self._tcp_only else await _over_udp(query, server)
-            if reply is None:
-                reply = await _over_tcp(query, server)
-        except (OSError, EOFError) as error:
-            why = getattr(error, "strerror", None) or "connection closed"
-            raise DnsFailure(f"{server.host}: {why.lower()}") from None
-        except dns.exception.DNSException:
-            raise DnsFailure(f"{server.host} sent a malformed reply") from None
-        code = reply.rcode
-        if code not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
-            raise DnsFailure(
-                f"{server.host} says {dns.rcode.to_text(code)}", code == dns.rcode.SERVFAIL
-            )
-        return reply
+            family, address = _socket_address(server)
+            sock = socket.socket(family, socket.SOCK_DGRAM)
+            sock.setblocking(False)
+            sock.connect(address)
+            sock.send(self._query.wire)
+        except OSError as error:
+            if sock:
+                sock.close()
+            self._end(server, error)
+        else:
+            self._sockets.append(sock)
+            self._loop.add_reader(sock.fileno(), self._read, sock, server)
+
+    def over_tcp(self, server: Endpoint) -> None:
+        self._tasks.append(self._loop.create_task(self._exchange_over_tcp(server)))
+
+    async def wait(self, seconds: float) -> None:
+        """Until some send has ended, or the time is up."""
+        if not self.ended:
+            self._woken = self._loop.create_future()
+            timer = self._loop.call_later(seconds, self._wake)
+            try:
+                await self._woken
+            finally:
+                timer.cancel()
+
+    def close(self) -> None:
+        for sock in list(self._sockets):
+            self._close(sock)
+        for task in self._tasks:
+            task.cancel()
+
+    def _read(self, sock: socket.socket, server: Endpoint) -> None:
+        try:
+            wire = sock.recv(4096)
+            if wire[:2] != self._query.id:  # a late reply to an earlier user of this port
+                return
+            outcome: Reply | Exception = Reply(self._query, wire)
+        except BlockingIOError:
+            return
+        except (OSError, dns.exception.DNSException) as error:
+            outcome = error
+        self._close(sock)
+        if isinstance(outcome, Reply) and outcome.truncated:
+            self.over_tcp(server)
+        else:
+            self._end(server, outcome)
+
+    async def _exchange_over_tcp(self, server: Endpoint) -> None:
+        try:
+            self._end(server, await _over_tcp(self._query, server))
+        except (OSError, EOFError, dns.exception.DNSException) as error:
+            self._end(server, error)
+
+    def _end(self, server: Endpoint, outcome: Reply | Exception) -> None:
+        self.ended.append((server, _judge(server, outcome)))
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._woken and not self._woken.done():
+            self._woken.set_result(None)
+
+    def _close(self, sock: socket.socket) -> None:
+        self._sockets.remove(sock)
+        self._loop.remove_reader(sock.fileno())
+        sock.close()
 
 
-async def _over_udp(query: Question, server: Endpoint) -> Reply | None:
-    """None if the reply was truncated. A connected socket hears a refusal, and no strangers."""
-    family, address = _socket_address(server)
-    with socket.socket(family, socket.SOCK_DGRAM) as sock:
-        sock.setblocking(False)
-        sock.connect(address)
-        sock.send(query.wire)
-        for _ in range(8):  # a late reply to an earlier user of this port has another id
-            wire = await asyncio.get_running_loop().sock_recv(sock, 4096)
-            if wire[:2] == query.id:
-                break
-    reply = Reply(query, wire)
-    return None if reply.truncated else reply
+def _judge(server: Endpoint, outcome: Reply | Exception) -> Reply | DnsFailure:
+    if isinstance(outcome, dns.exception.DNSException):
+        return DnsFailure(f"{server.host} sent a malformed reply")
+    if isinstance(outcome, Exception):
+        why = getattr(outcome, "strerror", None) or "connection closed"
+        return DnsFailure(f"{server.host}: {why.lower()}")
+    code = outcome.rcode
+    if code in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
+        return outcome
+    return DnsFailure(f"{server.host} says {dns.rcode.to_text(code)}", code == dns.rcode.SERVFAIL)
 
 
 @cache

@@ -12,12 +12,14 @@ from sidecar.roster import is_address
 
 _FULL_WALK_EVERY = 16
 _BRIEF = 0.5
+_LONGEST_NAME = 254  # with its final dot
 
 
 class Resolver:
     def __init__(self, pod: Pod, record: Callable[[float, bool], None] = lambda *_: None) -> None:
         self._hosts = pod.hosts
-        self._config = pod.dns
+        self._config, self._cluster_domain = pod.dns, pod.dns.cluster_domain
+        self._searched = [f".{suffix}." for suffix in pod.dns.search if _fits(f"{suffix}.")]
         self._client = DnsClient(pod.dns, record)
         self._scout = Scout(self._client, pod.dns)
         self._kinds = [A, AAAA]  # the one that last gave an address comes first
@@ -106,8 +108,7 @@ class Resolver:
             self._homes[domain] = suffix
 
     def _in_cluster(self, name: str) -> bool:
-        domain = self._config.cluster_domain
-        return bool(domain) and name.endswith(f".{domain}.")
+        return bool(self._cluster_domain) and name.endswith(f".{self._cluster_domain}.")
 
     def _is_scouted(self, name: str) -> bool:
         """Only the cluster's own server is known to answer scouts truly."""
@@ -120,9 +121,11 @@ class Resolver:
         """What to append to `host`, in order, to make the full names that glibc would try."""
         if host.endswith("."):
             return [""]
-        searched = [f".{suffix}." for suffix in self._config.search]
+        if not _fits(f"{host}."):
+            return []
+        searched = self._searched
         ordered = [".", *searched] if host.count(".") >= self._config.ndots else [*searched, "."]
-        return [suffix for suffix in ordered if _fits(host + suffix)]
+        return [suffix for suffix in ordered if len(host) + len(suffix) <= _LONGEST_NAME]
 
     async def _addresses(
         self, name: str, both_families: bool, patience: float = PATIENCE
@@ -155,4 +158,4 @@ class Resolver:
 def _fits(name: str) -> bool:
     labels = name.split(".")[:-1]
     ordinary = name.isascii() and "\\" not in name
-    return len(name) <= 254 and ordinary and all(0 < len(label) < 64 for label in labels)
+    return len(name) <= _LONGEST_NAME and ordinary and all(0 < len(label) < 64 for label in labels)
