@@ -1,84 +1,25 @@
-"""The injector, installed once from the chart under the restricted profile. The tests run in order.
-
-Its webhooks are narrowed to namespaces with a label of this run's, so the cluster may be shared.
-"""
+"""The injector on a cluster, installed once. The tests run in order."""
 
 import json
-import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-from tests.cluster.namespace import Namespace, until
-from tests.cluster.workloads import IMAGE, STAY, unscheduled, workload
-from tests.rig.injector import counts_in
+from tests.cluster.injector import DEPLOYMENT, installed, is_gated, preview, send
+from tests.cluster.namespace import until
+from tests.cluster.workloads import STAY, unscheduled, workload
 from tests.unit.manifests import operators
 from tests.unit.manifests.command import pod_spec
 
 pytestmark = pytest.mark.cluster
 
-CHART = Path(__file__).parents[2] / "helm" / "muster"
-SCOPE = "example.com/injector"
 LABELLED = {"muster/inject": "true"}
-DEPLOYMENT = "deployment/muster-injector"
-
-
-class Release:
-    def __init__(self):
-        self.home = Namespace()
-
-    def helm(self, *arguments, stdin=None):
-        command = ["helm", *arguments, "--namespace", self.home.name]
-        subprocess.run(command, input=stdin, text=True, check=True, timeout=180)
-
-    def install(self, **injector):
-        scope = {"key": SCOPE, "operator": "In", "values": [self.home.name]}
-        # A busy test machine must not make a review late.
-        injector = {"namespaceExpressions": [scope], "timeoutSeconds": 20, **injector}
-        values = {"kind": "none", "muster": {"image": IMAGE}}
-        values["injector"] = {"enabled": True, **injector}
-        self.helm(
-            "upgrade", "--install", "muster", CHART, "--values", "-", stdin=json.dumps(values)
-        )
-        self.home.kubectl("rollout", "status", DEPLOYMENT, "--timeout=120s")
-
-    def cover(self, namespace, *labels):
-        namespace.kubectl(
-            "label", "namespace", namespace.name, f"{SCOPE}={self.home.name}", *labels
-        )
-
-    def pods(self):
-        pods = (each["metadata"] for each in self.home.get("pods")["items"])
-        return [each["name"] for each in pods if "deletionTimestamp" not in each]
-
-    def count(self, name):
-        path = f"/api/v1/namespaces/{self.home.name}/pods/https:{{}}:8443/proxy/metrics"
-        pages = (self.home.kubectl("get", "--raw", path.format(pod)) for pod in self.pods())
-        return sum(counts_in(page)[name] for page in pages)
-
-    def signal(self, name):
-        """Needs shareProcessNamespace, since a first process cannot be stopped from inside."""
-        script = f"kill -{name} $(grep -ls 'webhoo[k]' /proc/[0-9]*/cmdline | cut -d/ -f3)"
-        for pod in self.pods():
-            self.home.kubectl("exec", pod, "--", "sh", "-c", script)
 
 
 @pytest.fixture(scope="module")
 def release():
-    if not IMAGE:
-        pytest.skip("set MUSTER_TEST_IMAGE to a Muster image that kubectl's cluster can run")
-    made = Release()
-    try:
-        made.install()
-        made.cover(made.home, "muster/inject=true")
+    with installed() as made:
         yield made
-    finally:
-        story = made.home.describe()
-        print(story)
-        made.helm("uninstall", "muster", "--ignore-not-found")
-        made.home.close()
-    assert "Traceback" not in story
 
 
 @pytest.fixture
@@ -92,6 +33,7 @@ def job(size=2, leader="train-0.muster", metadata=None, **pod_fields):
     manifest = workload("job", leader, **pod_fields)
     manifest["spec"] |= {"completions": size, "parallelism": size}
     manifest["metadata"] = metadata or manifest["metadata"]
+    pod_spec(manifest)["containers"][0]["env"] = [{"name": "NNODES", "value": str(size)}]
     return manifest
 
 
@@ -101,20 +43,6 @@ def statefulset(replicas=2, **metadata):
     manifest["spec"]["replicas"] = replicas
     del manifest["spec"]["serviceName"]
     return manifest
-
-
-def send(namespace, manifest, *verb):
-    """The object as it was stored."""
-    arguments = [*verb, "--filename", "-", "--output", "json"]
-    return json.loads(namespace.kubectl(*arguments, stdin=json.dumps(manifest)))
-
-
-def preview(namespace, manifest):
-    return send(namespace, manifest, "create", "--dry-run=server")
-
-
-def is_gated(manifest):
-    return "initContainers" in pod_spec(manifest)
 
 
 def services(namespace):
@@ -136,7 +64,7 @@ def test_an_untouched_job_with_a_generated_name_is_held_and_completes(release, t
 
     manifest = job(2, "$JOB-0.muster", {"generateName": "train-"}, **unscheduled())
     field = {"fieldRef": {"fieldPath": "metadata.labels['job-name']"}}
-    pod_spec(manifest)["containers"][0]["env"] = [{"name": "JOB", "valueFrom": field}]
+    pod_spec(manifest)["containers"][0]["env"] += [{"name": "JOB", "valueFrom": field}]
     name = send(team, manifest, "create")["metadata"]["name"]
 
     check_held_until_the_last_pod(team, 2)
@@ -179,6 +107,17 @@ def test_the_rest_are_unchanged(release, team):
     assert is_gated(preview(team, labelled))
 
 
+def test_an_audit_changes_and_creates_nothing(release, team):
+    team.kubectl("label", "--overwrite", "namespace", team.name, "muster/inject=audit")
+    until(lambda: not is_gated(preview(team, job())), "the new label to count")
+
+    stored = send(team, job(**unscheduled()), "create")
+
+    assert "muster/" not in json.dumps(stored)
+    assert services(team) == []
+    assert release.count(f"audited variable gated {team.name}") == 1
+
+
 def test_a_jobsets_child_is_not_injected_twice(team):
     """The JobSet is an object of a real API, and the test makes its Jobs as the operator would."""
     version = {"name": "v1alpha2", "served": True, "storage": True}
@@ -194,7 +133,7 @@ def test_a_jobsets_child_is_not_injected_twice(team):
         team.apply(definition | {"metadata": {"name": name}, "spec": spec})
         team.kubectl("wait", f"crd/{name}", "--for=condition=Established")
     try:
-        jobset = preview(team, workload("jobset"))
+        jobset = preview(team, workload("jobset", "train-driver-0-0.train"))
     finally:
         if is_ours:
             team.kubectl("delete", "crd", name)
@@ -243,7 +182,7 @@ def test_a_job_runs_ungated_if_it_cannot_be_read_or_given_a_service(release, tea
     assert not any(map(is_gated, stored))
     team.await_job("odd", "Complete")
     team.await_job("train", "Complete")
-    assert (release.count("failed api"), release.count("skipped invalid")) == (1, 1)
+    assert (release.count("skipped no_room"), release.count("skipped invalid")) == (1, 1)
 
 
 def test_a_resize_is_followed(team):

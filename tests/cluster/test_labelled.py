@@ -1,0 +1,199 @@
+"""The same Job in a namespace with the label and in one without. The label must cost it nothing.
+
+The runs are timed and one of them fills a node, so nothing else may use the cluster meanwhile.
+"""
+
+import json
+import os
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import pytest
+
+from sidecar.manifests.read import quantity
+from tests.cluster.injector import installed, is_gated, preview
+from tests.cluster.namespace import ENFORCE, Namespace, until
+from tests.cluster.workloads import workload
+from tests.unit.manifests.command import neighbour, pod_spec, trainer_of
+
+pytestmark = pytest.mark.cluster
+
+MOST_SECONDS_LATER = 5
+# An image whose only file is /busybox.
+BUSYBOX_IMAGE = os.environ.get("MUSTER_TEST_BUSYBOX_IMAGE", "")
+# A Python with torch, on a machine whose files the nodes can see.
+TORCH_PYTHON = os.environ.get("MUSTER_TEST_TORCH_PYTHON", "")
+
+ALL_REDUCE = """
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+total = torch.tensor([dist.get_rank() + 1])
+dist.all_reduce(total)
+print("total", total.item())
+dist.destroy_process_group()
+"""
+
+
+class Twins(NamedTuple):
+    labelled: Namespace
+    plain: Namespace
+
+
+class Run(NamedTuple):
+    is_gated: bool
+    seconds: float
+
+
+@pytest.fixture(scope="module")
+def release():
+    with installed(replicas=1) as made:
+        yield made
+
+
+@pytest.fixture
+def twins(release, namespace):
+    plain = Namespace()
+    try:
+        release.cover(plain)
+        release.cover(namespace, "muster/inject=true")
+        until(lambda: is_gated(preview(namespace, group())), "the injector to answer")
+        yield Twins(namespace, plain)
+    finally:
+        plain.close()
+
+
+def tasks(count, script="true", **spec):
+    """An Indexed Job whose pods have nothing to do with each other."""
+    job = workload("job")
+    job["spec"] |= {"completions": count, "parallelism": count, **spec}
+    trainer_of(job)["command"] = ["sh", "-c", script]
+    return job
+
+
+def group(**trainer):
+    job = tasks(2)
+    trainer_of(job).update(env=[{"name": "NNODES", "value": "2"}], **trainer)
+    return job
+
+
+def run(namespace, *objects):
+    """Times the one Job that comes of the objects, from its creation to its completion."""
+    namespace.apply(*objects)
+    if objects[-1]["kind"] == "CronJob":
+        # Its controller makes up for a missed run at once, so the test need not wait for the clock.
+        missed = json.dumps({"status": {"lastScheduleTime": "2020-01-01T00:00:00Z"}})
+        namespace.kubectl(
+            "patch", "cronjob/train", "--subresource=status", "--type=merge", "--patch", missed
+        )
+    began = time.monotonic()
+    (job,) = until(lambda: namespace.get("jobs")["items"], "a Job")
+    namespace.await_job(job["metadata"]["name"], "Complete")
+    return Run(is_gated(job), round(time.monotonic() - began, 1))
+
+
+def run_together(twins, *objects):
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(lambda namespace: run(namespace, *objects), twins))
+
+
+def check(runs, gated):
+    labelled, plain = runs
+    print(f"labelled: {labelled}; not labelled: {plain}")
+    assert (labelled.is_gated, plain.is_gated) == (gated, False)
+    assert labelled.seconds <= plain.seconds + MOST_SECONDS_LATER
+
+
+def test_a_sweep_in_which_one_task_is_retried(twins):
+    sweep = tasks(3, 'test "$JOB_COMPLETION_INDEX-$FAILURES" != 1-0', backoffLimitPerIndex=1)
+    del sweep["spec"]["backoffLimit"]
+    path = "metadata.annotations['batch.kubernetes.io/job-index-failure-count']"
+    trainer_of(sweep)["env"] = [
+        {"name": "FAILURES", "valueFrom": {"fieldRef": {"fieldPath": path}}}
+    ]
+
+    check(run_together(twins, sweep), gated=False)
+
+    assert [each.get("job", "train")["status"]["failed"] for each in twins] == [1, 1]
+
+
+def test_tasks_that_run_in_waves_under_a_quota(twins):
+    for namespace in twins:
+        namespace.apply(neighbour("ResourceQuota", "quota", {"hard": {"pods": "2"}}))
+        until(lambda each=namespace: each.get("quota", "quota")["status"], "the quota to count")
+
+    check(run_together(twins, tasks(4)), gated=False)
+
+
+def test_a_cronjob(twins):
+    spec = {"schedule": "0 0 29 2 *", "jobTemplate": {"spec": group()["spec"]}}
+
+    check(run_together(twins, group() | {"kind": "CronJob", "spec": spec}), gated=True)
+
+
+@pytest.mark.skipif(not BUSYBOX_IMAGE, reason="set MUSTER_TEST_BUSYBOX_IMAGE")
+def test_an_image_with_no_shell(twins):
+    check(run_together(twins, group(image=BUSYBOX_IMAGE, command=["/busybox", "true"])), gated=True)
+
+
+def test_pods_that_exactly_fill_their_node(twins):
+    nodes = twins.plain.get("nodes", "--field-selector=spec.unschedulable=false")["items"]
+    node = nodes[0]["metadata"]
+    selector = f"--field-selector=spec.nodeName={node['name']},status.phase=Running"
+    pods = twins.plain.get("pods", "--all-namespaces", selector)["items"]
+    requests = [c["resources"].get("requests", {}) for p in pods for c in p["spec"]["containers"]]
+
+    def half_of_the_rest(resource, parts):
+        used = sum(quantity.parse(each.get(resource, "0")) for each in requests)
+        return (quantity.parse(nodes[0]["status"]["allocatable"][resource]) - used) * parts // 2
+
+    halves = {"cpu": f"{half_of_the_rest('cpu', 1000)}m", "memory": half_of_the_rest("memory", 1)}
+    job = group(resources={"requests": halves})
+    pod_spec(job)["nodeSelector"] = {"kubernetes.io/hostname": node["name"]}
+
+    check([run(namespace, job) for namespace in twins], gated=True)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "gated"),
+    [({"min": {"memory": "128Mi"}}, False), ({"defaultRequest": {"cpu": "100m"}}, True)],
+    ids=["minimum", "default"],
+)
+def test_a_limit_range_that_comes_in_the_same_file(twins, bounds, gated):
+    limit_range = neighbour("LimitRange", "bounds", {"limits": [{"type": "Container", **bounds}]})
+    job = group(resources={"requests": {"memory": "256Mi"}})
+
+    check(run_together(twins, limit_range, job), gated)
+
+
+@pytest.mark.skipif(not TORCH_PYTHON, reason="set MUSTER_TEST_TORCH_PYTHON")
+def test_a_real_torchrun_job_is_gated_and_its_ranks_meet(twins):
+    """Its trainer is this machine's Python, so the namespace must allow host paths."""
+    team = twins.labelled
+    team.kubectl("label", "--overwrite", "namespace", team.name, f"{ENFORCE}=privileged")
+    places = "import sys; print(sys.prefix); print(sys.base_prefix)"
+    paths = set(subprocess.check_output([TORCH_PYTHON, "-c", places], text=True).splitlines())
+    launch = "-m torch.distributed.run --nnodes=2 --node-rank=$(JOB_COMPLETION_INDEX)"
+    launch += " --master-addr=train-0.own --no-python"
+    job = tasks(2)
+    index = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
+    trainer_of(job).update(
+        command=[TORCH_PYTHON, *launch.split(), TORCH_PYTHON, "-c", ALL_REDUCE],
+        env=[{"name": "JOB_COMPLETION_INDEX", "valueFrom": {"fieldRef": {"fieldPath": index}}}],
+        volumeMounts=[
+            {"name": f"python{n}", "mountPath": path, "readOnly": True}
+            for n, path in enumerate(paths)
+        ],
+        securityContext={},
+    )
+    volumes = [{"name": f"python{n}", "hostPath": {"path": path}} for n, path in enumerate(paths)]
+    pod_spec(job).update(subdomain="own", volumes=volumes)
+    spec = {"clusterIP": "None", "publishNotReadyAddresses": True}
+
+    service = neighbour("Service", "own", spec | {"selector": {"job-name": "train"}})
+
+    assert run(team, service, job).is_gated
+
+    assert ["total 3" in team.output(pod) for pod in team.pods(2)] == [True, True]
+    team.clear()  # torchrun may log a harmless traceback as it exits, which is not ours to judge
