@@ -1,4 +1,4 @@
-# Every target does its own set-up, in .venv and without root. docs/development.md says what the
+# Every target does its own set-up, in .venv and without root. CONTRIBUTING.md says what the
 # slower test targets need on the machine.
 PYTHON ?= python3
 VENV ?= .venv
@@ -6,8 +6,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest $(ARGS)
 
-.PHONY: bench-cluster bench-twins demo test lint test-torch test-dask test-system test-cluster test-faults test-versions \
-	simulate bench clean
+.PHONY: demo test lint generate test-torch test-dask test-system test-cluster test-faults \
+	test-chart test-versions simulate bench bench-cluster bench-twins clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/muster demo
@@ -21,6 +21,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 
+generate: $(VENV)/.runtime
+	$(BIN)/python -m tools.generate
+
 test-torch: $(VENV)/.dev $(VENV)/.torch
 	$(PYTEST) -m torch
 
@@ -29,6 +32,9 @@ test-dask: $(VENV)/.dev $(VENV)/.dask
 
 test-system test-cluster: test-%: $(VENV)/.dev
 	$(PYTEST) -m $*
+
+test-chart: $(VENV)/.dev
+	$(PYTEST) -n 4 tests/chart
 
 test-faults: $(VENV)/.dev
 	$(PYTEST) -n 4 -m faults
@@ -41,8 +47,8 @@ simulate: $(VENV)/.dev
 simulate-%:
 	$(BIN)/python -m tests.promises.simulated $* $(LAUNCHES)
 
-# What leans on a library, at the lowest versions that pyproject.toml allows and at the newest.
-LEANING := tests/api/test_bad_callers.py tests/api/test_hostile_text.py \
+# The tests that depend most on a library, at the lowest versions that pyproject.toml allows and at the newest.
+LIBRARY_TESTS := tests/api/test_bad_callers.py tests/api/test_hostile_text.py \
 	tests/faults/test_bad_peers.py tests/unit/dns/test_wire.py tests/unit/requirements/test_checks.py \
 	tests/unit/manifests/test_yaml.py
 
@@ -55,7 +61,7 @@ versions-%:
 	$(VENV)/$*/bin/python -m pip --disable-pip-version-check --quiet install --no-compile $(PINS) \
 		--constraint requirements/dev.txt --editable . pytest pytest-timeout hypothesis
 	$(VENV)/$*/bin/python -m pytest -q -p no:cacheprovider -m "not system" -k "not schema" \
-		$(LEANING) $(ARGS)
+		$(LIBRARY_TESTS) $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m tests.bench $(ARGS)
@@ -67,7 +73,9 @@ bench-twins: $(VENV)/.dev
 	$(BIN)/python -m tests.cluster.twins $(ARGS)
 
 clean:
-	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .hypothesis
+	rm -rf $(VENV) build dist .mypy_cache .ruff_cache .pytest_cache .hypothesis
+
+include tools/release.mk
 
 $(VENV)/.runtime: pyproject.toml requirements/runtime.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -17,7 +17,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def example(namespace, name):
     namespace.kubectl("label", "namespace", namespace.name, f"{ENFORCE}=baseline", "--overwrite")
     text = (EXAMPLES / name).read_text().replace("python:3.12-slim", TRAINER_IMAGE)
-    return list(yaml.safe_load_all(text.replace(f"registry.example.com/muster:{__version__}", IMAGE)))
+    return list(
+        yaml.safe_load_all(text.replace(f"registry.example.com/muster:{__version__}", IMAGE))
+    )
 
 
 def test_the_first_job_completes(namespace):
