@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest $(ARGS)
 
 .PHONY: demo test lint generate test-torch test-dask test-system test-cluster test-faults \
-	test-chart test-versions simulate bench bench-cluster bench-twins clean
+	test-chart test-versions simulate bench bench-stalls bench-cluster bench-twins clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/muster demo
@@ -42,12 +42,12 @@ test-faults: $(VENV)/.dev
 LAUNCHES ?= 100000
 
 simulate: $(VENV)/.dev
-	$(MAKE) --jobs 2 --output-sync simulate-start simulate-restart
+	$(MAKE) --jobs 2 --output-sync simulate-start simulate-restart simulate-stall
 
 simulate-%:
 	$(BIN)/python -m tests.promises.simulated $* $(LAUNCHES)
 
-# The tests that depend most on a library, at the lowest versions that pyproject.toml allows and at the newest.
+# These tests depend most on a library. They run at its lowest allowed version, and at its newest.
 LIBRARY_TESTS := tests/api/test_bad_callers.py tests/api/test_hostile_text.py \
 	tests/faults/test_bad_peers.py tests/unit/dns/test_wire.py tests/unit/requirements/test_checks.py \
 	tests/unit/manifests/test_yaml.py
@@ -65,6 +65,10 @@ versions-%:
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m tests.bench $(ARGS)
+
+bench-stalls: $(VENV)/.dev $(VENV)/.torch
+	$(BIN)/python -m tests.bench.hook
+	$(BIN)/python -m tests.bench.hangs $(ARGS)
 
 bench-cluster: $(VENV)/.dev
 	$(BIN)/python -m tests.cluster.bench $(ARGS)

@@ -34,13 +34,13 @@ def _sidecar(request: Request) -> Sidecar:
 async def ready(request: Request) -> Response:
     """200 once this pod is released, else 503."""
     sidecar, query = _sidecar(request), Query(request)
-    barrier, live, wait = sidecar.barrier, query.flag("live"), query.wait()
+    participant, live, wait = sidecar.participant, query.flag("live"), query.wait()
     deadline = sidecar.now() + wait
-    if wait and not barrier.released:
+    if wait and not participant.released:
         sidecar.check_lock()
-    while not (is_ready := barrier.whole if live else barrier.released):
+    while not (is_ready := participant.whole if live else participant.released):
         left = deadline - sidecar.now()
-        if left < 0.002 or barrier.leaving or sidecar.held_requests.full:
+        if left < 0.002 or participant.leaving or sidecar.held_requests.full:
             break
         if not await sidecar.held_requests.hold(request.scope["state"]["connection"], left):
             break
@@ -73,12 +73,12 @@ async def peers(request: Request) -> Response:
     sidecar, query, callers = _sidecar(request), Query(request), request.state.connections
     problems_only, wait = query.flag("problems"), query.wait()
     callers.answer_before_closing()
-    if wait and query.text("phase") == sidecar.barrier.phase:
+    if wait and query.text("phase") == sidecar.participant.phase:
         await sidecar.held_requests.hold(request.state.connection, wait)
     async with callers.turn():
         seen = await sidecar.peer_list.take()
     body = bodies.peers(
-        sidecar.barrier, seen, sidecar.settings.roster, sidecar.now(), problems_only
+        sidecar.participant, seen, sidecar.settings.roster, sidecar.now(), problems_only
     )
     return Response(to_json(body), media_type=_JSON)
 
@@ -87,7 +87,7 @@ async def env(request: Request) -> Response:
     """The launch environment, once this pod is released."""
     sidecar = _sidecar(request)
     as_json = Query(request).choice("format", "shell", "json") == "json"
-    values = launch.environment(sidecar.barrier)
+    values = launch.environment(sidecar.participant)
     if as_json:
         body = to_json(values or bodies.ready(sidecar, False))
         return Response(body, 200 if values else 503, media_type=_JSON)

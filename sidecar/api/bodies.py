@@ -143,7 +143,7 @@ class Refusal:
 
 
 def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
-    pod, seen = sidecar.barrier, sidecar.view.snapshot(sidecar.now())
+    pod, seen = sidecar.participant, sidecar.view.snapshot(sidecar.now())
     return Ready(
         is_ready,
         seen.group.present,

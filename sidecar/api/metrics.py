@@ -51,9 +51,9 @@ class _Collector(Collector):
         yield from self._timings("connect", "attempts to reach a peer", self._sidecar.connects)
 
     def _of_the_group(self) -> Iterator[Metric]:
-        barrier, status, gauge = self._sidecar.barrier, self._status, self._gauge
+        participant, status, gauge = self._sidecar.participant, self._status, self._gauge
         yield gauge("whole", "1 while every rank is ready.", self._seen.whole)
-        yield gauge("pods_expected", "The size of the group.", barrier.size)
+        yield gauge("pods_expected", "The size of the group.", participant.size)
         yield gauge("pods_present", "Ranks that are ready.", status.present)
         yield gauge("pods_absent", "Ranks that are not ready, by reason.", self._absent())
         yield gauge("pods_lost", "Released ranks that vanished without notice.", status.lost)
@@ -76,7 +76,7 @@ class _Collector(Collector):
         )
 
     def _of_attempts(self) -> Iterator[Metric]:
-        pod = self._sidecar.barrier
+        pod = self._sidecar.participant
         history, leads = pod.history, pod.rank == 0
         yield self._gauge("attempt", "How often the group has restarted.", history.attempt)
         yield self._counter("failures", "Attempts that ended in a failure.", history.failure_count)
@@ -98,7 +98,7 @@ class _Collector(Collector):
         stall, clock = self._status.stall, self._seen.clock
         lasted = [({"cause": stall.cause.value}, age(stall.since, clock))] if stall else []
         yield self._gauge("job_stalled_seconds", "Since the last progress, in a stall.", lasted)
-        pod = self._sidecar.barrier
+        pod = self._sidecar.participant
         named = sorted({r for r in stall.ranks if r < pod.size}) if stall and not pod.rank else []
         ranks = self._sidecar.view.rank_table().ranks if named else ()
         suspects = [(self._peer(rank, ranks[rank].node), 1) for rank in named[:NAMED_BY_MEMBER]]
@@ -107,27 +107,27 @@ class _Collector(Collector):
 
     def _of_this_pod(self) -> Iterator[Metric]:
         sidecar, gauge = self._sidecar, self._gauge
-        barrier = sidecar.barrier
+        participant = sidecar.participant
         yield gauge("build_info", "The version of Muster.", [({"version": __version__}, 1)])
-        yield gauge("released", "1 once this pod is released.", barrier.released)
+        yield gauge("released", "1 once this pod is released.", participant.released)
         yield gauge(
             "waited_seconds",
             "From the sidecar's start until now, or until its release.",
-            round(barrier.waited(self._now), 3),
+            round(participant.waited(self._now), 3),
         )
         yield gauge(
             "leaderless",
             "1 while this pod lacks the leader, and knows only its neighbours.",
             self._seen.leaderless,
         )
-        met = {label: label not in barrier.unmet for label in barrier.role.requirements}
+        met = {label: label not in participant.unmet for label in participant.role.requirements}
         yield gauge(
             "requirement_met",
             "1 while a requirement of this pod is met.",
             [({"requirement": label}, is_met) for label, is_met in met.items()],
         )
         yield self._counter(
-            "peer_losses", "Times that a watched peer vanished after release.", barrier.losses
+            "peer_losses", "Times that a watched peer vanished after release.", participant.losses
         )
         yield self._counter(
             "stalls", "Times that the sidecar ran over a second late.", sidecar.machine.lag.count
@@ -152,8 +152,8 @@ class _Collector(Collector):
         """A member leaves this to the leader while it can. Reasons take turns, so that one pod
         that refuses is named among a thousand that are not scheduled.
         """
-        barrier, view = self._sidecar.barrier, self._sidecar.view
-        if isinstance(barrier, Member) and not self._seen.leaderless:
+        participant, view = self._sidecar.participant, self._sidecar.view
+        if isinstance(participant, Member) and not self._seen.leaderless:
             return []
         ranks = view.rank_table().ranks
         turns: Counter[AbsenceReason] = Counter()
@@ -169,13 +169,13 @@ class _Collector(Collector):
                 age(ranks[rank].since, self._now),
             )
             for _, rank, reason in sorted(queue)[
-                : NAMED_BY_MEMBER if barrier.rank else NAMED_BY_LEADER
+                : NAMED_BY_MEMBER if participant.rank else NAMED_BY_LEADER
             ]
         ]
 
     def _last_arrival(self) -> Series:
         last = self._status.last_arrival
-        if last is None or last.rank >= self._sidecar.barrier.size:
+        if last is None or last.rank >= self._sidecar.participant.size:
             return []
         return [(self._peer(last.rank, last.node), last.lag)]
 

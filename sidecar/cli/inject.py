@@ -11,8 +11,7 @@ from sidecar.errors import ConfigError
 from sidecar.manifests import inject as manifests
 from sidecar.manifests.choices import Request
 from sidecar.manifests.finding import Reason
-from sidecar.manifests.source import read_stream
-from sidecar.manifests.stream import Stream
+from sidecar.manifests.stream import Stream, read_stream
 from sidecar.manifests.survey import Survey
 from sidecar.text import plain
 

@@ -5,7 +5,7 @@ import sys
 import click
 
 from sidecar.manifests import lint as manifests
-from sidecar.manifests.source import read_stream
+from sidecar.manifests.stream import read_stream
 from sidecar.manifests.survey import Survey
 from sidecar.text import plain
 

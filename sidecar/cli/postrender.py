@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from sidecar.cli.inject import inject_options, print_injected, request_from
-from sidecar.manifests.source import read_stream
+from sidecar.manifests.stream import read_stream
 from sidecar.manifests.survey import Survey
 
 

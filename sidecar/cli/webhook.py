@@ -8,7 +8,7 @@ import click
 
 from sidecar.cli.inject import inject_options, request_from
 from sidecar.errors import ConfigError
-from sidecar.manifests.source import read_stream
+from sidecar.manifests.stream import read_stream
 
 _DIRECTORY = click.Path(path_type=Path)
 

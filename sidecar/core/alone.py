@@ -12,7 +12,7 @@ class Alone(Decider):
             super().observe(rank, seen, now)
 
     def _decide(self, now: float) -> None:
-        if not self.clear:
+        if not self.is_unblocked:
             return
         addresses = [self.peers[r].address if r in self.peers else "" for r in range(self.size)]
         launch = self._launch(addresses)

@@ -2,11 +2,11 @@
 
 Release
 -------
-A member is *clear* when the leader and its neighbours have answered as themselves and nothing on
-the pod blocks it. The group is *whole* when the leader holds a clear report from every rank and is
-clear itself. The leader then *admits* the incarnations that it sees, which starts a new *round*. A
-member is released on fetching its own incarnation from the leader as admitted, whatever has
-happened since.
+A member is *unblocked* when the leader and its neighbours have answered as themselves, and it has
+passed its own checks. The group is *whole* when every rank is unblocked. The leader then *admits*
+the pods that it sees, which starts a new *round*. It knows a pod by its *incarnation*, a random
+name that lasts as long as the pod. A member is *released* when it learns from the leader that its
+incarnation was admitted, whatever has happened since.
 
 So the decision is made once, in one place, and no pod that was counted is left behind. A
 replacement has a new incarnation, so it is released only when the group is whole again.

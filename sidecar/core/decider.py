@@ -19,8 +19,8 @@ class Decider(Participant):
         self.wants_port = False  # all that the release lacks is `give_port`
 
     @property
-    def gathered(self) -> bool:
-        return self.clear
+    def all_unblocked(self) -> bool:
+        return self.is_unblocked
 
     def give_port(self, port: int, now: float) -> None:
         self._master_port, self.wants_port = port, False

@@ -1,10 +1,11 @@
 """What this pod tells those who watch it: question in, answer out.
 
 The leader and its members hear everything about each other, on the *full* channel. Neighbours hear
-little, on the *brief* one. A poll that has a channel's edition is held until the next. Whatever can
-release or stop a pod is *urgent*, and makes an edition at once; the rest is coalesced.
+little, on the *brief* one. Each report that is published gets a new *tag*, and a poll that gives
+the current tag is held until the next report. Whatever can release or stop a pod is *urgent*, and
+is published at once. Other changes are gathered and published together.
 
-A goodbye is delivered once each watcher has come back with an edition that held it.
+A goodbye is delivered once each watcher has come back with the tag of a report that held it.
 """
 
 from dataclasses import replace
@@ -36,21 +37,21 @@ class Question(NamedTuple):
 class Channel:
     def __init__(self, salt: str, report: Report) -> None:
         self._salt, self._count = salt, 0
-        self.goodbyes: set[str] = set()  # the editions that held one
+        self.goodbyes: set[str] = set()  # The tags of the reports that held one.
         self.publish(report)
 
     def publish(self, report: Report) -> None:
         self._count += 1
-        self.report, self.edition = report, f"{self._salt}{self._count:x}"
+        self.report, self.tag = report, f"{self._salt}{self._count:x}"
         if not report.leaving:
             self.goodbyes.clear()
         elif len(self.goodbyes) < 1024:
-            self.goodbyes.add(self.edition)
+            self.goodbyes.add(self.tag)
 
 
 class Exchange:
     def __init__(self, pod: Participant, view: View, salt: str) -> None:
-        """`salt` tells this sidecar's editions from those that it made before a restart."""
+        """`salt` tells this sidecar's tags from those that it made before a restart."""
         self._pod, self._view = pod, view
         self.full = Channel(f"{salt}f", self._full_report())
         self.brief = Channel(f"{salt}b", pod.brief_report())
@@ -63,7 +64,7 @@ class Exchange:
         return self._pod.released and not self.full.report.opened
 
     def publish_urgent(self) -> list[Channel]:
-        """The channels that have a new edition. If there is none, `publish` must follow soon."""
+        """The channels that have a new report. If there is none, `publish` must follow soon."""
         urgent = self._urgent_state()
         if urgent == self._urgent:
             return []
@@ -86,7 +87,7 @@ class Exchange:
             and (rank := self.verified_rank(question)) is not None
         ):
             self._told_goodbye.add(rank)
-        return channel if question.wait > 0 and question.since == channel.edition else None
+        return channel if question.wait > 0 and question.since == channel.tag else None
 
     def verified_rank(self, question: Question) -> int | None:
         """The caller's rank, if it claims to be a pod that we have verified."""
@@ -107,11 +108,11 @@ class Exchange:
             elif pod.state.launch and pod.state.launch.digest != question.launch:
                 launch = pod.state.launch
         report = channel.report
-        if report.spare_port and pod.state.launch:  # closed since this edition was made
+        if report.spare_port and pod.state.launch:  # It was closed after this report.
             report = replace(report, spare_port=0)
         return Answer(
             report,
-            edition=channel.edition,
+            edition=channel.tag,
             age=now,
             admitted=admitted,
             nearby=nearby,
@@ -185,7 +186,7 @@ class Exchange:
             over = pod.supervised and (rules.has_failed(history), rules.is_over(history))
             return *ends, over, history.round, state.round, state.master_seen
         leader = pod.leader
-        if not (leader and pod.clear):
+        if not (leader and pod.is_unblocked):
             return *ends, not leader and rules.has_failed(history)
         is_ready = pod.supervised and state.phase is Phase.WAITING and rules.is_over(history)
         return *ends, leader.incarnation, is_ready and history.round + 1, state.digests

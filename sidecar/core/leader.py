@@ -26,8 +26,8 @@ class Leader(Decider):
         self._back_off: tuple[int, float] = (-1, 0.0)  # a round, and when the next may begin
 
     @property
-    def gathered(self) -> bool:
-        return self.clear and self._all_agree()
+    def all_unblocked(self) -> bool:
+        return self.is_unblocked and self._all_agree()
 
     @property
     def whole(self) -> bool:
@@ -90,7 +90,7 @@ class Leader(Decider):
         """What members must be ready for; 0 where they need not be."""
         return self.history.round + 1 if self.supervised and rules.is_over(self.history) else 0
 
-    def _is_clear(self, rank: int, peer: Peer) -> bool:
+    def _peer_is_unblocked(self, rank: int, peer: Peer) -> bool:
         report = peer.report
         if peer.cause or not report:
             return False
@@ -181,7 +181,7 @@ class Leader(Decider):
         history, restarts = self.history, self.role.restarts
         if restarts is None:
             is_behind = rules.has_failed(history) or history.round != self.state.round
-            return (self._ranks_changed or is_behind) and self.gathered
+            return (self._ranks_changed or is_behind) and self.all_unblocked
         if not self._expected_round or not rules.may_go_on(history, restarts):
             return False
         if rules.has_failed(history):
@@ -190,7 +190,7 @@ class Leader(Decider):
             if now < self._back_off[1]:
                 self.due = self._back_off[1]
                 return False
-        return self.phase is Phase.WAITING and self.gathered
+        return self.phase is Phase.WAITING and self.all_unblocked
 
     def _admit(self, now: float) -> None:
         addresses, admitted = [""] * self.size, [""] * self.size

@@ -5,7 +5,7 @@ from typing import Any
 from sidecar.core import history as rules
 from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause
-from sidecar.core.messages import Answer, Blocker, History, Link, Report
+from sidecar.core.messages import Answer, Blocker, BrokenLink, History, Report
 from sidecar.core.participant import Participant
 
 _NOTHING = History()
@@ -25,11 +25,11 @@ class Member(Participant):
         return self.counted in ("", self.state.incarnation)
 
     @property
-    def gathered(self) -> bool:
+    def all_unblocked(self) -> bool:
         progress = leader.progress if (leader := self.leader) else None
         if not progress or not self.is_counted:
             return False
-        return (progress.gathered or progress.whole) and self.clear
+        return (progress.gathered or progress.whole) and self.is_unblocked
 
     @property
     def whole(self) -> bool:
@@ -66,7 +66,9 @@ class Member(Participant):
         return Report(
             **fields,
             links=tuple(
-                Link(rank, peer.cause, peer.detail * (peer.cause is Cause.MTU), bool(peer.lost_at))
+                BrokenLink(
+                    rank, peer.cause, peer.detail * (peer.cause is Cause.MTU), bool(peer.lost_at)
+                )
                 for rank, peer in self.peers.items()
                 if peer.cause
             ),

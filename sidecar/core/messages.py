@@ -50,7 +50,7 @@ class Blocker:
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class BrokenLink:
     """A neighbour that has not answered as itself."""
 
     rank: Count
@@ -155,7 +155,7 @@ class Report:
     node: Text = ""
     opened: bool = False
     leaving: bool = False
-    phase: Phase | None = None  # None from the first release, which lacks this field and the next
+    phase: Phase | None = None  # Version 5127225 sends neither this field nor the next.
     round: Count = 0  # the last that it was released in
     cut_short: bool = False  # it is leaving, and has certainly not finished
     busy: bool = False  # under --restarts, processes of its command may be alive
@@ -163,7 +163,7 @@ class Report:
     history: History | None = None  # from a member, only what the leader may lack
     blockers: Annotated[tuple[Blocker, ...], Field(max_length=64)] = ()
     # From a member. Neighbours get only `evidence`, `flaws` and `not_listening`.
-    links: Annotated[tuple[Link, ...], Field(max_length=32)] = ()
+    links: Annotated[tuple[BrokenLink, ...], Field(max_length=32)] = ()
     leader: Token = ""  # the incarnation that it has verified
     leader_address: Address = ""
     second_leader: bool = False  # another pod calls it as rank 0
@@ -199,7 +199,7 @@ class Answer:
 
     report: Report
     protocol: int = PROTOCOL
-    edition: Token = ""  # ask with this to be held until the report changes
+    edition: Token = ""  # The report's tag. A poll that gives it is held until there is news.
     age: Seconds = 0.0
     admitted: Token = ""  # the incarnation admitted at the asker's rank
     # Hints: the asker's neighbours that the leader has found, and those that have only called.

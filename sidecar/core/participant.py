@@ -16,7 +16,7 @@ from sidecar.core.command import Command
 from sidecar.core.messages import Answer, Blocker, Evidence, Flaw, History, Launch, Report
 from sidecar.core.neighbours import tests_ports
 from sidecar.core.peer import GOODBYE, Onsets, Peer
-from sidecar.core.pod_state import Event, Noted, PodEvent, PodState, apply
+from sidecar.core.pod_state import Noted, PhaseEvent, PodEvent, PodState, apply
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
 from sidecar.core.stalls.inquiry import Inquiry
@@ -44,7 +44,7 @@ class Participant(ABC):
         self.revision = 0  # grows with every change
         self.due: float | None = None  # when `changed` must be called, though nothing is seen
         self._cut_short = False
-        self._unclear = set(role.watched)
+        self._awaited = set(role.watched)
         self._silent: set[int] = set()
         self._give_up_at: float | None = None
 
@@ -67,23 +67,23 @@ class Participant(ABC):
         return self.left_at is not None or self.state.phase is Phase.FINISHED
 
     @property
-    def unclear(self) -> int:
+    def peers_awaited(self) -> int:
         """How many of the watched peers this pod still waits for."""
-        return len(self._unclear)
+        return len(self._awaited)
 
     @property
-    def clear(self) -> bool:
-        return not (self._unclear or self.leaving or self.blockers())
+    def is_unblocked(self) -> bool:
+        return not (self._awaited or self.leaving or self.blockers())
 
     @property
     @abstractmethod
-    def gathered(self) -> bool:
+    def all_unblocked(self) -> bool:
         """Whether every rank is ready now, --expect-port aside."""
 
     @property
     def whole(self) -> bool:
         between_attempts = self.supervised and not self.released
-        return self.gathered and not self.not_listening and not between_attempts
+        return self.all_unblocked and not self.not_listening and not between_attempts
 
     @property
     def leader_is_gone(self) -> bool:
@@ -220,7 +220,7 @@ class Participant(ABC):
         else:
             self.inquiry.rest()
         if self.supervised:
-            self._apply([Event.CHANGED], now)
+            self._apply([PhaseEvent.CHANGED], now)
         if self.state.arrived is None and not self.blockers():
             self.store(arrived=now)
         self._decide(now)
@@ -250,12 +250,12 @@ class Participant(ABC):
     def _before_update(self, peer: Peer, seen: Observation) -> None:
         return
 
-    def _is_clear(self, rank: int, peer: Peer) -> bool:
+    def _peer_is_unblocked(self, rank: int, peer: Peer) -> bool:
         return peer.cause is None
 
     def _review(self, rank: int, now: float) -> None:
-        clear = self._is_clear(rank, self.peers[rank])
-        (self._unclear.discard if clear else self._unclear.add)(rank)
+        is_unblocked = self._peer_is_unblocked(rank, self.peers[rank])
+        (self._awaited.discard if is_unblocked else self._awaited.add)(rank)
 
     def _note_onsets(self, now: float) -> None:
         state = self.state
@@ -309,7 +309,7 @@ class Participant(ABC):
         if self.history.round != self.state.round:
             self.store(round=self.history.round, evidence=())
         self.store(launch=launch, leader=leader)
-        self._apply([Event.ADMITTED], now)
+        self._apply([PhaseEvent.ADMITTED], now)
 
     def _brief_fields(self) -> dict[str, Any]:
         state = self.state

@@ -49,7 +49,7 @@ class PodState:
         return (stored.round, stored.runner) != (self.round, self.runner)
 
 
-class Event(Enum):
+class PhaseEvent(Enum):
     ADMITTED = "The leader admitted this pod."
     SUCCEEDED = "Its command exited with 0, and nobody had asked it to stop."
     RAN_AGAIN = "Without --restarts, a new waiter came after the command had finished."
@@ -61,7 +61,7 @@ class Noted(dict[str, Any]):
     """New values for some of the fields that do not decide the phase."""
 
 
-PodEvent = Event | Evidence | Noted
+PodEvent = PhaseEvent | Evidence | Noted
 
 
 def _always(_: PodState) -> bool:
@@ -83,32 +83,32 @@ def _must_give_up(state: PodState) -> bool:
     return bool(history.given_up) and not is_retry
 
 
-Row = tuple[Event, Callable[[PodState], bool], Phase]
+Row = tuple[PhaseEvent, Callable[[PodState], bool], Phase]
 
 TRANSITIONS: dict[Phase, list[Row]] = {
     Phase.WAITING: [
-        (Event.ADMITTED, _always, Phase.RELEASED),
-        (Event.CHANGED, _must_give_up, Phase.GIVEN_UP),
+        (PhaseEvent.ADMITTED, _always, Phase.RELEASED),
+        (PhaseEvent.CHANGED, _must_give_up, Phase.GIVEN_UP),
     ],
     Phase.RELEASED: [
-        (Event.SUCCEEDED, _always, Phase.FINISHED),
-        (Event.CHANGED, _attempt_is_over, Phase.STOPPING),
+        (PhaseEvent.SUCCEEDED, _always, Phase.FINISHED),
+        (PhaseEvent.CHANGED, _attempt_is_over, Phase.STOPPING),
     ],
-    Phase.STOPPING: [(Event.CHANGED, _nothing_runs, Phase.WAITING)],
+    Phase.STOPPING: [(PhaseEvent.CHANGED, _nothing_runs, Phase.WAITING)],
     Phase.FINISHED: [
-        (Event.RAN_AGAIN, _always, Phase.RELEASED),
-        (Event.RETURNED, _always, Phase.WAITING),
+        (PhaseEvent.RAN_AGAIN, _always, Phase.RELEASED),
+        (PhaseEvent.RETURNED, _always, Phase.WAITING),
     ],
-    Phase.GIVEN_UP: [(Event.RETURNED, _always, Phase.WAITING)],
+    Phase.GIVEN_UP: [(PhaseEvent.RETURNED, _always, Phase.WAITING)],
 }
 
 # An event that matches no row may come late or twice if it is listed here. Any other cannot happen.
-IGNORED: dict[Phase, list[Event]] = {
-    Phase.WAITING: [Event.CHANGED, Event.RETURNED],
-    Phase.RELEASED: [Event.CHANGED, Event.RETURNED, Event.ADMITTED],
-    Phase.STOPPING: [Event.CHANGED, Event.RETURNED, Event.SUCCEEDED],
-    Phase.FINISHED: [Event.CHANGED, Event.ADMITTED, Event.SUCCEEDED],
-    Phase.GIVEN_UP: [Event.CHANGED],
+IGNORED: dict[Phase, list[PhaseEvent]] = {
+    Phase.WAITING: [PhaseEvent.CHANGED, PhaseEvent.RETURNED],
+    Phase.RELEASED: [PhaseEvent.CHANGED, PhaseEvent.RETURNED, PhaseEvent.ADMITTED],
+    Phase.STOPPING: [PhaseEvent.CHANGED, PhaseEvent.RETURNED, PhaseEvent.SUCCEEDED],
+    Phase.FINISHED: [PhaseEvent.CHANGED, PhaseEvent.ADMITTED, PhaseEvent.SUCCEEDED],
+    Phase.GIVEN_UP: [PhaseEvent.CHANGED],
 }
 
 
@@ -123,16 +123,16 @@ def apply(state: PodState, event: PodEvent, now: float) -> PodState:
     for wanted, condition, phase in TRANSITIONS[state.phase]:
         if wanted is event and condition(state):
             moved = _enter(state, event, phase, now)
-            return apply(moved, event, now) if event is Event.CHANGED else moved
+            return apply(moved, event, now) if event is PhaseEvent.CHANGED else moved
     if lifecycle.is_strict and event not in IGNORED[state.phase]:
         raise AssertionError(f"{event.name} cannot happen in {state.phase.name}")
     return state
 
 
-def _enter(state: PodState, event: Event, phase: Phase, now: float) -> PodState:
-    if event is Event.ADMITTED:
+def _enter(state: PodState, event: PhaseEvent, phase: Phase, now: float) -> PodState:
+    if event is PhaseEvent.ADMITTED:
         return replace(state, phase=phase, released_at=now, down="")
-    if event is Event.RETURNED:
+    if event is PhaseEvent.RETURNED:
         retries_after = state.history.round if state.history.given_up else 0
         return replace(state, phase=phase, waiting_since=now, retries_after=retries_after)
     since = now if phase is Phase.STOPPING else state.waiting_since

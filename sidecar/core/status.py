@@ -56,7 +56,7 @@ class GroupStatus:
     finished: Count = 0
     gone: Count = 0  # ranks that were shut down before they had finished
     not_listening: Count = 0
-    gathered: bool = False  # as `whole`, but ignoring --expect-port
+    gathered: bool = False  # Every rank is unblocked. Unlike `whole`, it ignores --expect-port.
     more_warnings: Count = 0
     # The warnings that were left out, as (check, number).
     more_by_check: Annotated[tuple[tuple[Text, Count], ...], Field(max_length=MOST_CHECKS)] = ()

@@ -15,7 +15,7 @@ from sidecar.core.barrier import Phase
 from sidecar.core.causes import Cause
 from sidecar.core.command import OTHERS_EXIT_CODE, Command, describe
 from sidecar.core.messages import Blocker, Evidence
-from sidecar.core.pod_state import Event, Noted, PodEvent
+from sidecar.core.pod_state import Noted, PhaseEvent, PodEvent
 from sidecar.core.stalls import looks
 from sidecar.core.stalls.messages import Origin, Watch
 from sidecar.core.stalls.processes import Watched
@@ -194,8 +194,8 @@ class Supervision:
             if rules.any_finished(pod.history) or goodbyes.ended != "0":
                 return True  # The group will never be whole, so holding it would be a hang.
             is_unnamed = pod.state.evidence and pod.hears_of_rounds
-            return pod.gathered and not is_unnamed and not pod.leader_is_gone
-        if waiter.live and not pod.gathered:
+            return pod.all_unblocked and not is_unnamed and not pod.leader_is_gone
+        if waiter.live and not pod.all_unblocked:
             return False
         # One that was counted goes with the rest, whatever has become of the leader.
         return waiter.saw_shut or not waiter.has_command or not pod.leader_is_gone
@@ -214,7 +214,7 @@ class Supervision:
         elif status:
             events = self._own_failure(waiter, status)
         elif status == 0:
-            events = [Event.SUCCEEDED]
+            events = [PhaseEvent.SUCCEEDED]
         elif waiter.stopped:  # Only a sidecar that has forgotten its own order is still released.
             events = self._failure(_LOST_STATE, now)
         has_ended = not waiter.running and (not waiter.idle or waiter.stopped)
@@ -224,10 +224,10 @@ class Supervision:
         pod, state = self._pod, self._pod.state
         if state.phase is Phase.FINISHED and not pod.supervised:
             evidence = Evidence(state.round, pod.rank, pod.role.node, describe(0), now, 0)
-            return [Event.RAN_AGAIN, evidence, Noted(runner="", down=evidence.how)]
+            return [PhaseEvent.RAN_AGAIN, evidence, Noted(runner="", down=evidence.how)]
         how = _TERMINATED if state.down == _TERMINATED else _RESTARTED
         failure = self._failure(how, now) if state.runner or state.down == _UNSEEN else []
-        return [*failure, Noted(runner=""), Event.RETURNED]
+        return [*failure, Noted(runner=""), PhaseEvent.RETURNED]
 
     def _own_failure(self, waiter: Command, status: int) -> list[PodEvent]:
         role, seen = self._pod.role, waiter.watched or Watched()

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from sidecar.manifests.choices import AUDIT, SWITCH
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import PodTemplate
 from sidecar.manifests.read.quantity import amount
 from sidecar.manifests.read.workload import Workload
 
@@ -20,7 +20,7 @@ HOW_TO_ASK = 'to gate it, annotate it with muster/inject: "true"'
 Kind = Literal["asked", "kind", "coordinator", "peer", "variable", "launcher"]
 
 
-class Evidence(NamedTuple):
+class GroupEvidence(NamedTuple):
     kind: Kind
     text: str
 
@@ -53,13 +53,13 @@ def request_for(workload: Workload) -> str:
     return ""
 
 
-def of(group: Group, neighbours: Neighbours) -> Evidence | None:
+def of(group: Group, neighbours: Neighbours) -> GroupEvidence | None:
     if group.declared_by:
-        return Evidence("kind", group.declared_by)
+        return GroupEvidence("kind", group.declared_by)
     if group.has_coordinator:
-        return Evidence("coordinator", "it has a coordinator")
+        return GroupEvidence("coordinator", "it has a coordinator")
     if all(map(_is_part_of_a_tpu_slice, group.pods)):
-        return Evidence("variable", "its TPU slice spans hosts, which GKE lists for each pod")
+        return GroupEvidence("variable", "its TPU slice spans hosts, which GKE lists for each pod")
     namespace = group.workload.namespace
     text = "\n".join(
         neighbours.instructions(namespace, pod, container)
@@ -70,7 +70,7 @@ def of(group: Group, neighbours: Neighbours) -> Evidence | None:
     if len(group.roles) == 1 and 0 < max(_node_counts(settings), default=0) < group.size:
         return None  # each pod, or each of its Jobs, trains by itself
     if peer := _peer_name(group, text):
-        return Evidence("peer", f"it names the peer {peer}")
+        return GroupEvidence("peer", f"it names the peer {peer}")
     if re.search(r"(?<![\w-])--standalone\b", text):
         return None
     # Once one setting says "this node", those whose value is a variable may well repeat it.
@@ -80,11 +80,11 @@ def of(group: Group, neighbours: Neighbours) -> Evidence | None:
     ]
     launcher = _LAUNCHER.search(text)
     if launcher and (remote or not (settings or _LOCAL_WORKERS.search(text))):
-        return Evidence("launcher", f"it runs {launcher[1] or launcher[2]}")
-    return Evidence("variable", f"it uses {remote[0]}") if remote else None
+        return GroupEvidence("launcher", f"it runs {launcher[1] or launcher[2]}")
+    return GroupEvidence("variable", f"it uses {remote[0]}") if remote else None
 
 
-def _is_part_of_a_tpu_slice(pod: Pod) -> bool:
+def _is_part_of_a_tpu_slice(pod: PodTemplate) -> bool:
     topology = str(pod.spec["nodeSelector"]["cloud.google.com/gke-tpu-topology"].value)
     if not re.fullmatch(r"[0-9]{1,4}(x[0-9]{1,4}){1,2}", topology):
         return False

@@ -14,7 +14,7 @@ from sidecar.manifests.patch import deadline, resources
 from sidecar.manifests.patch.install import install, uninstall
 from sidecar.manifests.plan import Plan, make_plan
 from sidecar.manifests.read.group import Group, default_subdomain
-from sidecar.manifests.read.pod import Pod, templates_in
+from sidecar.manifests.read.pod import PodTemplate, templates_in
 from sidecar.manifests.read.workload import Workload
 from sidecar.manifests.survey import Survey
 
@@ -125,8 +125,8 @@ def _leave(workload: Workload, finding: Finding) -> Outcome:
     return Outcome(workload, finding.reason, f"{line} (left as it is)", why=line)
 
 
-def _injected_pods(workload: Workload) -> list[Pod]:
-    return [pod for pod in map(Pod, templates_in(workload.spec)) if pod.is_injected]
+def _injected_pods(workload: Workload) -> list[PodTemplate]:
+    return [pod for pod in map(PodTemplate, templates_in(workload.spec)) if pod.is_injected]
 
 
 def _gate(survey: Survey, workload: Workload, request: Request) -> Outcome:
@@ -232,7 +232,7 @@ def _add_service(survey: Survey, group: Group, outcome: Outcome) -> None:
     outcome.notes.append(told)
 
 
-def _remember(pod: Pod, flags: Choices) -> None:
+def _remember(pod: PodTemplate, flags: Choices) -> None:
     for name in REMEMBERED:
         if name in flags:
             pod.template["metadata"]["annotations"][f"muster/{name}"].set(flags[name])

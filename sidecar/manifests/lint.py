@@ -11,7 +11,7 @@ from sidecar.manifests.finding import Finding, NotGated, Reason
 from sidecar.manifests.inject import rehearse
 from sidecar.manifests.plan import Plan, make_plan
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.pod import Pod, templates_in
+from sidecar.manifests.read.pod import PodTemplate, templates_in
 from sidecar.manifests.read.workload import Workload
 from sidecar.manifests.survey import Survey
 
@@ -80,7 +80,7 @@ def _findings(survey: Survey, workload: Workload, plans: list[tuple[Group, Plan]
         if group.gate:
             found += checks.of_muster(survey.neighbours, group, survey.hosts)
     members = {pod.template for group, _ in plans for pod in group.pods}
-    for pod in map(Pod, templates_in(workload.spec)):
+    for pod in map(PodTemplate, templates_in(workload.spec)):
         if pod.is_injected and pod.template not in members:
             problem = "start-up is ordered, or these pods have no peers, yet they are gated"
             found.append(Finding(pod.template, problem, "run `muster inject` again"))
@@ -98,7 +98,7 @@ def _warnings(survey: Survey, plans: list[tuple[Group, Plan]]) -> Iterator[Findi
 def _is_fault(survey: Survey, workload: Workload, finding: Finding) -> bool:
     if finding.reason in _NO_FAULT:
         return False
-    if any(pod.is_injected for pod in map(Pod, templates_in(workload.spec))):
+    if any(pod.is_injected for pod in map(PodTemplate, templates_in(workload.spec))):
         return True
     is_likely_meant = finding.reason in _LIKELY_MEANT and survey.has_several
     return finding.reason is not Reason.NOT_A_GROUP and not is_likely_meant

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,21 @@ MAX_MARKS = 300_000
 
 _MARKS = ("\n", ",", "[", "{", "- -", "? ")
 _SPACE = re.compile(r"\s*")
+
+
+def read_stream(path: str | None) -> "Stream":
+    """Reads the FILE argument of a command, or else its standard input."""
+    if path is None and sys.stdin.isatty():
+        raise ConfigError("no manifest given; name a file, or pipe one in")
+    if path is None or path == "-":
+        return Stream(sys.stdin.buffer.read(MAX_BYTES + 1), "stdin")
+    try:
+        with open(path, "rb") as file:
+            return Stream(file.read(MAX_BYTES + 1), path)
+    except OSError as error:
+        raise ConfigError(
+            f"{path}: cannot be read ({error.strerror}); name a YAML or JSON file"
+        ) from None
 
 
 class Stream:

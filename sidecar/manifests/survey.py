@@ -10,7 +10,7 @@ from sidecar.manifests import evidence, kinds
 from sidecar.manifests.checks.dns import pod_hosts
 from sidecar.manifests.checks.roster import by_first_label
 from sidecar.manifests.choices import REMEMBERED, Choices, annotated, opted
-from sidecar.manifests.evidence import Evidence
+from sidecar.manifests.evidence import GroupEvidence
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import NotGated, Reason, not_gated
 from sidecar.manifests.read.group import Group
@@ -83,13 +83,15 @@ class Survey:
             raise not_gated(workload.manifest, Reason.NO_EVIDENCE, problem, evidence.HOW_TO_ASK)
         return [replace(group, is_asked=_has_resources_for_muster(group)) for group in shown]
 
-    def evidence_for(self, group: Group) -> Evidence:
+    def evidence_for(self, group: Group) -> GroupEvidence:
         """Of one of `groups`."""
         if found := evidence.of(group, self.neighbours):
             return found
         if key := evidence.request_for(group.workload):
-            return Evidence("asked", f"it has {key}")
-        return Evidence("asked", "it has Muster already" if group.gate else "it was given alone")
+            return GroupEvidence("asked", f"it has {key}")
+        return GroupEvidence(
+            "asked", "it has Muster already" if group.gate else "it was given alone"
+        )
 
     def hosts(self) -> dict[str, list[str]]:
         return self._hosts

@@ -36,14 +36,14 @@ class Driver:
         self, role: Role, state: PodState, around: Surroundings, outside: Outside, resumed_at: float
     ) -> None:
         kind = Alone if role.bare_peers else Member if role.identity.rank else Leader
-        self.barrier: Participant = kind(role, state, resumed_at)
+        self.participant: Participant = kind(role, state, resumed_at)
         self.outside, self.now, self._roster = outside, outside.now, around.roster
-        self.view = View(self.barrier, around)
-        self.intervals = Intervals(self.barrier.rank, self.barrier.size)
+        self.view = View(self.participant, around)
+        self.intervals = Intervals(self.participant.rank, self.participant.size)
         self.connects = Timings()
         watched = len(role.watched)
         self.eager_limit = RateLimit(max(20, watched / 10), 4 * watched + 32, self.now)
-        self.exchange = Exchange(self.barrier, self.view, f"{random.getrandbits(24):06x}")
+        self.exchange = Exchange(self.participant, self.view, f"{random.getrandbits(24):06x}")
         self._loop = asyncio.get_running_loop()
         self.failed: asyncio.Future[None] = self._loop.create_future()
         self._polls = {
@@ -58,7 +58,7 @@ class Driver:
         self._awaiting_master: asyncio.Task[None] | None = None
 
     def start(self, connect_to_bare_peers: bool = False) -> None:
-        role, spotlight = self.barrier.role, asyncio.Lock()
+        role, spotlight = self.participant.role, asyncio.Lock()
         for rank in role.watched:
             peer = self._roster[rank]
             if role.bare_peers:
@@ -69,7 +69,7 @@ class Driver:
         self._wake_core()
 
     def say_goodbye(self) -> None:
-        self.barrier.leave(self.now())
+        self.participant.leave(self.now())
         self.settle()
 
     async def hook_ran(self) -> None:
@@ -82,7 +82,7 @@ class Driver:
 
         Under --restarts a goodbye stops the job, so a sidecar that goes alone says none.
         """
-        pod = self.barrier
+        pod = self.participant
         if not await self._await_waiters_word(SIGTERM_TO_SIGTERM):
             return
         self.say_goodbye()
@@ -98,7 +98,7 @@ class Driver:
         A hook and SIGTERM also come when only the sidecar restarts. If the whole pod is going, its
         supervisor gets SIGTERM too, and says so.
         """
-        pod, deadline = self.barrier, self.now() + patience
+        pod, deadline = self.participant, self.now() + patience
         while pod.supervised and pod.phase is Phase.RELEASED:
             if self.now() >= deadline:
                 return False
@@ -115,7 +115,7 @@ class Driver:
             await asyncio.wait(self._tasks, timeout=0.5)
 
     def observe(self, rank: int, seen: Observation) -> None:
-        self.barrier.observe(rank, seen, self.now())
+        self.participant.observe(rank, seen, self.now())
         self.settle()
         if rank == 0 and (answer := seen.answer):
             hints = {(n, True) for n in answer.nearby} | {(n, False) for n in answer.expected}
@@ -140,7 +140,7 @@ class Driver:
 
     def settle(self) -> None:
         """Act on whatever the core has decided: store it first, then tell it."""
-        pod = self.barrier
+        pod = self.participant
         if pod.revision == self._revision:
             return
         if isinstance(pod, Decider) and pod.wants_port:
@@ -152,7 +152,7 @@ class Driver:
         if self._coalescing is None:
             is_aftermath = self.exchange.release_is_unsaid
             delay = self.intervals.after_release() if is_aftermath else self.intervals.coalesce()
-            awaited = pod.unclear if pod.rank == 0 and not pod.released else 0
+            awaited = pod.peers_awaited if pod.rank == 0 and not pod.released else 0
             self._coalescing = self._loop.call_later(delay, self._publish, awaited)
         self._set_alarm(pod.due)
         awaiting = self._awaiting_master
@@ -177,7 +177,7 @@ class Driver:
 
         Each update costs the leader a request from every member.
         """
-        if 0 < 3 * self.barrier.unclear < 2 * awaited:
+        if 0 < 3 * self.participant.peers_awaited < 2 * awaited:
             self._coalescing = self._loop.call_later(self.intervals.coalesce(), self._publish)
         else:
             self._coalescing = None
@@ -196,7 +196,7 @@ class Driver:
 
     def _wake_core(self) -> None:
         self._alarm = None
-        self.barrier.changed(self.now())
+        self.participant.changed(self.now())
         self.settle()
 
     async def _await_master(self, leader: Leader) -> None:

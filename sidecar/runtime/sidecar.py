@@ -65,12 +65,12 @@ class Sidecar(Driver):
         around = Surroundings(settings.roster, lacks_cluster_dns)
         super().__init__(role, replace(state, born=born), around, self.machine, began - born)
         self.encoder = Encoder(self.view)
-        self.peer_list = PeerList(self.barrier, self.view, self.machine, self.intervals)
+        self.peer_list = PeerList(self.participant, self.view, self.machine, self.intervals)
         self.held_requests = LongPolls(MOST_WAITERS)
         self.waiters = Waiters(self, settings, self.machine.resolver, self.check_lock)
         self.released = asyncio.Event()  # for the first time
-        self._log = SummaryLog(self.barrier, self.view, self.now)
-        self._events = state_dir and EventFile(self.barrier, state_dir)
+        self._log = SummaryLog(self.participant, self.view, self.now)
+        self._events = state_dir and EventFile(self.participant, state_dir)
         if state_dir and settings.diagnose:
             state_dir.write_hook()
         self._gates = (False, False, False)
@@ -102,21 +102,21 @@ class Sidecar(Driver):
         if self._spare_port:
             self._spare_port.close()
         if self._file:
-            self._file.store(self.barrier.state, urgent=True)
+            self._file.store(self.participant.state, urgent=True)
 
     def check_lock(self) -> None:
-        if not self.state_dir or self._own_waiter or not self.barrier.command.needs_lock:
+        if not self.state_dir or self._own_waiter or not self.participant.command.needs_lock:
             return
         if (locked := self.state_dir.has_waiter()) is not None:
-            self.barrier.lock_seen(locked, self.now())
+            self.participant.lock_seen(locked, self.now())
             self.settle()
 
     def _store(self) -> None:
         if self._file:
-            self._file.store(self.barrier.state)
+            self._file.store(self.participant.state)
 
     def _tell_waiters(self) -> None:
-        pod = self.barrier
+        pod = self.participant
         if pod.state.launch:
             if self._spare_port:
                 self._spare_port.close()
@@ -131,19 +131,19 @@ class Sidecar(Driver):
 
     async def _mind_state_dir(self, state_dir: StateDir) -> None:
         while True:
-            if self.barrier.left_at is None and state_dir.says_leaving():
+            if self.participant.left_at is None and state_dir.says_leaving():
                 await self.hook_ran()
                 log.info("this pod is shutting down, and no longer counts")
             self.check_lock()
             if self._file:
-                self._file.store(self.barrier.state, urgent=True)
-            await asyncio.sleep(self.intervals.state_dir(self.barrier.released))
+                self._file.store(self.participant.state, urgent=True)
+            await asyncio.sleep(self.intervals.state_dir(self.participant.released))
 
     async def _check_own_name(self) -> None:
         """When no peer has a record, whether we have one tells a late pod from a wrong Service."""
         if self.settings.outside:
             return
-        name, peers = self.settings.roster[self.settings.rank].host, self.barrier.peers
+        name, peers = self.settings.roster[self.settings.rank].host, self.participant.peers
         pause = 1.0
         while peers and not is_address(name) and not self.released.is_set():
             await asyncio.sleep(pause)

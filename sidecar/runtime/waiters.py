@@ -23,7 +23,7 @@ from sidecar.core.command import Command, Results
 from sidecar.core.diagnosis import history_text
 from sidecar.core.participant import Participant
 from sidecar.core.stalls.processes import Watched
-from sidecar.probes.checks import Place, Trainer
+from sidecar.probes.checks import Place, TrainerFacts
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.runtime import launch
 from sidecar.runtime.driver import Driver
@@ -41,7 +41,7 @@ class _Words:
     command: Command
     ended_ago: float = 0.0
     results: Results | None = None
-    trainer: Trainer | None = None
+    trainer: TrainerFacts | None = None
     watched: Any = None
 
 
@@ -112,13 +112,13 @@ class Waiters:
         if line is self._speaker and not self._closed:
             self._speaker = None
             self._check_lock()  # first, so that a lock which went with it is not counted
-            self._host.barrier.waiter_hung_up(self._host.now())
+            self._host.participant.waiter_hung_up(self._host.now())
             self._elect()
             self._host.settle()
 
     def tell(self) -> None:
         for line in self._lines:
-            if line.command and self._host.barrier.command.order(line.command) != line.order:
+            if line.command and self._host.participant.command.order(line.command) != line.order:
                 self._send(line, line.command)
 
     def close(self) -> None:
@@ -127,16 +127,16 @@ class Waiters:
 
     async def _hear(self, line: _Line, words: _Words) -> None:
         host, said = self._host, words.command
-        was_shut = not host.barrier.released or bool(line.command and line.command.saw_shut)
-        must_stay = host.barrier.supervised or host.barrier.role.diagnose
+        was_shut = not host.participant.released or bool(line.command and line.command.saw_shut)
+        must_stay = host.participant.supervised or host.participant.role.diagnose
         line.command = replace(
-            said.with_results(host.barrier.role.checks, words.results or {}),
+            said.with_results(host.participant.role.checks, words.results or {}),
             supervises=said.has_command and (said.supervises or must_stay),
             saw_shut=was_shut,
             ended_at=max(0.0, host.now() - words.ended_ago),
             watched=_read_watched(words),
         )
-        if words.trainer and host.barrier.role.preflight and line is self._first_choice():
+        if words.trainer and host.participant.role.preflight and line is self._first_choice():
             await self._checks.check_now(words.trainer)
             if not self._checking or self._checking.done():
                 self._checking = host.spawn(self._checks.keep_checking(words.trainer))
@@ -157,7 +157,7 @@ class Waiters:
         chosen = self._first_choice()
         if chosen and chosen.command and (chosen is heard or chosen is not self._speaker):
             self._speaker = chosen
-            self._host.barrier.hear_waiter(chosen.command, self._host.now())
+            self._host.participant.hear_waiter(chosen.command, self._host.now())
 
     async def _keep_informed(self, line: _Line) -> None:
         """Even with no news, since a waiter may have held a line back, and gives reminders."""
@@ -168,7 +168,7 @@ class Waiters:
                 self._send(line, line.command)
 
     def _send(self, line: _Line, command: Command) -> None:
-        host, settings, pod = self._host, self._settings, self._host.barrier
+        host, settings, pod = self._host, self._settings, self._host.participant
         order = line.order = pod.command.order(command)
         seen = host.view.snapshot(host.now())
         if pod.supervised and command.supervises and line is not self._first_choice():

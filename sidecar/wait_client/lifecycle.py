@@ -79,7 +79,7 @@ class State(NamedTuple):
     status: Optional[int] = None  # How the command ended: its exit code, or minus a signal.
     stopped: bool = False  # The group ended this attempt before the command did.
     terminated: bool = False  # Someone else told the container to end.
-    went_on: bool = False  # The command started without a release.
+    without_release: bool = False  # The command started without a release.
     timed_out: bool = False
     last_signal: int = 0
     ending_signal: int = 0
@@ -111,7 +111,7 @@ def _has_ended(state: State) -> bool:
 
 
 def _started_anyway(state: State) -> bool:
-    return state.went_on and not state.round
+    return state.without_release and not state.round
 
 
 def _finished_too_late(state: State) -> bool:
@@ -223,10 +223,10 @@ IGNORED: Dict[Stage, List[Event]] = {
     Stage.EXITED: list(Event),
 }
 
-_FRESH: Dict[str, Any] = {"status": None, "stopped": False, "went_on": False}
+_FRESH: Dict[str, Any] = {"status": None, "stopped": False, "without_release": False}
 _CHANGES: Dict[Action, Callable[[State], State]] = {
     Action.START: lambda s: s._replace(round=s.order.round, **_FRESH),
-    Action.START_ANYWAY: lambda s: s._replace(went_on=True),
+    Action.START_ANYWAY: lambda s: s._replace(without_release=True),
     Action.JOIN: lambda s: s._replace(round=s.order.round),
     Action.GIVE_UP_ATTEMPT: lambda s: s._replace(round=max(s.round, s.order.round), stopped=True),
     Action.START_CLOCK: lambda s: s._replace(since=s.now),
@@ -290,9 +290,9 @@ def shell_code(status: int) -> int:
 
 
 def words(state: State) -> Dict[str, Any]:
-    """What the sidecar is told."""
-    told = ("round", "status", "stopped", "terminated", "went_on")
-    return dict({name: getattr(state, name) for name in told}, running=is_running(state))
+    """What the sidecar is told, under the names that `core/command.py` reads."""
+    told = {name: getattr(state, name) for name in ("round", "status", "stopped", "terminated")}
+    return dict(told, went_on=state.without_release, running=is_running(state))
 
 
 def _events_in(state: State, event: Event) -> List[Event]:

@@ -17,27 +17,29 @@ async def watch_bare_peer(
     """Such peers do not call us, so every pod must ask about every other. A release needs them
     all, so it is enough to ask often about one absent peer at a time: the one that has the `turn`.
     """
-    barrier, intervals = host.barrier, host.intervals
-    while not barrier.released and barrier.peers[rank].cause:
+    participant, intervals = host.participant, host.intervals
+    while not participant.released and participant.peers[rank].cause:
         host.observe(rank, await _look(host, peer, connect))
-        if barrier.peers[rank].cause and await _acquire(
-            turn, intervals.retry_bare(barrier.unclear)
+        if participant.peers[rank].cause and await _acquire(
+            turn, intervals.retry_bare(participant.peers_awaited)
         ):
-            while not barrier.released and barrier.peers[rank].cause:
+            while not participant.released and participant.peers[rank].cause:
                 host.observe(rank, seen := await _look(host, peer, connect))
                 await asyncio.sleep(intervals.retry_bare(1) if seen.cause else 0)
             turn.release()
     bad_lookups = 0
     while True:
         await asyncio.sleep(
-            5 * intervals.retry_bare(barrier.unclear) if bad_lookups else intervals.audit_bare()
+            5 * intervals.retry_bare(participant.peers_awaited)
+            if bad_lookups
+            else intervals.audit_bare()
         )
-        if barrier.released:
+        if participant.released:
             # Asking for the address again would leave it in the DNS cache for the next job.
-            known = "" if bad_lookups else barrier.peers[rank].address
+            known = "" if bad_lookups else participant.peers[rank].address
             seen = await _look(host, peer, connect, known)
             bad_lookups = bad_lookups + 1 if seen.cause else 0
-            if barrier.peers[rank].cause or not 0 < bad_lookups < BAD_LOOKUPS_TO_DOUBT:
+            if participant.peers[rank].cause or not 0 < bad_lookups < BAD_LOOKUPS_TO_DOUBT:
                 host.observe(rank, seen)
 
 

@@ -45,7 +45,7 @@ class Outside(Protocol):
 class Host(Protocol):
     """What a loop needs of the sidecar that runs it."""
 
-    barrier: Participant
+    participant: Participant
     outside: Outside
     intervals: Intervals
     connects: Timings

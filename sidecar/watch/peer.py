@@ -73,7 +73,7 @@ class Watcher:
 
     async def _look(self, both_families: bool) -> tuple[list[str], Observation | None]:
         """The name's addresses, and the best result from those that we do not follow already."""
-        presence, was_released = self._presence, self._host.barrier.state.launch is not None
+        presence, was_released = self._presence, self._host.participant.state.launch is not None
         known = presence.known_address(self._now()) if was_released else ""
         try:
             addresses = await self._outside.look_up(self._name, both_families, known)
@@ -106,7 +106,7 @@ class Watcher:
 
     async def _meet(self, address: str) -> Observation:
         began = self._now()
-        if self._host.barrier.role.preflight:
+        if self._host.participant.role.preflight:
             seen = await self._packets.ask(self._ask, address)
         else:
             seen = await self._ask(address)
@@ -123,12 +123,12 @@ class Watcher:
     async def _ask(
         self, address: str, padding: int = 0, patience: float = 0, since: str = "", wait: float = 0
     ) -> Observation:
-        barrier, outside = self._host.barrier, self._outside
-        query = f"rank={barrier.rank}&incarnation={barrier.state.incarnation}"
+        participant, outside = self._host.participant, self._outside
+        query = f"rank={participant.rank}&incarnation={participant.state.incarnation}"
         if since:
             query += f"&since={since}&wait={wait:.2f}"
-        if self._rank == 0 and barrier.state.launch:
-            query += f"&launch={barrier.state.launch.digest}"
+        if self._rank == 0 and participant.state.launch:
+            query += f"&launch={participant.state.launch.digest}"
         patience, asked = patience or wait + self._host.intervals.patience(), outside.wall_clock()
         seen = await self._asker.ask(address, query, patience, padding)
         ahead = seen.answer and skew(seen.answer, asked, outside.wall_clock())
@@ -146,7 +146,7 @@ class Watcher:
             asyncio.create_task(self._audit()),
         )
         tasks: list[asyncio.Task[object]] = [polling, auditing]
-        if wants_port_tried(host.barrier, self._rank):
+        if wants_port_tried(host.participant, self._rank):
             tasks.append(asyncio.create_task(try_spare_port(host, self._rank, self._ask)))
         try:
             await asyncio.wait(tasks[:2], return_when=asyncio.FIRST_COMPLETED)
@@ -170,7 +170,7 @@ class Watcher:
                 await asyncio.sleep(intervals.after_release())
             if not self._polls.take():
                 await asyncio.sleep(intervals.over_limit)
-            began, wait = self._now(), intervals.heartbeat(host.barrier.released)
+            began, wait = self._now(), intervals.heartbeat(host.participant.released)
             seen = await self._ask(seen.address, since=answer.edition, wait=wait)
             now = self._now()
             seen = self._presence.polled(seen, now)
@@ -206,10 +206,10 @@ class Watcher:
     def _retry_delay(self) -> float:
         # Hurrying helps when a record is about to appear. When DNS is failing, it does harm.
         may_hurry = self._dns_failures < 2
-        return self._schedule.after_failure(self._host.barrier.unclear, may_hurry)
+        return self._schedule.after_failure(self._host.participant.peers_awaited, may_hurry)
 
     def _audit_delay(self) -> float:
         intervals = self._host.intervals
         if self._presence.bad_lookups or self._presence.is_leaving or self._schedule.eager:
             return max(self._retry_delay(), intervals.between_bad_lookups())
-        return intervals.audit(len(self._host.barrier.peers))
+        return intervals.audit(len(self._host.participant.peers))

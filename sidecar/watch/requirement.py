@@ -12,7 +12,7 @@ from sidecar.watch.outside import Host
 async def watch_requirement(
     host: Host, requirement: Requirement, resolver: Resolver, released: asyncio.Event
 ) -> None:
-    pod, failures = host.barrier, 0
+    pod, failures = host.participant, 0
     while True:
         why_not = await requirements.check(requirement, resolver)
         failures = failures + 1 if why_not else 0

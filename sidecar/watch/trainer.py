@@ -21,14 +21,14 @@ class TrainerChecks:
         self._by_name: list[Flaw] = []
         self._pending = True
 
-    async def check_now(self, trainer: checks.Trainer) -> None:
+    async def check_now(self, trainer: checks.TrainerFacts) -> None:
         """Run the local checks. They must end before the command starts and takes its port."""
         self._local = await checks.run(checks.LOCAL, trainer, self._place)
         self._tell()
 
-    async def keep_checking(self, trainer: checks.Trainer) -> None:
+    async def keep_checking(self, trainer: checks.TrainerFacts) -> None:
         """Once the peers are found, run the other checks. A name must fail several lookups."""
-        host, pod, bad_lookups = self._host, self._host.barrier, 0
+        host, pod, bad_lookups = self._host, self._host.participant, 0
         while not pod.state.launch and any(peer.cause for peer in pod.peers.values()):
             await asyncio.sleep(PEERS_POLL + pod.size / 1000)
         found = (peer.address for rank, peer in pod.peers.items() if rank != pod.rank)
@@ -51,12 +51,12 @@ class TrainerChecks:
 
     def _tell(self) -> None:
         flaws = (*self._local, *self._by_route, *self._by_name)
-        self._host.barrier.checked(flaws, self._pending, self._host.outside.now())
+        self._host.participant.checked(flaws, self._pending, self._host.outside.now())
         self._host.settle()
 
 
 async def watch_expected_ports(host: Host) -> None:
-    pod = host.barrier
+    pod = host.participant
     while True:
         listening = network.listeners() if pod.released else {}
         missing = tuple(

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sidecar.manifests.add import SERVICE_LABEL
 from sidecar.manifests.finding import Reason
-from sidecar.manifests.read.pod import Pod, templates_in
+from sidecar.manifests.read.pod import PodTemplate, templates_in
 from sidecar.webhook import basis
 from sidecar.webhook.api import ApiError
 from sidecar.webhook.cluster import Cluster
@@ -35,7 +35,7 @@ def create(manifest: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
 
 
 def has_sidecar(manifest: Manifest) -> bool:
-    return any(Pod(each).server for each in templates_in(root_of(manifest)["spec"]))
+    return any(PodTemplate(each).server for each in templates_in(root_of(manifest)["spec"]))
 
 
 def recorded(bare: Manifest, verdict: Verdict, cluster: Cluster) -> Verdict:

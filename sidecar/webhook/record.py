@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from sidecar.manifests.field import Document, Field
 from sidecar.manifests.patch.install import uninstall
-from sidecar.manifests.read.pod import Pod, templates_in
+from sidecar.manifests.read.pod import PodTemplate, templates_in
 from sidecar.webhook.verdict import Manifest
 
 ANNOTATION = "injector.muster/record"
@@ -63,7 +63,7 @@ class Record(BaseModel):
             elif digest(place.value) == change.now:
                 _put(place, change.was)
         # What is left if a wrapped command was edited, or an earlier revision brought back.
-        for pod in map(Pod, templates_in(root_of(bare)["spec"])):
+        for pod in map(PodTemplate, templates_in(root_of(bare)["spec"])):
             uninstall(pod)
         return bare
 

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from sidecar.core.messages import Flaw
-from sidecar.core.stalls.messages import StackGroup, Stall, StallCause
 from tests.api.stand_in import peers_of
 from tests.rig.sim.group import Group
+from tests.rig.sim.watcher import IN_ALL_REDUCE, READING
 
 
 def scene(play):
@@ -22,7 +22,7 @@ def scene(play):
 
 def warn(pod, *flaws):
     def checked(sidecar):
-        sidecar.driver.barrier.checked(flaws, False, sidecar.now())
+        sidecar.driver.participant.checked(flaws, False, sidecar.now())
         sidecar.driver.settle()
 
     pod.tell(checked)
@@ -79,26 +79,11 @@ def leaderless():
 
 @scene
 def stalled():
-    odd = ("read_batch (train.py:12)", "<module> (train.py:40)")
-    usual = ("all_reduce (distributed_c10d.py:2810)", "<module> (train.py:44)")
-    stall = Stall(
-        10.0,
-        "no output",
-        StallCause.ODD_STACK,
-        "rank 1 on node gpu-2 is in read_batch (train.py:12), and 7 ranks are in all_reduce",
-        (1,),
-        "gpu-2",
-        (
-            StackGroup("2", 1, "in read_batch", odd, True),
-            StackGroup("fd", 14, "in all_reduce", usual),
-        ),
-        detail="is in read_batch (train.py:12)",
-    )
-    with Group(8) as group:
-        pods = group.add_all()
-        group.run(320)
-        pods[0].core.stall = stall
-        warn(pods[0])
-        pods[0].tell(lambda sidecar: sidecar.driver._wake_core())
-        group.run(2)
+    with Group(8, stall_after=60, diagnose=True, needs_connection=True) as group:
+        pods = [group.add(rank, waiter=True, node=f"gpu-{rank + 1}") for rank in range(8)]
+        group.run(10)
+        for pod in pods:
+            workers = [READING] if pod.rank == 1 else [IN_ALL_REDUCE] * 2
+            pod.waiter.tree.watcher.pause(*workers)
+        group.run(310)
         return peers_of(pods[3])

@@ -21,7 +21,7 @@ from sidecar.runtime.sidecar import Sidecar
 from tests.api.scenes import metric, samples, stall, stuck, unstick
 from tests.rig.job import eventually
 
-DOCS = Path(__file__).parents[2] / "docs" / "observing.md"
+DOCS = Path(__file__).parents[2] / "docs" / "api.md"
 FAULTS = [Cause.MISSING, Cause.DNS_FAILURE, Cause.REFUSED, Cause.UNREACHABLE, Cause.OTHER_RUN]
 
 
@@ -120,28 +120,28 @@ def scrape(size, rank, feed, **options):
             peers="job-{rank}.svc", size=str(size), rank=str(rank), require=require, **options
         )
         sidecar = Sidecar(make_settings(given, Pod(), {}))
-        feed(sidecar.barrier)
+        feed(sidecar.participant)
         return render(sidecar).decode()
 
     return asyncio.run(run())
 
 
-def everyone_fails(barrier):
+def everyone_fails(participant):
     """Each having been there once, so that there is a last arrival too."""
-    for label in barrier.role.requirements:
-        barrier.requirement(label, None, 1)
-    for rank in barrier.peers:
-        barrier.observe(rank, Observation(None, "10.0.0.1"), 2)
-    for rank, cause in zip(barrier.peers, cycle(FAULTS)):
-        barrier.observe(rank, Observation(cause), 3)
+    for label in participant.role.requirements:
+        participant.requirement(label, None, 1)
+    for rank in participant.peers:
+        participant.observe(rank, Observation(None, "10.0.0.1"), 2)
+    for rank, cause in zip(participant.peers, cycle(FAULTS)):
+        participant.observe(rank, Observation(cause), 3)
 
 
-def the_leader_says_too_much(barrier):
+def the_leader_says_too_much(participant):
     findings = tuple(Problem(cause, "what", "hint", 0) for cause in list(Cause)[:8])
     reasons = {f"novel_{number}": 1 for number in range(32)}
     progress = GroupStatus(1, False, reasons, findings, 1, Arrival(1, 1.0, "node"))
-    report = Report(replace(barrier.role.identity, rank=0), "abc", progress=progress)
-    barrier.observe(0, Observation(None, "10.0.0.1", answer=Answer(report)), 1)
+    report = Report(replace(participant.role.identity, rank=0), "abc", progress=progress)
+    participant.observe(0, Observation(None, "10.0.0.1", answer=Answer(report)), 1)
 
 
 @pytest.mark.parametrize("size", [2, 16, 16384])
@@ -162,9 +162,11 @@ def test_the_series_are_few_and_distinct_at_any_size(size, rank, feed, peer_chec
 
 
 def test_a_rare_reason_is_named_among_thousands_of_a_common_one():
-    def feed(barrier):
-        for rank in barrier.peers:
-            barrier.observe(rank, Observation(Cause.REFUSED if rank == 1900 else Cause.MISSING), 1)
+    def feed(participant):
+        for rank in participant.peers:
+            participant.observe(
+                rank, Observation(Cause.REFUSED if rank == 1900 else Cause.MISSING), 1
+            )
 
     series = samples(scrape(2000, 0, feed))
 

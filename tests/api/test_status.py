@@ -127,7 +127,7 @@ def test_stacks_are_grouped_with_the_odd_one_first(status_of):
         "and 7 ranks are in all_reduce"
     )
     assert stacks == [
-        "rank 1: in read_batch  <- differs from the others",
+        "rank 1: in read_batch (train.py:12)  <- differs from the others",
         "    read_batch (train.py:12)",
         "    <module> (train.py:40)",
         "",

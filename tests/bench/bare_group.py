@@ -12,7 +12,7 @@ import time
 
 import uvloop
 
-from sidecar.probes.dns.wire import Question
+from sidecar.probes.dns.wire import DnsQuestion
 from tests.rig.crowd import allow_many_files
 from tests.rig.dns_server import ZONE
 from tests.rig.job import Job
@@ -61,7 +61,7 @@ class Answerer(asyncio.Protocol):
 async def leader(size, port, dns_port):
     loop, slots, held = asyncio.get_running_loop(), asyncio.Semaphore(64), asyncio.Queue()
     questions = {
-        rank: [Question(f"job-{rank}.svc.ml.svc.{ZONE}.", kind).wire for kind in (65280, 1)]
+        rank: [DnsQuestion(f"job-{rank}.svc.ml.svc.{ZONE}.", kind).wire for kind in (65280, 1)]
         for rank in range(1, size)
     }
     release = answer(500 + sum(len(Job.address(rank)) + 1 for rank in range(size)))

@@ -32,10 +32,10 @@ class Supervised(Sidecar):
     def __init__(self, settings, hosted):
         super().__init__(settings)
         self._hosted, self._command = hosted, Command("bench", supervises=True)
-        self.barrier.hear_waiter(self._command, self.now())
+        self.participant.hear_waiter(self._command, self.now())
 
     def _tell_waiters(self):
-        pod, order = self.barrier, self.barrier.command.order(self._command)
+        pod, order = self.participant, self.participant.command.order(self._command)
         if (
             order.action not in ("start", "stop")
             or (order.action == "start") == self._command.running

@@ -87,7 +87,7 @@ def test_a_bad_value_is_refused_by_name(part, name, value):
 
 def test_the_scrape_config_in_the_docs_keeps_waiting_and_running_sidecars(tmp_path):
     """Debian's Prometheus has no Kubernetes discovery, so the test lists what that would find."""
-    docs = (CHART.parents[1] / "docs" / "observing.md").read_text()
+    docs = (CHART.parents[1] / "docs" / "api.md").read_text()
     config = yaml.safe_load(re.search(r"```yaml\n(scrape_configs:.*?)```", docs, re.S)[1])
     (job,) = config["scrape_configs"]
     assert job.pop("kubernetes_sd_configs")[0]["role"] == "pod"

@@ -1,13 +1,13 @@
 import re
 
 import psutil
+import pytest
 
 from tests.rig.job import eventually
 
 
-def test_it_names_who_is_missing_releases_everyone_recovers_from_a_crash_and_leaves_nothing(
-    make_job,
-):
+@pytest.mark.faults
+def test_it_shows_a_start_a_crash_and_a_hang_and_leaves_nothing(make_job):
     demo = make_job(1).muster("demo")
     eventually(lambda: demo.log.count(" starts") == 6, 90)
     pods = psutil.Process(demo.popen.pid).children()
@@ -16,7 +16,9 @@ def test_it_names_who_is_missing_releases_everyone_recovers_from_a_crash_and_lea
     assert "without the leader" in demo.log
     assert "rank 5 waits on file://" in demo.log
     assert re.search(r"All 6 pods were released within [\d.]+ ms", demo.log)
-    assert "rank 4 failed first (exit 1)" in demo.log
+    assert "rank 4 failed first (ValueError in read_batch (train.py:" in demo.log
+    assert re.search(r"rank 1 is in \w+ \(train.py:\d+\), and 5 ranks are in all_reduce", demo.log)
+    assert "ranks 0,2-5: in all_reduce" in demo.log
     assert re.search(r"released again \d+ ms after the crash", demo.log)
     assert "\x1b" not in demo.log
     assert len(pods) == 6

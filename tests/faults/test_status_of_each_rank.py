@@ -28,7 +28,7 @@ def problems(pod):
 
 
 def hear(pod, **command):
-    pod.barrier.hear_waiter(Command("waiter", **command), pod.now)
+    pod.participant.hear_waiter(Command("waiter", **command), pod.now)
 
 
 def test_each_rank_has_its_own_result_of_a_check_and_failures_come_first():
@@ -96,10 +96,10 @@ def test_a_second_fault_of_one_rank_has_its_own_age(rank, asked):
     group.settle(then_wait=100)
     group.cuts = {(2, 0): Observation(Cause.REFUSED)} if asked else {}
     faulty = group.pods[rank]
-    faulty.barrier.requirement("file:///a", "gone", faulty.now)
+    faulty.participant.requirement("file:///a", "gone", faulty.now)
     group.settle(then_wait=50)
 
-    faulty.barrier.listens((Blocker(Cause.NOT_LISTENING, "80"),), faulty.now)
+    faulty.participant.listens((Blocker(Cause.NOT_LISTENING, "80"),), faulty.now)
     group.settle(then_wait=5)
 
     seen = group.pods[asked].view.snapshot(group.pods[asked].now)

@@ -28,7 +28,7 @@ def test_a_member_names_a_rank_that_it_does_not_watch(make_job):
     job = make_job(30)
     with Crowd(job) as crowd:
         crowd.start(set(range(30)) - {10})
-        assert 10 not in crowd.sidecars[1].barrier.peers
+        assert 10 not in crowd.sidecars[1].participant.peers
 
         def ask(path):
             return get(job.address(1), job.port, path).json

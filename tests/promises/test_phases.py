@@ -131,6 +131,7 @@ def test_a_new_job_takes_no_history_from_the_last_pod_of_a_deleted_one():
         old.say_goodbye()
         old.waiter.signal(SIGTERM)
         leader.die()
+        group.run(1)
 
         new_leader = group.add(0, waiter=True)
         group.run(10)

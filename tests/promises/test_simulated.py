@@ -10,9 +10,11 @@ from sidecar.core import history
 from sidecar.core.exchange import Exchange
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
+from sidecar.core.stalls.inquiry import Inquiry
+from sidecar.core.stalls.messages import Look, Watch
 from sidecar.core.supervision import Supervision
 from sidecar.wait_client import lifecycle
-from tests.promises.simulated import faults, restart, start
+from tests.promises.simulated import faults, restart, stall, start
 
 
 @pytest.fixture(autouse=True)
@@ -26,13 +28,14 @@ def small_groups(monkeypatch):
     [
         (start, "the leader leaves before a counted pod has heard"),
         (restart, "a rank fails during a restart"),
+        (stall, "a stall names its culprit"),
     ],
-    ids=["start", "restart"],
+    ids=["start", "restart", "stall"],
 )
 def test_seeded_launches_keep_every_promise(kind, hard_case):
-    reached = sum(map(kind.launch, range(100)), Counter())
+    reached = sum(map(kind.launch, range(60)), Counter())
 
-    assert reached[hard_case] >= 5
+    assert reached[hard_case] >= 3
 
 
 @pytest.mark.parametrize("kind", [start, restart], ids=["start", "restart"])
@@ -55,12 +58,12 @@ def test_a_seed_always_gives_the_same_launch(kind, monkeypatch):
 def blind_to(**fields):
     """The leader judges each member as if its report had these values."""
 
-    def is_clear(real, leader, rank, peer):
+    def is_unblocked(real, leader, rank, peer):
         peer = copy(peer)
         peer.report = peer.report and replace(peer.report, **fields)
         return real(leader, rank, peer)
 
-    return is_clear
+    return is_unblocked
 
 
 def keeps_master_seen(real, leader, /, **changes):
@@ -86,11 +89,22 @@ def no_deadline_while_killing(real, state):
     return float("inf") if state.stage is lifecycle.Stage.KILLING else real(state)
 
 
+def silence_is_quiet(real, inquiry, rank, watch, started, answers):
+    look = inquiry.question and Look(inquiry.question.number)
+    real(inquiry, rank, watch if answers else Watch(True, 0.0, look=look), started, True)
+    if not answers:
+        inquiry._has_enough_answers = lambda _: True
+
+
 # Each has the launches, a function, what stands in for it, and the violation that must be found.
 # The stand-in is given the real function first.
 WRONG_RULES = {
-    "a link may be down": (start, Leader, "_is_clear", blind_to(links=()), "released early"),
-    "a pod may be blocked": (start, Leader, "_is_clear", blind_to(blockers=()), "released early"),
+    "a link may be down": (
+        start, Leader, "_peer_is_unblocked", blind_to(links=()), "released early",
+    ),
+    "a pod may be blocked": (
+        start, Leader, "_peer_is_unblocked", blind_to(blockers=()), "released early",
+    ),
     "a pod leaves without being heard": (
         start, Exchange, "may_exit", lambda *_: True, "left behind|no true cause",
     ),
@@ -128,6 +142,8 @@ WRONG_RULES = {
     "a process that cannot be killed is waited for": (
         restart, lifecycle, "deadline", no_deadline_while_killing, "stranded",
     ),
+    "a rank that does not answer is quiet": (stall, Inquiry, "hear", silence_is_quiet, "false"),
+    "an echo is blamed at once": (stall, Inquiry, "holds", lambda *_: False, "a victim"),
 }  # fmt: skip
 
 

@@ -12,7 +12,7 @@ groups:
           description: >-
             Pods of {{ $labels.group }} have waited {{ $value | humanizeDuration }} to start.
             Run `muster status` in any of them to see who is missing and why.
-          runbook: docs/runbook.md#musterjobstuck
+          runbook: docs/troubleshooting.md#musterjobstuck
 
       # Without the leader, every released member must agree: one may have missed a goodbye.
       # Ranks that merely cannot be looked up are left to MusterDnsFailing.
@@ -33,7 +33,7 @@ groups:
           description: >-
             At least {{ $value }} of the pods of {{ $labels.group }} vanished without shutting down.
             The others may be hanging in a collective.
-          runbook: docs/runbook.md#musterpeerlost
+          runbook: docs/troubleshooting.md#musterpeerlost
 
       # Under --restarts the others then wait at the gate, which is MusterJobStuck.
       - alert: MusterPodNotReplaced
@@ -46,7 +46,7 @@ groups:
           description: >-
             {{ $value }} of the pods of {{ $labels.group }} left 5 minutes ago without finishing.
             The replacement may be Pending, and the others may be hanging in a collective.
-          runbook: docs/runbook.md#musterpodnotreplaced
+          runbook: docs/troubleshooting.md#musterpodnotreplaced
 
       # Every pod has the group's count, so it carries on when the leader is replaced.
       - alert: MusterRestartLoop
@@ -60,7 +60,7 @@ groups:
           description: >-
             {{ $labels.group }} has failed {{ $value }} times in 30 minutes.
             `muster status` in any of its pods names who failed first each time.
-          runbook: docs/runbook.md#musterrestartloop
+          runbook: docs/troubleshooting.md#musterrestartloop
 
       # The sidecar has already waited for --stall-after, so this fires at once. The cause is left
       # out of the labels, because it can change during one stall.
@@ -73,7 +73,7 @@ groups:
           description: >-
             No rank of {{ $labels.group }} has made progress for {{ $value | humanizeDuration }}.
             Run `muster status --stacks` in any of its pods to see where each rank is.
-          runbook: docs/runbook.md#musterjobstalled
+          runbook: docs/troubleshooting.md#musterjobstalled
 
       # Every pod is asked, because one that cannot look up the leader does not hear from it.
       - alert: MusterDnsFailing
@@ -86,4 +86,4 @@ groups:
           description: >-
             Lookups from pods of {{ $labels.group }} time out or fail.
             This is not a missing record: check cluster DNS and the NetworkPolicy.
-          runbook: docs/runbook.md#musterdnsfailing
+          runbook: docs/troubleshooting.md#musterdnsfailing

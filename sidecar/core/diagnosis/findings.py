@@ -145,7 +145,7 @@ class _Examination:
             finished=causes[Cause.FINISHED],
             gone=self._gone,
             not_listening=causes[Cause.NOT_LISTENING],
-            gathered=pod.gathered and not holds,
+            gathered=pod.all_unblocked and not holds,
             more_warnings=left_out.total(),
             more_by_check=tuple(left_out.most_common(MOST_CHECKS)),
             warnings_hold=any(problem.cause is Cause.PREFLIGHT for problem in ordered),

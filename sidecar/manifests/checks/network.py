@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.read.call import SIDECAR
-from sidecar.manifests.read.group import Group, Role
+from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.neighbours import Neighbours, matches
-from sidecar.manifests.read.pod import GROUP_LABEL, Gate, Pod
+from sidecar.manifests.read.pod import GROUP_LABEL, Gate, PodTemplate
 from sidecar.roster import DEFAULT_PORT
 
 _EPHEMERAL = (32768, 60999)  # the ends of Linux's default range
@@ -30,7 +30,7 @@ def check(neighbours: Neighbours, group: Group, gate: Gate) -> Iterator[Finding]
 
 
 def _check_policies(
-    neighbours: Neighbours, group: Group, role: Role, port: int
+    neighbours: Neighbours, group: Group, role: ReplicaRole, port: int
 ) -> Iterator[Finding]:
     """Not repaired: what a policy lets through is its owner's decision."""
     for where, side in _closed(neighbours, group, role, port):
@@ -52,7 +52,7 @@ def check_other_ports(neighbours: Neighbours, group: Group) -> Iterator[Finding]
 
 
 def _closed(
-    neighbours: Neighbours, group: Group, role: Role, port: int
+    neighbours: Neighbours, group: Group, role: ReplicaRole, port: int
 ) -> Iterator[tuple[Field, str]]:
     """The rules that keep the port closed within the group, each with "from" or "to"."""
     ours = {GROUP_LABEL: group.workload.label}
@@ -94,7 +94,7 @@ def _admits(peers: Field, labels: dict[str, str], group: Group) -> bool:
     return not peers.value
 
 
-def _check_mesh(pod: Pod, port: int) -> Iterator[Finding]:
+def _check_mesh(pod: PodTemplate, port: int) -> Iterator[Finding]:
     metadata = pod.template["metadata"]
     annotations = metadata["annotations"]
     is_native = annotations["sidecar.istio.io/nativeSidecar"].value == "true"

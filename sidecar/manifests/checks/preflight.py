@@ -11,7 +11,7 @@ from sidecar.manifests.finding import Finding
 from sidecar.manifests.read import image, quantity
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod, covering_mount, is_init
+from sidecar.manifests.read.pod import PodTemplate, covering_mount, is_init
 from sidecar.roster import same_host
 
 # Not TPUs, whose collectives use no shared memory.
@@ -35,7 +35,7 @@ def check(neighbours: Neighbours, group: Group, choices: Choices) -> Iterator[Fi
     yield from network.check_other_ports(neighbours, group)
 
 
-def _shared_memory(pod: Pod, trainer: Field) -> Iterator[Finding]:
+def _shared_memory(pod: PodTemplate, trainer: Field) -> Iterator[Finding]:
     if not _asks_for(trainer, _GPU) or pod.spec["hostIPC"].flag() or image.is_server(trainer):
         return
     if not (mount := covering_mount(trainer, "/dev/shm")):
@@ -69,7 +69,7 @@ def _node_count(group: Group, trainer: Field) -> Iterator[Finding]:
         yield Finding(where, problem, "correct it", fatal=False)
 
 
-def _master_address(neighbours: Neighbours, group: Group, pod: Pod) -> Iterator[Finding]:
+def _master_address(neighbours: Neighbours, group: Group, pod: PodTemplate) -> Iterator[Finding]:
     where, value = _literal(pod.trainer, "MASTER_ADDR")
     has_followers = pod != group.pods[0] or group.roles[0].count > 1
     if value in _LOOPBACK and has_followers:
@@ -93,7 +93,7 @@ def _master_address(neighbours: Neighbours, group: Group, pod: Pod) -> Iterator[
         yield Finding(where, problem, f"rank 0 is {hosts[0]!r}", fatal=False)
 
 
-def _master_port(leader: Pod, chosen: str | None) -> Iterator[Finding]:
+def _master_port(leader: PodTemplate, chosen: str | None) -> Iterator[Finding]:
     port = _literal(leader.trainer, "MASTER_PORT")[1] or chosen or "29500"
     for other in leader.own_containers:
         runs_beside = not is_init(other) or other["restartPolicy"].text() == "Always"

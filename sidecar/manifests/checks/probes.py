@@ -8,13 +8,13 @@ from sidecar.manifests.choices import seconds
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.call import Call
-from sidecar.manifests.read.pod import Pod, asks_ready
+from sidecar.manifests.read.pod import PodTemplate, asks_ready
 
 _SECONDS_TO_START = 10
 _SECONDS_TO_WAIT = 600
 
 
-def check(pod: Pod, server: Call) -> Iterator[Finding]:
+def check(pod: PodTemplate, server: Call) -> Iterator[Finding]:
     if server.subcommand == "serve":
         yield from _check_sidecar(server.container)
     if pod.gate == "exec" and (waiter := pod.waiter):

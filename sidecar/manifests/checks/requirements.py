@@ -9,11 +9,13 @@ from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.call import Call
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod, is_init
+from sidecar.manifests.read.pod import PodTemplate, is_init
 from sidecar.roster import same_host
 
 
-def check(neighbours: Neighbours, group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
+def check(
+    neighbours: Neighbours, group: Group, pod: PodTemplate, server: Call
+) -> Iterator[Finding]:
     given = server.options(group.examples)
     required, peer_check = given.get("require"), given.get("peer-check")
     if pod.gate == "none" or not (required or peer_check):
@@ -46,7 +48,7 @@ def check(neighbours: Neighbours, group: Group, pod: Pod, server: Call) -> Itera
             )
 
 
-def _gated_hosts(neighbours: Neighbours, group: Group, pod: Pod) -> list[str]:
+def _gated_hosts(neighbours: Neighbours, group: Group, pod: PodTemplate) -> list[str]:
     hosts = [] if pod.spec["hostNetwork"].flag() else ["localhost", "127.0.0.1"]
     services = neighbours.services_selecting(group.workload.namespace, group.roles[0].labels)
     hosts += [service["metadata"]["name"].text() for service in services]

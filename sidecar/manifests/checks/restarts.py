@@ -14,7 +14,7 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.group import Group, Restarts
-from sidecar.manifests.read.pod import Pod, own_command
+from sidecar.manifests.read.pod import PodTemplate, own_command
 
 _APP_WRAPPER = "workload.codeflare.dev.appwrapper"
 _TORCHRUN = re.compile(
@@ -69,7 +69,7 @@ def _check_same_budget(group: Group) -> Iterator[Finding]:
             yield Finding(server.container, problem, "set muster/restarts, and run `muster inject`")
 
 
-def _check_pod(pod: Pod) -> Iterator[Finding]:
+def _check_pod(pod: PodTemplate) -> Iterator[Finding]:
     trainer, *others = pod.trainers
     for other in others:
         problem = "--restarts supervises one command in a pod, and this is a second trainer"

@@ -8,7 +8,7 @@ from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.patch.resources import bounded
 from sidecar.manifests.read.budget import Budget
-from sidecar.manifests.read.group import Group, Role
+from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import has_our_name
 from sidecar.manifests.read.quantity import MI, amount, spell
@@ -45,7 +45,7 @@ def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
                 yield from _check_bound(bound, resource, *map(sum, zip(*totals, strict=True)))
 
 
-def _check_whole_cpus(role: Role) -> Iterator[Finding]:
+def _check_whole_cpus(role: ReplicaRole) -> Iterator[Finding]:
     requests = (Budget("cpu", role, []).request(each) for each in _ours(role))
     if role.whole_cpus and any(not each or each.denominator > 1 for each in requests):
         problem = "Volcano then requires whole CPUs in every container, also in the sidecar"
@@ -53,7 +53,7 @@ def _check_whole_cpus(role: Role) -> Iterator[Finding]:
 
 
 def _check_unchanged(
-    role: Role, limit_ranges: list[Field], quotas: list[Field]
+    role: ReplicaRole, limit_ranges: list[Field], quotas: list[Field]
 ) -> Iterator[Finding]:
     """A gate that nobody asked for must leave the pod's admission and its class as they were."""
     pod = role.pod
@@ -84,7 +84,7 @@ def _check_unchanged(
             yield no_room(bound, "the limit that a sidecar must have would count against it")
 
 
-def _ours(role: Role) -> list[Field]:
+def _ours(role: ReplicaRole) -> list[Field]:
     return list(filter(has_our_name, role.pod.spec["initContainers"]))
 
 

@@ -11,7 +11,7 @@ from sidecar.errors import ConfigError
 from sidecar.manifests.finding import Finding, Reason, refused
 from sidecar.manifests.read.call import Call, words_of
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.pod import Pod, covering_mount
+from sidecar.manifests.read.pod import PodTemplate, covering_mount
 
 # The roster has a check of its own, and only a running pod can find its rank.
 _STAND_IN = {"peers": "leader.invalid,member.invalid", "rank": "0"}
@@ -20,7 +20,7 @@ _NOT_JUDGED = ("peers", "peers-file", "size", "rank", "log-format")
 _PLAUSIBLE = {"master-port": "29500", "state-dir": "/run/muster"}
 
 
-def check(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
+def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
     given = server.options(group.examples)
     values: dict[str, Any] = dict(_STAND_IN)
     for option in GROUP_OPTIONS:
@@ -54,6 +54,6 @@ def check(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
             yield Finding(given["require"].where, problem, "mount it there", Reason.INVALID)
 
 
-def _trainer_ports(pod: Pod) -> dict[str, str]:
+def _trainer_ports(pod: PodTemplate) -> dict[str, str]:
     entries = ((each["name"].text(), each["value"].value) for each in pod.trainer["env"])
     return {name: str(value) for name, value in entries if name.endswith("MASTER_PORT")}

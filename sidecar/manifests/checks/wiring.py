@@ -7,11 +7,11 @@ from sidecar.manifests.finding import Finding, Reason, wrong_value
 from sidecar.manifests.read.call import SIDECAR, WAITER, Call, call_in
 from sidecar.manifests.read.group import OPT_OUT, Group
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod, has_our_name, is_init, is_wrapped
+from sidecar.manifests.read.pod import PodTemplate, has_our_name, is_init, is_wrapped
 from sidecar.manifests.read.quantity import amount
 
 
-def check(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
+def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
     yield from _check_ports(pod, server)
     if server.subcommand == "serve":
         yield from _check_order(group, pod, server)
@@ -23,7 +23,7 @@ def check(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
         yield Finding(server.container, problem, "add the waiter, or drop MUSTER_NEEDS_WAITER")
 
 
-def check_absent(pods: list[Pod], pod: Pod) -> Iterator[Finding]:
+def check_absent(pods: list[PodTemplate], pod: PodTemplate) -> Iterator[Finding]:
     """`pod` has no sidecar, though another template of the group has."""
     servers = filter(None, (each.server for each in pods))
     if not any("peer-check" in server.options({}) for server in servers):
@@ -31,7 +31,7 @@ def check_absent(pods: list[Pod], pod: Pod) -> Iterator[Finding]:
         yield Finding(pod.spec, problem, "run `muster inject` again")
 
 
-def check_other_setups(pod: Pod) -> Iterator[Finding]:
+def check_other_setups(pod: PodTemplate) -> Iterator[Finding]:
     """What `inject` would overwrite."""
     for container in pod.containers:
         name, call = container["name"].required().text(), call_in(container)
@@ -45,7 +45,7 @@ def check_other_setups(pod: Pod) -> Iterator[Finding]:
             yield Finding(container["name"], problem, "rename this container", Reason.CONFLICT)
 
 
-def _check_order(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
+def _check_order(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
     sidecar, waiter = server.container, pod.waiter and pod.waiter.container
     if is_init(sidecar) and sidecar["restartPolicy"].text() != "Always":
         problem = "the sidecar is an ordinary init container, so the pod waits for it to end"
@@ -58,7 +58,7 @@ def _check_order(group: Group, pod: Pod, server: Call) -> Iterator[Finding]:
         yield Finding(sidecar, problem, "move it to initContainers, with restartPolicy: Always")
 
 
-def _check_ports(pod: Pod, server: Call) -> Iterator[Finding]:
+def _check_ports(pod: PodTemplate, server: Call) -> Iterator[Finding]:
     own = server.port
     others = (each for each in pod.containers if each != server.container)
     for port in (port for container in others for port in container["ports"]):
@@ -75,7 +75,7 @@ def _check_ports(pod: Pod, server: Call) -> Iterator[Finding]:
         yield Finding(listen.where, problem, f"listen on :{own}")
 
 
-def _check_resources(pod: Pod, call: Call) -> Iterator[Finding]:
+def _check_resources(pod: PodTemplate, call: Call) -> Iterator[Finding]:
     if pod.spec["resources"] or not all(map(_is_guaranteed, pod.own_containers)):
         return
     if not _is_guaranteed(call.container):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.read import image
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.pod import Gate, Pod, asks_ready, is_wrapped, own_command
+from sidecar.manifests.read.pod import Gate, PodTemplate, asks_ready, is_wrapped, own_command
 
 _NAMELESS = "this kind's pods have DNS names only while Ready"
 
@@ -30,7 +30,7 @@ def check(group: Group, gate: Gate, is_chosen: bool) -> Iterator[Finding]:
             )
 
 
-def _check_commands(pod: Pod, is_chosen: bool, is_only_gate: bool) -> Iterator[Finding]:
+def _check_commands(pod: PodTemplate, is_chosen: bool, is_only_gate: bool) -> Iterator[Finding]:
     if (
         (waiter := pod.waiter)
         and waiter.container in pod.trainers
@@ -52,7 +52,7 @@ def _check_commands(pod: Pod, is_chosen: bool, is_only_gate: bool) -> Iterator[F
             yield Finding(trainer["image"], problem, fix, Reason.CANNOT_WRAP)
 
 
-def _check_becomes_ready(pod: Pod) -> Iterator[Finding]:
+def _check_becomes_ready(pod: PodTemplate) -> Iterator[Finding]:
     # A probe on another container may well depend on the trainer too.
     probes = [
         c[kind] for c in pod.spec["containers"] for kind in ("startupProbe", "readinessProbe")
@@ -64,7 +64,7 @@ def _check_becomes_ready(pod: Pod) -> Iterator[Finding]:
         yield Finding(probe, problem, "remove it", Reason.NO_NAMES)
 
 
-def _is_windows(pod: Pod) -> bool:
+def _is_windows(pod: PodTemplate) -> bool:
     return "windows" in (
         pod.spec["os"]["name"].text(),
         pod.spec["nodeSelector"]["kubernetes.io/os"].text(),

@@ -6,9 +6,9 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
 from sidecar.manifests.kinds import job_policy
-from sidecar.manifests.read.group import Group, Role, checked_size, name_of, subdomain_for
+from sidecar.manifests.read.group import Group, ReplicaRole, checked_size, name_of, subdomain_for
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import PodTemplate
 from sidecar.manifests.read.workload import Workload
 from sidecar.roster import MAX_SIZE
 
@@ -22,14 +22,14 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         raise not_gated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
     require_indexed(spec, default_mode="NonIndexed")
     name, example = name_of(workload, "JOB_NAME")
-    pod = Pod(spec["template"])
+    pod = PodTemplate(spec["template"])
     # Where the name is generated, a Service cannot select by it.
     labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
     policy = pod.spec["restartPolicy"].text("Never")
     waves = parallelism_findings(spec)
     group = Group(
         workload,
-        [Role(pod, size, True, policy, "$(JOB_INDEX)", controller_labels=labels)],
+        [ReplicaRole(pod, size, True, policy, "$(JOB_INDEX)", controller_labels=labels)],
         size=min(size, MAX_SIZE) if waves else checked_size(size, spec["completions"]),
         size_field=spec["completions"],
         peers=f"{name}-{{rank}}.{subdomain_for(workload, pod.spec['subdomain'])}",

@@ -11,7 +11,7 @@ from typing import Any
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, raised_limit, wrong_value
 from sidecar.manifests.read.group import Restarts
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import PodTemplate
 
 Rule = dict[str, Any]
 
@@ -31,7 +31,7 @@ def retries(spec: Field) -> int:
 
 
 def findings(
-    spec: Field, pod: Pod, pods: int, restarts: Restarts, is_recreated: bool = False
+    spec: Field, pod: PodTemplate, pods: int, restarts: Restarts, is_recreated: bool = False
 ) -> Iterator[Finding]:
     """`is_recreated` says that a JobSet makes this Job again when it fails."""
     if spec["maxFailedIndexes"].number(0):
@@ -67,7 +67,7 @@ def findings(
         yield from _limit_findings(spec, pods, per_index, times * pods)
 
 
-def own_rules(spec: Field, pod: Pod, restarts: Restarts) -> list[Field]:
+def own_rules(spec: Field, pod: PodTemplate, restarts: Restarts) -> list[Field]:
     """The rules that Muster did not add."""
     rules, name = list(spec["podFailurePolicy"]["rules"]), pod.trainer["name"].text()
     ours = [_rule("Count", name, "In", [_PEER_FAILED])]

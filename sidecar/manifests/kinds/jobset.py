@@ -11,15 +11,15 @@ from sidecar.manifests.kinds import job, job_policy
 from sidecar.manifests.kinds.stages import stages
 from sidecar.manifests.read.group import (
     Group,
+    ReplicaRole,
     Restarts,
-    Role,
     checked_size,
     dns_name,
     name_of,
     span,
 )
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import PodTemplate
 from sidecar.manifests.read.workload import Workload
 
 RUN_ID = "$(JOBSET_UID)-$(JOBSET_ATTEMPT)"
@@ -53,7 +53,7 @@ def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
     coordinator = spec["coordinator"]
     leader = coordinator["replicatedJob"].text()
     members = sorted(members, key=lambda member: member["name"].text() != leader)
-    roles: list[Role] = []
+    roles: list[ReplicaRole] = []
     entries = []
     for member in members:
         job_spec, own_name = member["template"]["spec"], member["name"].text()
@@ -71,8 +71,10 @@ def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
             "jobset.sigs.k8s.io/jobset-name": name,
             "jobset.sigs.k8s.io/replicatedjob-name": own_name,
         }
-        pod = Pod(job_spec["template"])
-        roles.append(Role(pod, jobs * pods, not roles, restart_policy(pod), rank, HOSTNAME, labels))
+        pod = PodTemplate(job_spec["template"])
+        roles.append(
+            ReplicaRole(pod, jobs * pods, not roles, restart_policy(pod), rank, HOSTNAME, labels)
+        )
     job_specs = [member["template"]["spec"] for member in members]
     size = checked_size(sum(role.count for role in roles), spec["replicatedJobs"])
     names = ", ".join(member["name"].text() for member in members)
@@ -105,7 +107,7 @@ def retries(spec: Field, members: list[Field]) -> bool:
 
 
 def restart_findings(
-    spec: Field, members: list[Field], roles: list[Role], restarts: Restarts
+    spec: Field, members: list[Field], roles: list[ReplicaRole], restarts: Restarts
 ) -> Iterator[Finding]:
     is_recreated, own_rules = _is_recreated(spec), []
     for member, role in zip(members, roles, strict=True):
@@ -150,7 +152,7 @@ def subdomain(spec: Field, default: str) -> str:
     return dns_name(own) if own.text() else default
 
 
-def restart_policy(pod: Pod) -> str:
+def restart_policy(pod: PodTemplate) -> str:
     return pod.spec["restartPolicy"].text("OnFailure")
 
 

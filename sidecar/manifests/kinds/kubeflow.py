@@ -11,9 +11,9 @@ from typing import NamedTuple
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, not_gated, raised_limit, wrong_value
-from sidecar.manifests.read.group import Group, Restarts, Role, checked_size, name_of, span
+from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, checked_size, name_of, span
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import PodTemplate
 from sidecar.manifests.read.workload import Workload
 
 
@@ -45,16 +45,16 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     for key, replica in replicas.items():
         if key not in map(str.lower, kind.types + kind.bystanders):
             raise replica.error(f"is not a replica type; use {' or '.join(kind.types)}")
-    roles: list[Role] = []
+    roles: list[ReplicaRole] = []
     entries = []
     for key in map(str.lower, kind.types):
         if key in replicas and (count := replicas[key]["replicas"].number(1)):
             # Behind a master, a worker's rank is its index plus one, which no label holds.
             rank = "" if roles else "$(REPLICA_INDEX)"
-            pod = Pod(replicas[key]["template"], kind.container)
+            pod = PodTemplate(replicas[key]["template"], kind.container)
             policy = restart_policy(replicas[key], kind.restart_policy)
             roles.append(
-                Role(pod, count, not roles, policy, rank, "$(POD_NAME)", labels(name, key))
+                ReplicaRole(pod, count, not roles, policy, rank, "$(POD_NAME)", labels(name, key))
             )
             entries.append(f"{name}-{key}-{span(0, count)}")
     size = sum(role.count for role in roles)
@@ -90,7 +90,9 @@ def may_run_short(spec: Field, size: int) -> bool:
     return spec["runPolicy"]["schedulingPolicy"]["minAvailable"].number(size) < size
 
 
-def _restart_findings(spec: Field, roles: list[Role], restarts: Restarts) -> Iterator[Finding]:
+def _restart_findings(
+    spec: Field, roles: list[ReplicaRole], restarts: Restarts
+) -> Iterator[Finding]:
     elastic, run_policy = spec["elasticPolicy"], spec["runPolicy"]
     if _is_elastic(spec):
         problem = "--restarts needs a group of one size, and this job is elastic"
@@ -106,7 +108,9 @@ def _restart_findings(spec: Field, roles: list[Role], restarts: Restarts) -> Ite
         yield Finding(elastic["rdzvBackend"], problem, "use c10d", fatal=False)
 
 
-def _policy_findings(run_policy: Field, roles: list[Role], restarts: Restarts) -> Iterator[Finding]:
+def _policy_findings(
+    run_policy: Field, roles: list[ReplicaRole], restarts: Restarts
+) -> Iterator[Finding]:
     """The operator counts only container restarts against `backoffLimit`, and never new pods."""
     in_place = any(role.restart_policy != "Never" for role in roles)
     for role in roles:

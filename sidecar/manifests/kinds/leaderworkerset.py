@@ -6,9 +6,9 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, wrong_value
 from sidecar.manifests.kinds import statefulset
-from sidecar.manifests.read.group import Group, Restarts, Role, checked_size, name_of, span
+from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, checked_size, name_of, span
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod, is_init, port_of
+from sidecar.manifests.read.pod import PodTemplate, is_init, port_of
 from sidecar.manifests.read.workload import Workload
 
 _ORDERED = "start-up is ordered: workers are created only once the leader is Ready, which waits"
@@ -31,7 +31,9 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         counts = {"workerTemplate": size}
     labels = {"leaderworkerset.sigs.k8s.io/name": name}
     roles = [
-        Role(Pod(templates[key]), count, not index, "Always", "$(WORKER_INDEX)", "", labels)
+        ReplicaRole(
+            PodTemplate(templates[key]), count, not index, "Always", "$(WORKER_INDEX)", "", labels
+        )
         for index, (key, count) in enumerate(counts.items())
     ]
     in_order = size > 1 and spec["startupPolicy"].text() == "LeaderReady"
@@ -82,7 +84,7 @@ def _order(policy: Field, port: int) -> Finding:
     )
 
 
-def _readiness_port(leader: Pod, worker: Pod) -> int:
+def _readiness_port(leader: PodTemplate, worker: PodTemplate) -> int:
     """The port, if "the leader is Ready" means just that it listens there; else 0."""
     probes = [
         (container, container[kind])

@@ -8,9 +8,9 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.finding import Reason, not_gated
 from sidecar.manifests.kinds import kubeflow, sshd
 from sidecar.manifests.read.call import words_of
-from sidecar.manifests.read.group import Group, Role, checked_size, name_of, span
+from sidecar.manifests.read.group import Group, ReplicaRole, checked_size, name_of, span
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import PodTemplate
 from sidecar.manifests.read.workload import Workload
 
 
@@ -25,14 +25,14 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     if not workers.number(0):
         raise not_gated(workers, Reason.NOT_A_GROUP, "the launcher has no workers to wait for")
     size = checked_size(workers.number(0), workers)
-    launcher = Pod(replica_specs["Launcher"].required()["template"])
-    check = sshd.check_for(launcher, Pod(replica_specs["Worker"]["template"]), choices)
+    launcher = PodTemplate(replica_specs["Launcher"].required()["template"])
+    check = sshd.check_for(launcher, PodTemplate(replica_specs["Worker"]["template"]), choices)
     policy = kubeflow.restart_policy(replica_specs["Launcher"], "OnFailure")
     labels = {"training.kubeflow.org/job-name": name, "training.kubeflow.org/job-role": "launcher"}
     is_elastic = "discover_hosts" in " ".join(words_of(launcher.trainer))
     group = Group(
         workload,
-        [Role(launcher, 1, True, policy, "", f"{name}-launcher", labels)],
+        [ReplicaRole(launcher, 1, True, policy, "", f"{name}-launcher", labels)],
         size=size,
         size_field=workers,
         peers=f"{name}-worker-{span(0, size)}.{name}",

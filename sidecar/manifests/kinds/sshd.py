@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.read.call import words_of
-from sidecar.manifests.read.pod import Pod, port_of
+from sidecar.manifests.read.pod import PodTemplate, port_of
 
 _SSHD_PORT = re.compile(r"sshd\b[^;&|\n]{0,200}?(?:\s-[A-Za-z]*p\s*|Port[= ])([0-9]{1,5})\b")
 _CONFIGURED_PORT = re.compile(r"\bPort ([0-9]{1,5})\b[^\n]{0,200}sshd_config")
@@ -35,7 +35,7 @@ class Check(NamedTuple):
         return []
 
 
-def check_for(launcher: Pod, worker: Pod, choices: Choices) -> Check:
+def check_for(launcher: PodTemplate, worker: PodTemplate, choices: Choices) -> Check:
     if port := choices.get("ssh-port") or _stated_port(launcher, worker):
         return Check(f"tcp:{port}")
     container = worker.trainer
@@ -51,7 +51,7 @@ def check_for(launcher: Pod, worker: Pod, choices: Choices) -> Check:
     return Check("tcp:22", is_guess=True)
 
 
-def _stated_port(launcher: Pod, worker: Pod) -> int:
+def _stated_port(launcher: PodTemplate, worker: PodTemplate) -> int:
     container = worker.trainer
     script = " ".join(words_of(container))
     if found := _SSHD_PORT.search(script) or _CONFIGURED_PORT.search(script):

@@ -7,15 +7,15 @@ from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
 from sidecar.manifests.read import image
 from sidecar.manifests.read.group import (
     Group,
+    ReplicaRole,
     Restarts,
-    Role,
     checked_size,
     name_of,
     span,
     subdomain_for,
 )
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod, has_accelerator
+from sidecar.manifests.read.pod import PodTemplate, has_accelerator
 from sidecar.manifests.read.workload import Workload
 
 # Its pods carry a label of the name, a dash and a hash of up to 10 characters.
@@ -25,7 +25,7 @@ _ROLLOUT = "if it is already running, delete its pods together: a rolling update
 
 def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
     spec = workload.spec
-    pod = Pod(spec["template"])
+    pod = PodTemplate(spec["template"])
     if not spec["replicas"].number(1):
         raise not_gated(spec["replicas"], Reason.NOT_A_GROUP, "it has no pods")
     name, _ = name_of(workload)
@@ -42,7 +42,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     rolls = spec["updateStrategy"]["type"].text() != "OnDelete" and size > 1
     group = Group(
         workload,
-        [Role(pod, size, True, "Always", "" if first else "$(POD_INDEX)")],
+        [ReplicaRole(pod, size, True, "Always", "" if first else "$(POD_INDEX)")],
         size=size,
         size_field=spec["replicas"],
         peers=f"{name}-{ordinals}.{subdomain_for(workload, spec['serviceName'])}",
@@ -81,7 +81,7 @@ def name_findings(workload: Workload, name: str) -> list[Finding]:
     return [Finding(workload.manifest["metadata"]["name"], problem, "shorten the name")]
 
 
-def _is_a_service(spec: Field, pod: Pod) -> bool:
+def _is_a_service(spec: Field, pod: PodTemplate) -> bool:
     relies_on_order = pod.trainer["readinessProbe"] or spec["volumeClaimTemplates"]
     return image.is_server(pod.trainer) or (_in_order(spec) and bool(relies_on_order))
 

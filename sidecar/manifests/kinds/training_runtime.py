@@ -9,9 +9,9 @@ from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, not_gated
 from sidecar.manifests.kinds import job, jobset, sshd
 from sidecar.manifests.read.call import SIDECAR
-from sidecar.manifests.read.group import Group, Restarts, Role, checked_size
+from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, checked_size
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod, own_command
+from sidecar.manifests.read.pod import PodTemplate, own_command
 from sidecar.manifests.read.workload import Workload, names_a_queue
 
 _STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
@@ -49,7 +49,9 @@ def _torch(
     job.require_indexed(trainer["template"]["spec"], default_mode="Indexed")
     pod = _pod(trainer)
     peers = f"$(JOB_NAME)-{{rank}}.{jobset.subdomain(spec, '$(JOBSET_NAME)')}"
-    role = Role(pod, 1, True, jobset.restart_policy(pod), "$(JOB_INDEX)", resources=_asked(users))
+    role = ReplicaRole(
+        pod, 1, True, jobset.restart_policy(pod), "$(JOB_INDEX)", resources=_asked(users)
+    )
     replaces_command = "a TrainJob that sets trainer.command drops the exec gate"
     is_wrapped = choices.get("gate") == "exec" or "check" in choices or "agree" in choices
     return Group(
@@ -78,7 +80,7 @@ def _torch(
 
 
 def _restart_findings(
-    spec: Field, trainer: Field, role: Role, users: list[Field], restarts: Restarts
+    spec: Field, trainer: Field, role: ReplicaRole, users: list[Field], restarts: Restarts
 ) -> Iterator[Finding]:
     for user in users:
         if command := user["spec"]["trainer"]["command"]:
@@ -90,7 +92,7 @@ def _restart_findings(
     yield from jobset.restart_findings(spec, [trainer], [role], restarts)
 
 
-def _torchtune(pod: Pod, users: list[Field]) -> Finding | None:
+def _torchtune(pod: PodTemplate, users: list[Field]) -> Finding | None:
     """Trainer adds the rendezvous flags only if the TrainJob's own command is `tune run`."""
     commands = [(pod.trainer["command"], own_command(pod.trainer))]
     commands += [(c, c.texts()) for c in (user["spec"]["trainer"]["command"] for user in users)]
@@ -116,7 +118,7 @@ def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) ->
     policy = jobset.restart_policy(pod)
     return Group(
         workload,
-        [Role(pod, 1, True, policy, "", jobset.HOSTNAME, resources=resources)],
+        [ReplicaRole(pod, 1, True, policy, "", jobset.HOSTNAME, resources=resources)],
         size=size,
         size_field=workload.spec["mlPolicy"]["numNodes"],
         peers="",
@@ -136,8 +138,8 @@ def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) ->
     )
 
 
-def _pod(replicated_job: Field) -> Pod:
-    return Pod(replicated_job["template"]["spec"]["template"], "node")
+def _pod(replicated_job: Field) -> PodTemplate:
+    return PodTemplate(replicated_job["template"]["spec"]["template"], "node")
 
 
 def _asked(users: list[Field]) -> Field | None:

@@ -16,15 +16,15 @@ from sidecar.manifests.kinds import sshd
 from sidecar.manifests.kinds.stages import stages
 from sidecar.manifests.read.group import (
     Group,
+    ReplicaRole,
     Restarts,
-    Role,
     checked_size,
     dns_name,
     name_of,
     span,
 )
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import PodTemplate
 from sidecar.manifests.read.workload import Workload
 
 _PUBLISH = "--publish-not-ready-addresses"
@@ -95,7 +95,7 @@ def _launcher(workload: Workload, tasks: dict[str, Field], choices: Choices) -> 
         raise not_gated(arguments, Reason.NOT_A_GROUP, "it has no master with workers to wait for")
     role, workers = _role(name, master, tasks[master], True), {worker: tasks[worker]}
     stated = {"ssh-port": port} if (port := _argument(arguments, "port")) else {}
-    check = sshd.check_for(role.pod, Pod(tasks[worker]["template"]), {**stated, **choices})
+    check = sshd.check_for(role.pod, PodTemplate(tasks[worker]["template"]), {**stated, **choices})
     return Group(
         workload,
         [role],
@@ -115,12 +115,14 @@ def _launcher(workload: Workload, tasks: dict[str, Field], choices: Choices) -> 
     )
 
 
-def _role(job: str, name: str, task: Field, leads: bool) -> Role:
-    pod = Pod(task["template"])
+def _role(job: str, name: str, task: Field, leads: bool) -> ReplicaRole:
+    pod = PodTemplate(task["template"])
     labels = {"volcano.sh/job-name": job, "volcano.sh/task-spec": name}
     policy = pod.spec["restartPolicy"].text("Always")
     whole_cpus = task["topologyPolicy"] if task["topologyPolicy"].text("none") != "none" else None
-    return Role(pod, _count(task), leads, policy, controller_labels=labels, whole_cpus=whole_cpus)
+    return ReplicaRole(
+        pod, _count(task), leads, policy, controller_labels=labels, whole_cpus=whole_cpus
+    )
 
 
 def _count(task: Field) -> int:

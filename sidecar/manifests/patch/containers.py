@@ -7,7 +7,7 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.read import downward
 from sidecar.manifests.read.call import SIDECAR, WAITER
-from sidecar.manifests.read.group import Group, Role
+from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.pod import STATE_DIR, Gate
 
 VOLUME = "muster-state"
@@ -78,7 +78,7 @@ def probes(gate: Gate, port: int, reports_failures: bool) -> dict[str, Any]:
 
 
 def sidecar_env(
-    group: Group, role: Role, gate: Gate, reports_failures: bool
+    group: Group, role: ReplicaRole, gate: Gate, reports_failures: bool
 ) -> list[dict[str, Any]]:
     fixed = {"MUSTER_PEERS": group.peers, "MUSTER_SIZE": str(group.size)}
     if not group.is_launcher:

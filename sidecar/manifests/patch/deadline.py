@@ -8,7 +8,7 @@
 from sidecar.config.options import INJECT_OPTIONS
 from sidecar.manifests.choices import Choices, seconds
 from sidecar.manifests.read import downward
-from sidecar.manifests.read.group import Group, Role
+from sidecar.manifests.read.group import Group, ReplicaRole
 
 DEFAULT_TIMEOUT = 600
 # A group that may never be whole can wait all of this out, with its GPUs idle.
@@ -63,7 +63,7 @@ def _must_not_start(group: Group, choices: Choices) -> bool:
     return group.has_condition(choices) or group.has_any(["restarts"], choices)
 
 
-def _restarts_in_place(role: Role) -> bool:
+def _restarts_in_place(role: ReplicaRole) -> bool:
     trainer = role.pod.trainer
     policy = trainer["restartPolicy"].text(role.restart_policy)
     return policy != "Never" or bool(trainer["restartPolicyRules"].value)

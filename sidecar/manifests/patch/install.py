@@ -9,11 +9,11 @@ from sidecar.manifests.plan import Plan
 from sidecar.manifests.read import downward
 from sidecar.manifests.read import image as images
 from sidecar.manifests.read.call import PULLER, SIDECAR, WAITER, Call, call_in
-from sidecar.manifests.read.group import Group, Role
+from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.pod import (
     GROUP_LABEL,
     WAIT_CLIENT,
-    Pod,
+    PodTemplate,
     covering_mount,
     has_our_name,
     is_init,
@@ -39,7 +39,7 @@ _IF_PYTHON = (
 )
 
 
-def install(group: Group, role: Role, plan: Plan) -> None:
+def install(group: Group, role: ReplicaRole, plan: Plan) -> None:
     pod, inits = role.pod, role.pod.spec["initContainers"]
     pod.template["metadata"]["labels"][GROUP_LABEL].set(group.workload.label)
     if not pod.spec["volumes"].named(containers.VOLUME):
@@ -68,7 +68,7 @@ def install(group: Group, role: Role, plan: Plan) -> None:
             _unwrap(container)
 
 
-def uninstall(pod: Pod) -> None:
+def uninstall(pod: PodTemplate) -> None:
     """The group's label stays, since a Service may select by it."""
     _remove_ours(pod, keep=set())
     pod.spec["volumes"].remove_named(containers.VOLUME)
@@ -76,7 +76,7 @@ def uninstall(pod: Pod) -> None:
         _unwrap(container)
 
 
-def _to_pull(group: Group, pod: Pod, plan: Plan) -> list[tuple[Field, list[str]]]:
+def _to_pull(group: Group, pod: PodTemplate, plan: Plan) -> list[tuple[Field, list[str]]]:
     """A trainer, and a command, for each image that the node may lack when the pod counts."""
     # Under `exec` the trainer is running before its pod counts.
     if plan.gate not in ("probe", "init") or group.overridable:
@@ -95,7 +95,7 @@ def _to_pull(group: Group, pod: Pod, plan: Plan) -> list[tuple[Field, list[str]]
     return found
 
 
-def _place_sidecar(group: Group, role: Role, plan: Plan) -> None:
+def _place_sidecar(group: Group, role: ReplicaRole, plan: Plan) -> None:
     pod, inits = role.pod, role.pod.spec["initContainers"]
     sidecar = inits.named(SIDECAR) or inits.append({"name": SIDECAR, "image": plan.image})
     _place_variables(
@@ -162,7 +162,7 @@ def _update(items: Field, wanted: dict[str, Any]) -> Field:
     return item
 
 
-def _remove_ours(pod: Pod, keep: set[str]) -> None:
+def _remove_ours(pod: PodTemplate, keep: set[str]) -> None:
     inits = pod.spec["initContainers"]
     for name in {each["name"].text() for each in inits if has_our_name(each)} - keep:
         inits.remove_named(name)

@@ -12,7 +12,7 @@ from sidecar.manifests.field import Field
 from sidecar.manifests.read import quantity
 from sidecar.manifests.read.budget import Budget
 from sidecar.manifests.read.call import SIDECAR
-from sidecar.manifests.read.group import Group, Role
+from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.pod import has_our_name
 from sidecar.manifests.read.quantity import MI, amount
 
@@ -27,7 +27,9 @@ def need(resource: str, watched: int) -> Fraction:
     return (96 + watched // 8) * MI
 
 
-def follow_the_pod(group: Group, role: Role, limit_ranges: list[Field], choices: Choices) -> None:
+def follow_the_pod(
+    group: Group, role: ReplicaRole, limit_ranges: list[Field], choices: Choices
+) -> None:
     ours = list(filter(has_our_name, role.pod.spec["initContainers"]))
     for resource in ("cpu", "memory") if group.is_asked else bounded(limit_ranges):
         budget = Budget(resource, role, limit_ranges)

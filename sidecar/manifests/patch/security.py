@@ -8,7 +8,7 @@ from copy import deepcopy
 from typing import Any
 
 from sidecar.manifests.field import Field
-from sidecar.manifests.read.pod import Pod
+from sidecar.manifests.read.pod import PodTemplate
 
 NOBODY = 65532
 
@@ -19,11 +19,11 @@ _HARDENING = {
 }
 
 
-def for_our_image(pod: Pod) -> dict[str, Any]:
+def for_our_image(pod: PodTemplate) -> dict[str, Any]:
     return {"runAsNonRoot": True} | for_image_of(pod.trainer, pod)
 
 
-def for_image_of(trainer: Field, pod: Pod) -> dict[str, Any]:
+def for_image_of(trainer: Field, pod: PodTemplate) -> dict[str, Any]:
     own, shared = trainer["securityContext"], pod.spec["securityContext"]
     user = own["runAsUser"] or shared["runAsUser"]
     context: dict[str, Any] = {}

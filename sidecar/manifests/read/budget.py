@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from sidecar.manifests.field import Field
-from sidecar.manifests.read.group import Role
+from sidecar.manifests.read.group import ReplicaRole
 from sidecar.manifests.read.pod import is_init
 from sidecar.manifests.read.quantity import amount
 
@@ -12,7 +12,7 @@ from sidecar.manifests.read.quantity import amount
 @dataclass(frozen=True)
 class Budget:
     resource: str
-    role: Role
+    role: ReplicaRole
     limit_ranges: list[Field]
 
     def bounds(self, key: str, scope: str = "Container") -> list[Field]:

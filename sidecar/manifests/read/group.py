@@ -10,7 +10,7 @@ from sidecar.config.options import INJECT_OPTIONS, OPTIONS
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.call import Given
-from sidecar.manifests.read.pod import Gate, Pod
+from sidecar.manifests.read.pod import Gate, PodTemplate
 from sidecar.manifests.read.workload import Workload
 from sidecar.roster import MAX_SIZE
 from sidecar.text import plain
@@ -30,10 +30,10 @@ class Restarts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Role:
+class ReplicaRole:
     """One pod template. Text here and in Group may use the variables of `downward`."""
 
-    pod: Pod
+    pod: PodTemplate
     count: int
     leads: bool
     restart_policy: str
@@ -55,7 +55,7 @@ class Role:
 @dataclass(frozen=True)
 class Group:
     workload: Workload
-    roles: list[Role]
+    roles: list[ReplicaRole]
     size: int
     size_field: Field
     # The pods' names. Empty where a hostfile has them.
@@ -104,7 +104,7 @@ class Group:
     restart_findings: Callable[[Restarts], Iterable[Finding]] | None = None
 
     @property
-    def pods(self) -> list[Pod]:
+    def pods(self) -> list[PodTemplate]:
         return [role.pod for role in self.roles]
 
     @property

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from sidecar.manifests.field import Field
-from sidecar.manifests.read.pod import Pod, own_command
+from sidecar.manifests.read.pod import PodTemplate, own_command
 from sidecar.manifests.read.workload import Workload, unwrapped
 
 _KINDS = {
@@ -66,7 +66,7 @@ class Neighbours:
         found = chain(by_label, self._find("NetworkPolicy", namespace, "any"))
         return [each for each in found if matches(each["spec"]["podSelector"], labels)]
 
-    def instructions(self, namespace: str, pod: Pod, container: Field) -> str:
+    def instructions(self, namespace: str, pod: PodTemplate, container: Field) -> str:
         """A container's command and variables, with the scripts that it mounts from the input."""
         parts = [" ".join([*own_command(container), *container["args"].texts()])]
         for entry in container["env"]:

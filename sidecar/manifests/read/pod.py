@@ -18,7 +18,7 @@ _OUR_NAMES = re.compile(f"{SIDECAR}|{WAITER}|{COPIER}|{PULLER}(-[0-9]+)?")
 
 
 @dataclass(frozen=True)
-class Pod:
+class PodTemplate:
     template: Field
     trainer_name: str = ""
 

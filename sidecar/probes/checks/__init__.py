@@ -1,4 +1,4 @@
-"""The built-in checks of the trainer's container, one to a file.
+"""The built-in checks of the trainer's container.
 
 Each is `async def check(trainer, place) -> Flaw | None`. The waiter gathers what only that
 container can see; the network is the pod's, so the sidecar looks at that itself.
@@ -7,33 +7,23 @@ container can see; the network is the pod's, so the sidecar looks at that itself
 from collections.abc import Awaitable, Callable, Iterable
 
 from sidecar.core.messages import Flaw
-from sidecar.probes.checks import (
-    hostname,
-    interface,
-    master_address,
-    master_port,
-    memlock,
-    nccl_interface,
-    node_count,
-    proxy,
-    shared_memory,
-)
-from sidecar.probes.checks.facts import Place, Trainer
+from sidecar.probes.checks import interfaces, memory, proxy, rendezvous
+from sidecar.probes.checks.facts import Place, TrainerFacts
 
-__all__ = ["BY_NAME", "BY_ROUTE", "LOCAL", "Place", "Trainer", "run"]
+__all__ = ["BY_NAME", "BY_ROUTE", "LOCAL", "Place", "TrainerFacts", "run"]
 
-Check = Callable[[Trainer, Place], Awaitable[Flaw | None]]
+Check = Callable[[TrainerFacts, Place], Awaitable[Flaw | None]]
 
 LOCAL: list[Check] = [
-    node_count.check,
-    master_port.check,
-    interface.check,
-    memlock.check,
-    shared_memory.check,
+    rendezvous.check_node_count,
+    rendezvous.check_master_port,
+    interfaces.check_variables,
+    memory.check_lockable,
+    memory.check_shared,
 ]
-BY_ROUTE: list[Check] = [nccl_interface.check, proxy.check]
-BY_NAME: list[Check] = [master_address.check, hostname.check]
+BY_ROUTE: list[Check] = [interfaces.check_nccl_default, proxy.check]
+BY_NAME: list[Check] = [rendezvous.check_master_address, interfaces.check_hostname]
 
 
-async def run(checks: Iterable[Check], trainer: Trainer, place: Place) -> list[Flaw]:
+async def run(checks: Iterable[Check], trainer: TrainerFacts, place: Place) -> list[Flaw]:
     return [flaw for check in checks if (flaw := await check(trainer, place))]

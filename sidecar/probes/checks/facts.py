@@ -9,7 +9,7 @@ from sidecar.probes.dns.resolver import Resolver
 
 
 @dataclass(frozen=True)
-class Trainer:
+class TrainerFacts:
     """The trainer's container, as its waiter found it. None means unknown or unlimited."""
 
     shm_bytes: int | None = None

@@ -3,14 +3,14 @@
 import ipaddress
 
 from sidecar.core.messages import Flaw
-from sidecar.probes.checks.facts import Place, Trainer
+from sidecar.probes.checks.facts import Place, TrainerFacts
 from sidecar.text import plain
 
 # These are all that gRPC reads, and it ignores NO_PROXY. Other libraries read both spellings.
 _READ_BY_GRPC = ("grpc_proxy", "https_proxy", "http_proxy")
 
 
-async def check(trainer: Trainer, place: Place) -> Flaw | None:
+async def check(trainer: TrainerFacts, place: Place) -> Flaw | None:
     for proxy in trainer.proxies:
         lists = (
             ("no_grpc_proxy", "no_proxy") if proxy in _READ_BY_GRPC else ("no_proxy", "NO_PROXY")

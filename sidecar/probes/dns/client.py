@@ -10,7 +10,7 @@ import dns.exception
 import dns.rcode
 
 from sidecar.config.pod import DnsConfig
-from sidecar.probes.dns.wire import Question, Reply
+from sidecar.probes.dns.wire import DnsQuestion, DnsReply
 from sidecar.roster import Endpoint
 
 PATIENCE = 4.0
@@ -41,10 +41,10 @@ class DnsClient:
         self._credit = _MOST_CREDIT
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
 
-    async def ask(self, name: str, kind: int, patience: float = PATIENCE) -> Reply:
+    async def ask(self, name: str, kind: int, patience: float = PATIENCE) -> DnsReply:
         """A NOERROR or NXDOMAIN reply. Time spent queueing is ours, so it is not counted."""
         async with self._slots:
-            query = Question(name, kind)
+            query = DnsQuestion(name, kind)
             began = time.monotonic()
             try:
                 reply = await self._ask(query, patience)
@@ -55,7 +55,7 @@ class DnsClient:
             self._credit = min(self._credit + _CREDIT_FOR_AN_ANSWER, _MOST_CREDIT)
             return reply
 
-    async def _ask(self, query: Question, patience: float) -> Reply:
+    async def _ask(self, query: DnsQuestion, patience: float) -> DnsReply:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + patience
         servers = list(self._servers)
@@ -70,7 +70,7 @@ class DnsClient:
                     await sends.wait(min(_GAP_WITHOUT_CREDIT, deadline - loop.time()))
                 while sends.ended:
                     server, outcome = sends.ended.pop()
-                    if isinstance(outcome, Reply):
+                    if isinstance(outcome, DnsReply):
                         self._servers.sort(key=server.__ne__)  # ask this one first next time
                         return outcome
                     failure = outcome
@@ -91,8 +91,8 @@ class DnsClient:
 class _Sends:
     """The sends of one question. A leader makes thousands, so one over UDP has no task."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, query: Question) -> None:
-        self.ended: list[tuple[Endpoint, Reply | DnsFailure]] = []
+    def __init__(self, loop: asyncio.AbstractEventLoop, query: DnsQuestion) -> None:
+        self.ended: list[tuple[Endpoint, DnsReply | DnsFailure]] = []
         self._loop, self._query = loop, query
         self._sockets: list[socket.socket] = []
         self._tasks: list[asyncio.Task[None]] = []
@@ -143,13 +143,13 @@ class _Sends:
             wire = sock.recv(4096)
             if wire[:2] != self._query.id:  # a late reply to an earlier user of this port
                 return
-            outcome: Reply | Exception = Reply(self._query, wire)
+            outcome: DnsReply | Exception = DnsReply(self._query, wire)
         except BlockingIOError:
             return
         except (OSError, dns.exception.DNSException) as error:
             outcome = error
         self._close(sock)
-        if isinstance(outcome, Reply) and outcome.truncated:
+        if isinstance(outcome, DnsReply) and outcome.truncated:
             self.over_tcp(server)
         else:
             self._end(server, outcome)
@@ -160,7 +160,7 @@ class _Sends:
         except (OSError, EOFError, dns.exception.DNSException) as error:
             self._end(server, error)
 
-    def _end(self, server: Endpoint, outcome: Reply | Exception) -> None:
+    def _end(self, server: Endpoint, outcome: DnsReply | Exception) -> None:
         self.ended.append((server, _judge(server, outcome)))
         self._wake()
 
@@ -174,7 +174,7 @@ class _Sends:
         sock.close()
 
 
-def _judge(server: Endpoint, outcome: Reply | Exception) -> Reply | DnsFailure:
+def _judge(server: Endpoint, outcome: DnsReply | Exception) -> DnsReply | DnsFailure:
     if isinstance(outcome, dns.exception.DNSException):
         return DnsFailure(f"{server.host} sent a malformed reply")
     if isinstance(outcome, Exception):
@@ -192,11 +192,11 @@ def _socket_address(server: Endpoint) -> tuple[int, tuple[object, ...]]:
     return found[0], found[4]
 
 
-async def _over_tcp(query: Question, server: Endpoint) -> Reply:
+async def _over_tcp(query: DnsQuestion, server: Endpoint) -> DnsReply:
     reader, writer = await asyncio.open_connection(*server)
     try:
         writer.write(len(query.wire).to_bytes(2) + query.wire)
         length = int.from_bytes(await reader.readexactly(2))
-        return Reply(query, await reader.readexactly(length))
+        return DnsReply(query, await reader.readexactly(length))
     finally:
         writer.close()

@@ -20,7 +20,7 @@ import dns.rdatatype
 
 from sidecar.config.pod import DnsConfig
 from sidecar.probes.dns.client import DnsClient, DnsFailure
-from sidecar.probes.dns.wire import Reply
+from sidecar.probes.dns.wire import DnsReply
 
 log = logging.getLogger("muster")
 
@@ -67,7 +67,7 @@ class Scout:
         """A name that was worth asking had an address, so denials can be believed."""
         self._believe_until = float("inf")
 
-    async def _scout(self, name: str, patience: float) -> Reply | None:
+    async def _scout(self, name: str, patience: float) -> DnsReply | None:
         """None if scouts get no answer, for this name or for any."""
         try:
             return await self._send(name, patience if self._credit else _FIRST_PATIENCE)
@@ -89,13 +89,13 @@ class Scout:
         self._give_up("does not answer")
         return None
 
-    async def _send(self, name: str, patience: float) -> Reply:
+    async def _send(self, name: str, patience: float) -> DnsReply:
         kind = _FIRST_TYPE + int(time.time() * _TYPES_PER_SECOND) % _TYPES
         reply = await self._client.ask(name, kind, patience)
         self._credit = _FAILURES_TO_DOUBT
         return reply
 
-    async def _calibrate(self, denial: Reply) -> None:
+    async def _calibrate(self, denial: DnsReply) -> None:
         """Scout names that are known to exist, to learn how far a denial can be believed."""
         known_names = [(zone, _BELIEVE_WITH_ZONE)] if (zone := denial.zone()) else []
         if self._cluster_domain:

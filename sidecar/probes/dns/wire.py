@@ -21,17 +21,17 @@ _RCODES = [dns.rcode.Rcode.make(code) for code in range(16)]
 _FAMILIES: dict[int, int] = {dns.rdatatype.A: socket.AF_INET, dns.rdatatype.AAAA: socket.AF_INET6}
 
 
-class Question:
+class DnsQuestion:
     def __init__(self, name: str, kind: int) -> None:
         self.id, self.kind = secrets.token_bytes(2), kind
         self.body = _encode(name) + struct.pack("!HH", kind, dns.rdataclass.IN)
         self.wire = _HEADER.pack(self.id, dns.flags.RD, 1, 0, 0, 0) + self.body
 
 
-class Reply:
+class DnsReply:
     """Raises FormError if `wire` is no reply to `question`."""
 
-    def __init__(self, question: Question, wire: bytes) -> None:
+    def __init__(self, question: DnsQuestion, wire: bytes) -> None:
         if len(wire) < _HEADER.size:
             raise dns.exception.FormError
         its_id, flags, questions, answers, _, _ = _HEADER.unpack_from(wire)
@@ -57,7 +57,7 @@ class Reply:
         return next((str(r.name) for r in authority[:1] if r.rdtype == dns.rdatatype.SOA), None)
 
 
-def _addresses(question: Question, wire: bytes, records: int) -> list[str]:
+def _addresses(question: DnsQuestion, wire: bytes, records: int) -> list[str]:
     """Those of the kind asked for. The server follows CNAMEs, and lists their targets."""
     found, at = [], len(question.wire)
     try:

@@ -8,7 +8,6 @@ from importlib import import_module
 
 from sidecar.config.requirements import Requirement
 from sidecar.probes.dns.resolver import Resolver
-from sidecar.probes.requirements.unmet import Unmet
 from sidecar.text import plain
 
 PATIENCE = 5.0
@@ -23,6 +22,10 @@ _KINDS = {
     "dask": ("dask", 1.0),
     "dask+file": ("dask_file", 1.0),
 }
+
+
+class Unmet(Exception):
+    """Why a requirement is not met yet. Every pod sees it, so it must hold no credentials."""
 
 
 async def check(requirement: Requirement, resolver: Resolver) -> str | None:

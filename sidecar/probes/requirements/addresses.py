@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.dns.resolver import Resolver
-from sidecar.probes.requirements.unmet import Unmet
+from sidecar.probes.requirements import Unmet
 
 _MOST_TRIED = 3
 _PATIENCE = 4.5

@@ -4,9 +4,9 @@ import json
 
 from sidecar.config.requirements import Requirement
 from sidecar.probes.dns.resolver import Resolver
+from sidecar.probes.requirements import Unmet
 from sidecar.probes.requirements.addresses import at_any_address
 from sidecar.probes.requirements.fetch import fetch
-from sidecar.probes.requirements.unmet import Unmet
 
 _MOST_BYTES = 65536
 

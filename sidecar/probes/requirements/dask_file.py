@@ -9,11 +9,11 @@ from dataclasses import replace
 from sidecar.config.requirements import Requirement
 from sidecar.errors import ConfigError
 from sidecar.probes.dns.resolver import Resolver
+from sidecar.probes.requirements import Unmet
 from sidecar.probes.requirements.addresses import at_any_address
 from sidecar.probes.requirements.dask import count_workers
 from sidecar.probes.requirements.fetch import fetch
 from sidecar.probes.requirements.off_loop import off_loop
-from sidecar.probes.requirements.unmet import Unmet
 from sidecar.roster import Endpoint, parse_endpoint, parse_port
 
 _MOST_BYTES = 1 << 20

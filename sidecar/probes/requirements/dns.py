@@ -2,8 +2,8 @@
 
 from sidecar.config.requirements import Requirement
 from sidecar.probes.dns.resolver import Resolver
+from sidecar.probes.requirements import Unmet
 from sidecar.probes.requirements.addresses import resolve
-from sidecar.probes.requirements.unmet import Unmet
 
 
 async def check(requirement: Requirement, resolver: Resolver) -> None:

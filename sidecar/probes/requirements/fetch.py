@@ -7,8 +7,8 @@ from functools import cache
 from sidecar import __version__
 from sidecar.config.requirements import Requirement
 from sidecar.probes.http_client import httpx, new_transport, os_error
+from sidecar.probes.requirements import Unmet
 from sidecar.probes.requirements.off_loop import off_loop
-from sidecar.probes.requirements.unmet import Unmet
 from sidecar.roster import Endpoint
 
 

@@ -4,8 +4,8 @@ import os
 
 from sidecar.config.requirements import Requirement
 from sidecar.probes.dns.resolver import Resolver
+from sidecar.probes.requirements import Unmet
 from sidecar.probes.requirements.off_loop import off_loop
-from sidecar.probes.requirements.unmet import Unmet
 
 
 async def check(requirement: Requirement, resolver: Resolver) -> None:

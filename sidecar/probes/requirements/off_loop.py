@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from sidecar.probes.requirements.unmet import Unmet
+from sidecar.probes.requirements import Unmet
 
 Result = TypeVar("Result")
 

@@ -23,7 +23,7 @@ def wants_port_tried(pod: Participant, rank: int) -> bool:
 
 
 async def try_spare_port(host: Host, rank: int, ask: Ask) -> None:
-    peer, failures = host.barrier.peers[rank], 0
+    peer, failures = host.participant.peers[rank], 0
     port, address = peer.report.spare_port if peer.report else 0, peer.address
     while True:
         began = host.outside.now()
@@ -48,5 +48,5 @@ async def try_spare_port(host: Host, rank: int, ask: Ask) -> None:
 
 
 def _tell(host: Host, rank: int, is_open: bool) -> None:
-    host.barrier.port_tried(rank, is_open, host.outside.now())
+    host.participant.port_tried(rank, is_open, host.outside.now())
     host.settle()

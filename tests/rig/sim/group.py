@@ -88,7 +88,7 @@ class Pod:
 
     @property
     def core(self):
-        return self.sidecar.driver.barrier
+        return self.sidecar.driver.participant
 
     @property
     def is_up(self):
@@ -205,14 +205,14 @@ class Sidecar:
 
     def recall(self):
         """What a real sidecar finds by looking at its own pod."""
-        core, pod = self.driver.barrier, self.pod
+        core, pod = self.driver.participant, self.pod
         for label in core.role.requirements:
             core.requirement(label, None if pod.met else "connection refused", self.now())
         self.look_at_lock()
 
     def look_at_lock(self):
-        if self.driver.barrier.command.needs_lock:
-            self.driver.barrier.lock_seen(self.pod.waiter is not None, self.now())
+        if self.driver.participant.command.needs_lock:
+            self.driver.participant.lock_seen(self.pod.waiter is not None, self.now())
         self.driver.settle()
 
     def now(self):
@@ -245,7 +245,7 @@ class Sidecar:
 class _Driver(Driver):
     def _store(self):
         pod = self.outside.pod
-        before, pod.state = pod.state, self.barrier.state
+        before, pod.state = pod.state, self.participant.state
         if pod.disk == "sound":
             pod.stored = pod.state
         elif pod.disk == "full" and pod.stored and pod.state.outdates(pod.stored):

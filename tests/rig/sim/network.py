@@ -104,7 +104,7 @@ class Asker:
             sidecar.asking.pop(request, None)
             if seen is silence:
                 request.server.loop.call_soon(request.hang_up)
-        identity = sidecar.driver.barrier.role.identity
+        identity = sidecar.driver.participant.role.identity
         wrong = seen.answer and mismatch(identity, self._rank, seen.answer.report.identity)
         return Observation(wrong[0], address, wrong[1]) if wrong else seen
 

@@ -10,6 +10,7 @@ from sidecar.core.command import Command
 from sidecar.core.diagnosis import history_text
 from sidecar.wait_client import lifecycle
 from sidecar.wait_client.lifecycle import Action, Event, Stage, State
+from tests.rig.sim.watcher import Watcher
 
 
 class Tree:
@@ -23,6 +24,7 @@ class Tree:
         self.has_leftover = waiter.chance.random() < 0.5
         self.frozen_until = 0.0  # No signal ends it before then.
         self.was_asked = self.was_killed = False
+        self.watcher = Watcher(waiter)
 
     def end(self, status):
         """Returns whether the command was there to end."""
@@ -106,14 +108,14 @@ class Waiter:
         self.tree.vanish()
 
         def hung_up(sidecar):
-            sidecar.driver.barrier.waiter_hung_up(sidecar.now())
+            sidecar.driver.participant.waiter_hung_up(sidecar.now())
             sidecar.recall()
 
         self.pod.tell(hung_up, self._pause())
 
     def tell(self, sidecar):
         """Called in the sidecar, whenever its core has changed."""
-        core = sidecar.driver.barrier
+        core = sidecar.driver.participant
         if self._heard and self._heard[0] is sidecar:
             order = core.command.order(self._heard[1])
             if (sidecar, order) != self._order:
@@ -163,7 +165,8 @@ class Waiter:
 
     def _say(self):
         is_stuck = self.state.stage is Stage.KILLING and self.tree.frozen_until > self.clock.now
-        said = lifecycle.words(self.state), dict(self.results), is_stuck
+        watched = self.tree.watcher.report() if self.state.order.diagnose else None
+        said = lifecycle.words(self.state), dict(self.results), is_stuck, watched
         if said == self._said:
             return
         self._said = said
@@ -172,12 +175,13 @@ class Waiter:
             supervises=True,
             ended_at=max(0, self.ended_at - self.pod.born),
             unkillable="process 7 (python) cannot be killed" * is_stuck,
+            watched=watched,
             **said[0],
         ).with_results(self.pod.role.checks, self.results)
 
         def hear(sidecar):
             self._heard = sidecar, command
-            sidecar.driver.barrier.hear_waiter(command, sidecar.now())
+            sidecar.driver.participant.hear_waiter(command, sidecar.now())
             sidecar.driver.settle()
 
         self.pod.tell(hear, self._pause())

@@ -21,10 +21,10 @@ class Pod:
         self.group, self.rank, self.started, self.options = group, rank, started, options
         identity = identify(group.roster, rank, "", "")
         role = Role(identity, watched_by(rank, group.size), 29500, epoch=started, **options)
-        self.barrier = (Member if rank else Leader)(role, state, self.now)
-        self.view = View(self.barrier, Surroundings(group.roster, lacks_cluster_dns))
-        self.barrier.changed(self.now)
-        self._exchange, self._published = Exchange(self.barrier, self.view, ""), -1
+        self.participant = (Member if rank else Leader)(role, state, self.now)
+        self.view = View(self.participant, Surroundings(group.roster, lacks_cluster_dns))
+        self.participant.changed(self.now)
+        self._exchange, self._published = Exchange(self.participant, self.view, ""), -1
 
     @property
     def now(self):
@@ -35,10 +35,10 @@ class Pod:
         return self.view.snapshot(self.now).summary
 
     def answer(self, asker):
-        if self._published != self.barrier.revision:
-            self._published = self.barrier.revision
+        if self._published != self.participant.revision:
+            self._published = self.participant.revision
             self._exchange.publish()
-        question = Question(asker.rank, asker.barrier.state.incarnation, "", "", 0)
+        question = Question(asker.rank, asker.participant.state.incarnation, "", "", 0)
         return self._exchange.answer(question, self.now, 0, 0)
 
 
@@ -58,7 +58,7 @@ class Group:
 
     def restart(self, rank):
         old = self.pods[rank]
-        self.pods[rank] = Pod(self, rank, old.barrier.state, old.started, **old.options)
+        self.pods[rank] = Pod(self, rank, old.participant.state, old.started, **old.options)
 
     def look(self, watcher, target):
         if (watcher, target) in self.cuts:
@@ -77,12 +77,12 @@ class Group:
             self._look_round()
 
     def opened(self):
-        return sorted(rank for rank, pod in self.pods.items() if pod.barrier.released)
+        return sorted(rank for rank, pod in self.pods.items() if pod.participant.released)
 
     def _look_round(self):
         for rank, pod in self.pods.items():
-            for target in pod.barrier.peers:
-                pod.barrier.observe(target, self.look(rank, target), pod.now)
+            for target in pod.participant.peers:
+                pod.participant.observe(target, self.look(rank, target), pod.now)
 
 
 def address(rank):

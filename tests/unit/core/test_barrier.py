@@ -21,7 +21,7 @@ def test_a_whole_group_opens_and_knows_every_address(size):
     group = released(size)
 
     assert group.opened() == list(range(size))
-    addresses = group.pods[size - 1].barrier.state.launch.addresses.split(",")
+    addresses = group.pods[size - 1].participant.state.launch.addresses.split(",")
     assert addresses == [f"10.0.{rank // 250}.{rank % 250}" for rank in range(size)]
 
 
@@ -37,7 +37,7 @@ def test_one_broken_link_between_members_holds_everyone():
 
 def test_a_replacement_stays_shut_once_a_rank_has_finished():
     group = released(3)
-    group.pods[2].barrier.leave(0)
+    group.pods[2].participant.leave(0)
 
     group.arrive(1)
     group.settle()
@@ -50,7 +50,7 @@ def test_a_replacement_leader_opens_only_when_the_members_have_found_it():
     group.arrive(0)
 
     for member in (1, 2):
-        group.pods[0].barrier.observe(member, group.look(0, member), 0)
+        group.pods[0].participant.observe(member, group.look(0, member), 0)
     assert group.opened() == [1, 2]
 
     group.settle()
@@ -60,7 +60,7 @@ def test_a_replacement_leader_opens_only_when_the_members_have_found_it():
 def test_a_requirement_met_once_stays_met_until_release_and_is_live_after_it():
     group = Group(2)
     group.arrive(0, requirements=["db"])
-    leader = group.pods[0].barrier
+    leader = group.pods[0].participant
     leader.requirement("db", None, 0)
     leader.requirement("db", "refused", 0)
 
@@ -79,7 +79,7 @@ def test_leader_first_survives_a_restart_of_the_leaders_sidecar():
     group.settle()
     assert group.opened() == [0]
 
-    group.pods[0].barrier.master_listens(0)
+    group.pods[0].participant.master_listens(0)
     group.restart(0)
     group.settle()
 
@@ -88,27 +88,27 @@ def test_leader_first_survives_a_restart_of_the_leaders_sidecar():
 
 def test_under_leader_first_a_new_leader_must_listen_before_members_are_live_again():
     group = released(3, leader_first=True)
-    group.pods[0].barrier.master_listens(0)
+    group.pods[0].participant.master_listens(0)
     group.settle()
 
     group.arrive(0, leader_first=True)
     group.settle()
-    assert not group.pods[1].barrier.whole
+    assert not group.pods[1].participant.whole
 
-    group.pods[0].barrier.master_listens(0)
+    group.pods[0].participant.master_listens(0)
     group.settle()
-    assert group.pods[1].barrier.whole
+    assert group.pods[1].participant.whole
 
 
 def test_only_a_peer_that_vanishes_without_a_goodbye_is_lost():
     group = released(3)
-    group.pods[1].barrier.leave(0)
+    group.pods[1].participant.leave(0)
     group.settle()
 
     del group.pods[1], group.pods[2]
     group.settle()
 
-    assert (group.pods[0].barrier.losses, group.pods[0].view.own_status.lost) == (1, 1)
+    assert (group.pods[0].participant.losses, group.pods[0].view.own_status.lost) == (1, 1)
 
 
 @pytest.mark.parametrize("size", [*range(2, 70), 1024, 16_384])
@@ -153,7 +153,7 @@ def test_a_released_pod_offers_no_spare_port_though_its_next_edition_is_not_out(
     """The port is closed by then, and a refusal from one that is offered is taken for a filter."""
     group = Group(2)
     group.arrive(0, 1, spare_port=40_000)
-    leader, member = group.pods[0].barrier, group.pods[1].barrier
+    leader, member = group.pods[0].participant, group.pods[1].participant
     member.observe(0, group.look(1, 0), 0)
     exchange = Exchange(member, group.pods[1].view, "")
     question = Question(0, leader.state.incarnation, "", "", 0)

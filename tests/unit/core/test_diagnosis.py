@@ -244,7 +244,7 @@ def requirement(group):
     all_but(group)
     group.arrive(5, 6, requirements=["tcp://db:5432"])
     for rank in (5, 6):
-        group.pods[rank].barrier.requirement("tcp://db:5432", "connection refused", 0)
+        group.pods[rank].participant.requirement("tcp://db:5432", "connection refused", 0)
 
 
 @line(
@@ -285,7 +285,7 @@ def leader_first(group):
 @line("7/8 present; rank 5 (10.0.0.5) is leaving or gone for 40s (timed out, evicted or deleted?)")
 def leaving(group):
     all_but(group)
-    group.pods[5].barrier.leave(0)
+    group.pods[5].participant.leave(0)
 
 
 @line(
@@ -357,9 +357,9 @@ def test_any_mix_of_faults_fits_one_printable_line(after_release, absent, text):
     fresh = set(range(20)) - set(absent) - set(group.pods)
     group.arrive(*fresh, requirements=[text * 40], node=text * 30)
     for pod in list(group.pods.values())[-1:] * after_release:
-        failure = Evidence(pod.barrier.state.round, pod.barrier.rank, "", text * 30, 0, 1)
-        pod.barrier.store(evidence=(failure,))
-        pod.barrier.changed(pod.now)
+        failure = Evidence(pod.participant.state.round, pod.participant.rank, "", text * 30, 0, 1)
+        pod.participant.store(evidence=(failure,))
+        pod.participant.changed(pod.now)
 
     group.settle(then_wait=10_000)
 

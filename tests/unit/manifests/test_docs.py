@@ -7,7 +7,7 @@ import yaml
 from tests.unit.manifests.command import inject, lint, muster, pod_spec, sample
 
 ROOT = Path(__file__).parents[3]
-MANUAL = (ROOT / "docs" / "kubernetes.md").read_text()
+MANUAL = (ROOT / "docs" / "gating.md").read_text()
 
 
 def test_the_plain_yaml_is_what_inject_makes():
