@@ -177,4 +177,6 @@ class Launch:
 
     @property
     def is_calm(self):
-        return not self.faults.count and self.group.network.slowest < 0.01
+        """A connection that broke silently may go unnoticed for a while after the fault."""
+        is_sound = not self.faults.count and not self.faults.broke_connections
+        return is_sound and self.group.network.slowest < 0.01
