@@ -186,7 +186,7 @@ class Supervisor:
             self._failure = told["story"]
             if self._failure and not self._summaries.quiet:
                 say(self._failure)
-        if order.action == "wait" and self._state.stage is Stage.HELD:
+        if order.action in ("wait", "stop") and self._state.stage in (Stage.HELD, Stage.KILLING):
             self._summaries.note(told["summary"], told["present"], told.get("timeless_summary"))
         self._handle(Event.TICK, order=order)
 

@@ -26,6 +26,7 @@ class Launch:
         self.budget = self.chance.choice([1, 2, 3])
         self.pods = Supervised(job, "--restarts", self.budget, script=WITNESS + TRAINER)
         self.culprits = []
+        self.spent = 0  # A pod that is lost or deleted spends no restart.
 
     def run(self):
         chance, pods = self.chance, self.pods.start_all()
@@ -41,7 +42,7 @@ class Launch:
                     self.culprits.append(self.victim())
                     chance.choice(failures)(self.culprits[-1])
                     time.sleep(chance.uniform(0, 0.5))
-            if len(self.culprits) > self.budget:
+            if self.spent > self.budget:
                 self.check_gave_up()
                 return
             if fails:
@@ -69,7 +70,7 @@ class Launch:
         assert codes.count(125) >= self.job.size - 1, f"exit codes {codes}"
         (message,) = {pods.message(rank) for rank in range(self.job.size)}
         assert message.startswith(f"rank {self.culprits[-1]} "), message
-        assert len(pods.starts()) == (self.budget + 1) * self.job.size, "the budget is overspent"
+        assert len(pods.starts()) == len(self.culprits) * self.job.size, "the budget is overspent"
         self.check_always()
 
     def check_always(self):
@@ -83,10 +84,12 @@ class Launch:
 
     def crash(self, rank):
         print("crashes")
+        self.spent += 1
         self.pods.end(rank, 1)
 
     def kill_supervisor(self, rank):
         print("loses its supervisor")
+        self.spent += 1
         self.pods.waiters[rank].kill()
         self.pods.start_waiter(rank)
 

@@ -7,15 +7,9 @@ import pytest
 
 from tests.api.scenes import metric
 from tests.rig.job import eventually
-from tests.rig.supervised import TRAINER, Supervised, is_alive
+from tests.rig.supervised import TRAINER, Supervised, is_alive, running
 
 BOTH = pytest.mark.parametrize("run", [False, True], ids=["serve and wait", "run"])
-
-
-def running(job, *options, **more):
-    pods = Supervised(job, *options, **more).start_all()
-    pods.await_attempt(0)
-    return pods
 
 
 @BOTH

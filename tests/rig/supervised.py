@@ -64,6 +64,15 @@ class Supervised:
         self.sidecars[rank].kill()
         self.waiters[rank].kill()
 
+    def evict(self, rank, number=signal.SIGTERM):
+        """As the kubelet does it. Returns the waiter, once it and then the sidecar have ended."""
+        waiter = self.waiters[rank]
+        (self.state_dir(rank) / "leaving").touch()
+        waiter.signal(number)
+        waiter.exit_code(60)
+        self.sidecars[rank].terminate()
+        return waiter
+
     def state_dir(self, rank):
         return self.job.state_dir(rank, self.generations[rank])
 
@@ -90,6 +99,13 @@ class Supervised:
     def _env(self, rank):
         message = str(self.job.directory / f"message-{rank}")
         return {"MUSTER_TERMINATION_LOG": message, "MUSTER_NODE_NAME": f"gpu-{rank}", **self.env}
+
+
+def running(job, *options, **more):
+    """Pods whose first attempt has started."""
+    pods = Supervised(job, *options, **more).start_all()
+    pods.await_attempt(0 if "--restarts" in options else "none")
+    return pods
 
 
 def is_alive(pid):

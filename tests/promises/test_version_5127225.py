@@ -1,4 +1,4 @@
-"""The first release, from this repository's history, beside this one."""
+"""The earliest release, from this repository's history, beside this one."""
 
 import sys
 
