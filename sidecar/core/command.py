@@ -29,7 +29,7 @@ class Command:
     status: int | None = None  # How the command ended: its exit code, or minus a signal.
     ended_at: float = 0.0
     stopped: bool = False  # It ended after we had asked it to.
-    terminated: bool = False  # Someone else has asked the waiter to end.
+    terminated: bool = False  # The waiter is ending, because of a signal or its deadline.
     unkillable: Text = ""  # Which process has outlived SIGKILL.
     unmet: tuple[Blocker, ...] = ()  # Each --check and --agree that has not succeeded.
     digests: tuple[tuple[str, Token], ...] = ()

@@ -61,7 +61,9 @@ class Supervision:
                 return list(waiter.unmet)
             return [Blocker(Cause.COMMAND, detail=state.down)] if state.down else []
         if state.runner or (waiter and waiter.running and not waiter.started_anyway):
-            return [Blocker(Cause.STOPPING, detail=waiter.unkillable if waiter else "")]
+            if waiter and waiter.unkillable:
+                return [Blocker(Cause.STOPPING, "unkillable", waiter.unkillable)]
+            return [Blocker(Cause.STOPPING)]
         if (state.went_on and not pod.supervised) or (waiter and waiter.started_anyway):
             return []
         if waiter and not waiter.terminated:
@@ -157,7 +159,8 @@ class Supervision:
             return order._replace(action="start")
         if self._is_ahead(waiter):
             order = order._replace(round=waiter.round)
-            if not rules.has_ended(pod.history, waiter.round):
+            # A leader that has forgotten its own round cannot lead it, so it stops its command.
+            if pod.rank and not rules.has_ended(pod.history, waiter.round):
                 return order._replace(action="start")  # It has started already, so it carries on.
         if pod.history.failures:
             order = order._replace(delay=order.stop_grace + rules.back_off(pod.history))
@@ -227,7 +230,10 @@ class Supervision:
             return [PhaseEvent.RAN_AGAIN, evidence, Noted(runner="", down=evidence.how)]
         how = _TERMINATED if state.down == _TERMINATED else _RESTARTED
         failure = self._failure(how, now) if state.runner or state.down == _UNSEEN else []
-        return [*failure, Noted(runner=""), PhaseEvent.RETURNED]
+        events: list[PodEvent] = [*failure, Noted(runner=""), PhaseEvent.RETURNED]
+        if pod.role.may_finish and rules.any_finished(pod.history):
+            events.append(Noted(retries_after=0))  # A Job never runs a finished rank again.
+        return events
 
     def _own_failure(self, waiter: Command, status: int) -> list[PodEvent]:
         role, seen = self._pod.role, waiter.watched or Watched()

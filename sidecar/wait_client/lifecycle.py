@@ -291,7 +291,8 @@ def shell_code(status: int) -> int:
 
 def words(state: State) -> Dict[str, Any]:
     """What the sidecar is told, under the names that `core/command.py` reads."""
-    told = {name: getattr(state, name) for name in ("round", "status", "stopped", "terminated")}
+    told = {name: getattr(state, name) for name in ("round", "status", "stopped")}
+    told["terminated"] = state.terminated or state.timed_out  # Either way it no longer counts.
     return dict(told, went_on=state.without_release, running=is_running(state))
 
 

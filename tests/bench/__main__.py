@@ -15,6 +15,8 @@ PARTS = {
     "preflight": starts.cost_of_preflight,
     "restart": restarts.crash_to_start,
     "restart-1024": lambda: restarts.leaders_cost(1024),
+    "restart-torch": restarts.real_torch,
+    "stall-1024": lambda: restarts.leaders_cost_of_a_stall(1024),
     "culprits": restarts.culprits,
     "late-record": starts.late_record,
     "cold-start": one_process.cold_start,

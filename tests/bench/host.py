@@ -2,30 +2,37 @@
 
 It hosts every STEP-th rank from FIRST. They arrive evenly over SECONDS from the moment START, and
 each fetches its `/env` once released. It prints a line when all have. With BENCH_RESTARTS,
-each has a command that starts and stops at once, and there is a line for each attempt.
+each has a command that starts and stops at once, and there is a line for each attempt. With
+BENCH_STALL too, SIGUSR1 makes every command hang.
 """
 
 import asyncio
 import gc
 import os
+import signal
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 
 import uvloop
 
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Settings
 from sidecar.core.command import Command
+from sidecar.core.stalls.processes import Watched
 from sidecar.process import listener
 from sidecar.process.serve import running
 from sidecar.roster import Endpoint, parse_peers
 from sidecar.runtime.sidecar import Sidecar
 from tests.rig.crowd import allow_many_files
 from tests.rig.job import Job
+from tests.rig.sim.watcher import IN_ALL_REDUCE, READING
 
 RESTARTS = int(os.environ["BENCH_RESTARTS"]) if "BENCH_RESTARTS" in os.environ else None
+STALL_AFTER = float(os.environ["BENCH_STALL"]) if "BENCH_STALL" in os.environ else None
 STARTED = Counter()  # by attempt
+HOSTED = []
 
 
 class Supervised(Sidecar):
@@ -33,9 +40,20 @@ class Supervised(Sidecar):
         super().__init__(settings)
         self._hosted, self._command = hosted, Command("bench", supervises=True)
         self.participant.hear_waiter(self._command, self.now())
+        HOSTED.append(self)
+
+    def hang(self, question=0):
+        before, worker = self._command.watched, IN_ALL_REDUCE if self.settings.rank - 7 else READING
+        since = before.quiet_since if before else time.monotonic()
+        watched = Watched(True, since, question=question, processes=(worker,))
+        self._command = replace(self._command, watched=watched)
+        self.participant.hear_waiter(self._command, self.now())
+        self.settle()
 
     def _tell_waiters(self):
         pod, order = self.participant, self.participant.command.order(self._command)
+        if self._command.watched and order.question != self._command.watched.question:
+            self.hang(order.question)
         if (
             order.action not in ("start", "stop")
             or (order.action == "start") == self._command.running
@@ -73,13 +91,18 @@ async def member(settings, arrives, released):
 async def main(size, port, first, step, start, seconds):
     roster, pod = parse_peers("job-{rank}.svc", size, port), read_pod(os.environ)
     ranks, released = range(first, size, step), asyncio.Queue()
+    asyncio.get_running_loop().add_signal_handler(
+        signal.SIGUSR1, lambda: [each.hang() for each in HOSTED]
+    )
     async with asyncio.TaskGroup() as group:
         for rank in ranks:
             listen, arrives = (
                 Endpoint(Job.address(rank), port),
                 start + seconds * arrival(rank, size),
             )
-            settings = Settings(roster, rank, listen, pod, restarts=RESTARTS)
+            settings = Settings(
+                roster, rank, listen, pod, restarts=RESTARTS, stall_after=STALL_AFTER
+            )
             if RESTARTS is None:
                 group.create_task(member(settings, arrives, released))
             else:

@@ -95,6 +95,47 @@ def leaders_cost(size):
     )
 
 
+def leaders_cost_of_a_stall(size):
+    """From the moment that every hosted command hangs until the members have the finding."""
+    took = []
+    for _ in range(3):
+        with fresh_job(size) as job:
+            job.env |= {"BENCH_RESTARTS": "9", "BENCH_STALL": "2"}
+            hosts = gather(job, 1, size / 200)
+            waits = "def all_reduce(): __import__('time').sleep(600)\nall_reduce()"
+            pods = Supervised(job, "--restarts", 9, "--stall-after", 2)
+            pods.command = [sys.executable, "-c", waits]
+            pods.start(0)
+            eventually(lambda hosts=hosts: all("all started" in host.log for host in hosts), 600)
+            time.sleep(4 + size / 200)
+            leader = pods.sidecars[0]
+            before = Meter(leader).cpu()
+            for host in hosts:
+                host.signal(signal.SIGUSR1)
+            eventually(lambda leader=leader: "rank 7 is in read_batch" in leader.log, 120)
+            time.sleep(2 + size / 200)
+            took.append(Meter(leader).cpu() - before)
+    cost = median(took)
+    yield Row(f"{size:,} pods: the leader's CPU for a stall", span(cost), "", "1.5 s", cost <= 1.5)
+
+
+def real_torch():
+    """The same crash with gloo training, until every rank has taken a step again."""
+    for under_torchrun in (False, True) * HAS_TORCH:
+        took = []
+        with fresh_job(3) as job:
+            training = Training(job, under_torchrun)
+            for run in range(RUNS):
+                training.train_to(1)
+                time.sleep(10)
+                crashed = time.monotonic()
+                training.crash("SIGKILL", run % 3)
+                training.train_to(1)
+                took.append(time.monotonic() - crashed)
+        launcher = "under torchrun" if under_torchrun else "plain"
+        yield Row(f"A crash to the next step of real torch, 3 pods, {launcher}", span(median(took)))
+
+
 def culprits(crashes=25):
     """Real gloo training, where every other rank breaks moments after the one that crashed."""
     for under_torchrun in (False, True) * HAS_TORCH:

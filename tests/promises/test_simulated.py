@@ -38,6 +38,23 @@ def test_seeded_launches_keep_every_promise(kind, hard_case):
     assert reached[hard_case] >= 3
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [709, 1763, 2524],
+    ids=[
+        "a waiter times out on a process that cannot be killed",
+        "a leader forgets a round that no member heard of",
+        "a container comes back after a rank has finished",
+    ],
+)
+def test_rare_launches_keep_every_promise(seed, monkeypatch):
+    monkeypatch.undo()
+
+    reached = restart.launch(seed)
+
+    assert reached.keys() & {"a deadline passes", "the group restarts", "the group gives up"}
+
+
 @pytest.mark.parametrize("kind", [start, restart], ids=["start", "restart"])
 def test_a_seed_always_gives_the_same_launch(kind, monkeypatch):
     traces, changed = [], kind.Launch.changed

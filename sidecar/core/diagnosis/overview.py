@@ -101,7 +101,7 @@ def _past(pod: Participant, seen: Snapshot, now: float) -> Iterator[TimelineEntr
         # Different pods' clocks dated them, so their order is kept whatever the dates say.
         ago = min(ago, age(failure.when, wall))
         label = f"Attempt {failure.attempt}" if pod.supervised else "Failure"
-        rank = failure.rank if getattr(failure, "named", True) else None
+        rank = failure.rank if failure.named else None
         yield TimelineEntry("failure", label, history_text.failure(failure), ago, rank)
     if new := history.replacement:
         said = history_text.replacement(new)

@@ -112,6 +112,9 @@ _BY_FORM = {
         "[has|have] a waiter that has not connected, to supervise or run checks",
         "that takes this version's `muster wait --state-dir DIR -- CMD`, on an emptyDir",
     ),
+    (Cause.STOPPING, "unkillable"): Wording(
+        "[is|are] still stopping {why}", "is it frozen, or stuck in a driver or on a disk?"
+    ),
     (Cause.NOT_LISTENING, "loopback"): Wording(
         "[listens|listen] on port {subject} only on loopback", "bind it to 0.0.0.0"
     ),

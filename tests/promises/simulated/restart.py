@@ -25,6 +25,7 @@ def launch(seed):
         "stop_grace": chance.choice([2, 2, 10, 30]),
         "checks": ["--check true", "--agree date"] * (chance.random() < 0.15),
         "needs_connection": True,
+        "may_finish": True,
         "leader_first": chance.random() < 0.15,
         "master_port": chance.choice([29500, None]),
     }
