@@ -10,8 +10,9 @@ from tests.rig.job import Job
 
 pytest_plugins = ["tests.rig.browser", "tests.rig.namespaces"]
 
-# Lines that begin like "E0131 " are torchrun's, which logs one when rank 0 is the first to exit.
-TRACEBACK = re.compile(r"^(?!E\d{4} ).*Traceback", re.MULTILINE)
+TRACEBACK = re.compile("Traceback")
+# A real trainer logs tracebacks of its own when a peer goes.
+OUR_TRACEBACK = re.compile(r'File "[^"]*/(sidecar/[\w/]+|muster-wait|_muster_hook)\.py"')
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -33,7 +34,7 @@ def dns():
 
 
 @pytest.fixture
-def make_job(dns, tmp_path):
+def make_job(dns, tmp_path, request):
     """`make_job(size)`. Its processes end with the test, and none may have logged a traceback."""
     jobs = []
 
@@ -46,4 +47,5 @@ def make_job(dns, tmp_path):
         job.close()
     logs = [process.log for job in jobs for process in job.processes]
     print(*logs, sep="\n---\n")
-    assert not any(TRACEBACK.search(log) for log in logs)
+    forbidden = OUR_TRACEBACK if request.node.get_closest_marker("torch") else TRACEBACK
+    assert not any(forbidden.search(log) for log in logs)

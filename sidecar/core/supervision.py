@@ -159,9 +159,6 @@ class Supervision:
             return order._replace(action="start")
         if self._is_ahead(waiter):
             order = order._replace(round=waiter.round)
-            # A leader that has forgotten its own round cannot lead it, so it stops its command.
-            if pod.rank and not rules.has_ended(pod.history, waiter.round):
-                return order._replace(action="start")  # It has started already, so it carries on.
         if pod.history.failures:
             order = order._replace(delay=order.stop_grace + rules.back_off(pod.history))
         if is_runner or (waiter.running and not waiter.started_anyway):

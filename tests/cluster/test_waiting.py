@@ -23,7 +23,7 @@ def events(namespace, pod):
 @pytest.mark.parametrize("gate", ["init", "exec"])
 def test_waiting_spends_no_retry_and_its_reason_outlives_the_pod(namespace, gate):
     job, service = injected(pair(restartPolicy="OnFailure"), "--gate", gate)
-    assert "'--timeout', '0'" in str(job)
+    assert "'--on-timeout', 'start'" in str(job)
     namespace.apply(service, job)
     early, late = pods = namespace.pods(2)
 

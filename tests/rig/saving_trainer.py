@@ -17,7 +17,14 @@ import torch.distributed as dist
 directory = Path(sys.argv[1])
 rank, size = int(os.environ["NODE_RANK"]), int(os.environ["NNODES"])
 torch.set_num_threads(1)
-loader = iter(torch.utils.data.DataLoader(range(10**6), num_workers=1))
+
+
+def start_loader(_):
+    if "TORCHELASTIC_RUN_ID" in os.environ:  # torchrun signals a worker's whole process group.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+loader = iter(torch.utils.data.DataLoader(range(10**6), num_workers=1, worker_init_fn=start_loader))
 asked = []
 signal.signal(signal.SIGTERM, lambda *_: asked.append(True))
 dist.init_process_group("gloo", rank=rank, world_size=size)
