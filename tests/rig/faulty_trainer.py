@@ -118,5 +118,6 @@ if patience := os.environ.get("COLLECTIVE_TIMEOUT"):
     dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=float(patience)))
 weights = repr([parameter.tolist() for parameter in train().parameters()])
 print("weights", hashlib.sha256(weights.encode()).hexdigest())
+(directory / f"training-{rank}").unlink()
 dist.barrier()
 dist.destroy_process_group()

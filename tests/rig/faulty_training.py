@@ -19,10 +19,10 @@ PASSING = ["stuck read", "stuck loader", "endless loop", "SIGSTOP"]  # These can
 LASTING = ["skipped collective", "early exit", "dead child"]
 CRASHES = ["slow atexit", "slow finally"]
 
-# Loading torch takes longer than the tests' --stall-after, so the script prints meanwhile.
+# Loading and unloading torch take longer than the tests' --stall-after, so it prints meanwhile.
 _SCRIPT = """
 rm -f "$0/training-$FIRST"
-(while [ ! -e "$0/training-$FIRST" ]; do echo loading; sleep 0.5; done) &
+(while kill -0 $$; do [ -e "$0/training-$FIRST" ] || echo busy; sleep 0.5; done 2>/dev/null) &
 """
 
 
