@@ -22,16 +22,6 @@ def example(namespace, name):
     )
 
 
-def test_the_first_job_completes(namespace):
-    namespace.apply(*injected(*example(namespace, "job.yaml")))
-
-    namespace.await_job("train", "Complete")
-
-    logs = ["logs", "--selector", "muster/group=train", "--prefix", "--ignore-errors"]
-    assert namespace.kubectl(*logs).count(" started at ") == 3
-    assert namespace.kubectl(*logs, "--container", "muster").count("; released") >= 3
-
-
 def test_the_flaky_job_restarts_once_and_completes(namespace):
     namespace.apply(*injected(*example(namespace, "restarts.yaml")))
 

@@ -1,6 +1,7 @@
 """Restarts and preflight, with the real kubelet and controllers."""
 
 import json
+import re
 
 import pytest
 
@@ -74,6 +75,15 @@ def test_a_spent_budget_fails_the_job_and_names_the_culprit(namespace, size):
         assert ended["message"].startswith(f"rank {size - 1} on node ")
         assert "failed first (exit 7)" in ended["message"]
         assert "gave up" in ended["message"]
+    assert f"pod {namespace.name}/{pods[-1]} failed with exit code 7" in str(
+        namespace.get("job", "train")["status"]["conditions"]
+    )
+    namespace.clear()
+    events = namespace.kubectl("get", "events")
+    for record in ("Failure 1", "Failure 2", "Gave up after failure 2"):
+        assert re.search(
+            rf"{record}: .*rank {size - 1} on node \S+ failed first \(exit 7\)", events
+        )
 
 
 def test_a_failed_check_is_in_the_termination_message_at_the_deadline(namespace):

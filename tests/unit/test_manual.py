@@ -3,10 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from sidecar.cli.commands import NAMES
 from tools import generate
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def prose(page):
@@ -36,3 +37,15 @@ def test_the_version_and_the_option_tables_are_current(path):
     text = path.read_text()
 
     assert text == generate.regenerated(text), "run `make generate`"
+
+
+def test_the_manual_is_short():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+    assert sum(len(page.read_text().split()) for page in pages) <= 14_000
+
+
+def test_the_manual_lists_every_command():
+    text = (ROOT / "docs" / "options.md").read_text()
+
+    assert [name for name in NAMES if f"`muster {name}" not in text] == []
