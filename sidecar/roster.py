@@ -158,7 +158,8 @@ def parse_host(text: str, where: str) -> str:
 
 
 def is_address(host: str) -> bool:
-    # The pattern spares thousands of names the cost of an exception, and refuses `%zone`.
+    # The pattern is quicker than an exception for each of thousands of names, and it refuses
+    # `%zone`.
     if not re.fullmatch(r"[0-9a-fA-F:.]+", host):
         return False
     try:
@@ -175,7 +176,8 @@ def find_rank(roster: Roster, own_names: Iterable[str], port: int) -> int:
     are forms of one name; the port settles it where pods share a host.
     """
     names = [name.lower().rstrip(".") for name in own_names]
-    # A longer form says more: knowing `job-0.a`, the bare `job-0` must not claim `job-0.b`.
+    # The longest name is tried first. If this pod is `job-0.a`, its short name must not match
+    # `job-0.b`.
     fullest = [name for name in names if not any(n.startswith(name + ".") for n in names)]
     for known in (fullest, names):
         ranks = [

@@ -19,7 +19,8 @@ app = FastAPI(
     title="Muster",
     summary="A start barrier for multi-pod jobs that says who is missing and why",
     version=__version__,
-    openapi_url=None,  # ours is below, and FastAPI's docs pages load scripts from outside
+    # We serve our own schema, because FastAPI's documentation pages load outside scripts.
+    openapi_url=None,
     redirect_slashes=False,
     # A trainer's OTEL_ variables must not make the sidecar call out.
     telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

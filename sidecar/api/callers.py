@@ -65,7 +65,9 @@ class Callers:
             await asyncio.wait(self.answers, timeout=0.3)
 
     def admit(self, start: Callable[[], None]) -> None:
-        """Few requests start in each turn of the loop, since a probe takes several turns."""
+        """Start only a few requests in each turn of the event loop, so that the kubelet's probe is
+        not delayed.
+        """
         if not self._started:
             asyncio.get_running_loop().call_soon(self._next_turn)
         if self._started < _STARTS_A_TURN:

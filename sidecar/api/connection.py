@@ -53,7 +53,8 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost = True
-        self._http.connection_lost(None)  # told of an error, it would leave its idle timer running
+        # If we passed on the error, uvicorn would leave its idle timer running.
+        self._http.connection_lost(None)
         del self._http  # it refers to us, and a cycle would wait for the garbage collector
         self._callers.discard(self)
         if self._timer:
@@ -97,7 +98,8 @@ class Connection(asyncio.Protocol):
         if not self._transport.is_closing():
             self._callers.idle[self] = None
             self._advance()
-        elif not self.lost and not self._deadline:  # it closes once the last bytes are taken
+        # The connection closes once the caller has read the last bytes.
+        elif not self.lost and not self._deadline:
             self._allow(_WRITE_PATIENCE)
 
     def close(self) -> None:
@@ -119,14 +121,18 @@ class Connection(asyncio.Protocol):
         self._received, self._handed, self._busy = received[end.end() :], 0, True
         self._callers.idle.pop(self, None)
         if self._deadline:
-            self._allow(None)  # time spent queueing is ours
+            self._allow(None)  # Time in our own queue does not count against the caller.
         if received.startswith(b"GET /healthz"):
             self._hand_over(rest_of_head)
         else:
             self._callers.admit(lambda: self._hand_over(rest_of_head))
 
     def _hand_over(self, data: bytes) -> None:
-        """The deadline runs until an answer begins, since only uvicorn can tell a request."""
+        """Pass data to uvicorn.
+
+        The deadline keeps running until an answer begins, because only uvicorn knows when a request
+        is complete.
+        """
         if not self._transport.is_closing():
             if not self._deadline:
                 self._allow(REQUEST_PATIENCE)

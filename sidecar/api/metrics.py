@@ -149,8 +149,10 @@ class _Collector(Collector):
         return [({"cause": cause.value}, age(since, now)) for cause, since in oldest.items()]
 
     def _at_fault(self) -> Series:
-        """A member leaves this to the leader while it can. Reasons take turns, so that one pod
-        that refuses is named among a thousand that are not scheduled.
+        """A series for each of a few absent ranks.
+
+        A member reports them only while the leader is missing. The reasons take turns, so that one
+        pod that refuses connections is not hidden by a thousand that are not scheduled.
         """
         participant, view = self._sidecar.participant, self._sidecar.view
         if isinstance(participant, Member) and not self._seen.leaderless:

@@ -21,7 +21,7 @@ class Query:
         return self._values.get(name, "")[:64]
 
     def wait(self) -> float:
-        """A longer wait than we grant is cut short, so that no script fails for being patient."""
+        """A wait that is longer than the limit is shortened, and not refused."""
         try:
             seconds = float(self._values.get("wait", 0))
         except ValueError:

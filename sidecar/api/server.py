@@ -16,7 +16,7 @@ from sidecar.runtime.sidecar import Sidecar
 
 _KEEP_ALIVE = 65
 _ACCEPT_AT_ONCE = 256
-# These are held by the thousand and asked without pause, so they skip the middleware and router.
+# These routes get thousands of requests, so they bypass the middleware and the router.
 _POLLS = {"/v1/report": report, "/ready": ready}
 
 
@@ -106,7 +106,7 @@ async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
 async def _poll(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         response = await _POLLS[scope["path"]](Request(scope))
-    except HTTPException:  # a bad parameter: let the app word the refusal
+    except HTTPException:  # A parameter is wrong, so FastAPI writes the error.
         await app(scope, receive, send)
     else:
         await response(scope, receive, send)

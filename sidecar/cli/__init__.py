@@ -13,7 +13,7 @@ def main() -> None:
 
         sys.exit(wait(sys.argv[2:]))
     if sys.argv[1:2] in (["serve"], ["run"]):
-        # At once: a container's first process ignores any signal that it has no handler for.
+        # Set handlers first, because a container's first process ignores a signal that has none.
         is_run = sys.argv[1] == "run"
         for number in (signal.SIGTERM, signal.SIGINT):
             if signal.getsignal(number) != signal.SIG_IGN:

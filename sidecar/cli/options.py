@@ -62,7 +62,7 @@ def group_options(command: Command) -> Command:
 def settings_from(given: dict[str, Any]) -> Settings:
     """`given` holds what click passed for the group options, less `log_format`."""
     values = {name: value for name, value in given.items() if value != ""}
-    # Two ways to give one setting, so the flag of either beats the variable of the other.
+    # These two options give one setting. If either is a flag, the other's variable is ignored.
     for flag, other in (("peers", "peers_file"), ("peers_file", "peers")):
         if values.get(flag) and not _is_from_variable(flag) and _is_from_variable(other):
             values.pop(other, None)

@@ -22,7 +22,7 @@ from sidecar.wait_client.supervisor import Job
     "--on-timeout",
     type=click.Choice(["fail", "start"]),
     default="fail",
-    help="At the deadline, exit 124 (the default) or go on regardless.",
+    help="At the deadline, exit 124 (the default) or start anyway.",
 )
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
 def run(
@@ -48,7 +48,7 @@ def run(
             "--restarts, --check, --agree, --diagnose and --stall-after need a command; "
             "give it after --"
         )
-    if not command:  # whatever follows us is the trainer
+    if not command:  # With no command, the trainer is whatever runs after this process exits.
         settings = replace(settings, may_finish=True)
     front, waiter = startup.start_supervisor(
         Job(list(command), seconds, on_timeout, supervise=True),

@@ -11,7 +11,7 @@ _COLOURS = {"failure": "red", "stall": "red", "warning": "yellow"}
 
 
 def lines(body: Json, rank: int | None = None, stacks: bool = False) -> list[str]:
-    """With colours, which `click.echo` drops where they do not belong."""
+    """The report, with colours. `click.echo` removes them if the output is not a terminal."""
     group = body if "headline" in body else _from_older_sidecar(body)
     head = [click.style(shown(group["summary"], 400), bold=True)]
     head += [notice(f"! {shown(text, 300)}") for text in group["notices"]]

@@ -10,7 +10,7 @@ from sidecar.wait_client import Json
 
 _EVERY_RANK_UP_TO = 32
 _ROWS_PER_STATE = 5
-_LONGEST_NAME = 253  # so no real name is cut: two may differ anywhere
+_LONGEST_NAME = 253  # No real name is cut, because two names may differ in any part.
 _HEADINGS = ("RANK", "STATE", "FOR", "HOST", "ADDRESS", "NODE", "DETAIL")
 _COLOURS = {
     "ready": "green",
@@ -27,7 +27,7 @@ _LAST = {"leaving": 1, "warning": 2, "stalled": 3, "unknown": 3, "finished": 4, 
 
 class Row(NamedTuple):
     cells: tuple[str, ...]  # the last one may overrun the columns
-    colour: str | None = None  # of the second
+    colour: str | None = None  # The colour of the second cell.
 
 
 def every_rank(peers: list[Json]) -> list[str]:

@@ -21,7 +21,7 @@ _DIRECTORY = click.Path(path_type=Path)
 @click.option(
     "--assume",
     metavar="FILE",
-    help="Objects to take as present, beside those that are read from the cluster.",
+    help="Objects to assume, beside those that are read from the cluster.",
 )
 @click.option("--api-server", metavar="URL", help="Default: that of this pod's cluster.")
 @click.option(

@@ -16,7 +16,7 @@ class Progress:
         self._said_at = time.monotonic()
 
     def waiting(self, state: str) -> None:
-        """Said when it changes, and now and then while it does not."""
+        """Print the state when it changes, and repeat it now and then."""
         if state != self.state or time.monotonic() - self._said_at >= _REPEAT_SECONDS:
             self.state = state
             self.say(f"waiting: {state}")

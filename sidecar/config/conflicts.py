@@ -15,7 +15,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 def check_conflicts(settings: "Settings", environ: Mapping[str, str]) -> None:
     if settings.needs_waiter and not settings.state_dir:
-        raise _conflict("needs-waiter", "the waiter's lock needs a place; set --state-dir")
+        raise _conflict("needs-waiter", "the waiter needs a directory to lock; set --state-dir")
     if settings.master_port == settings.listen.port:
         raise _conflict(
             "master-port",
@@ -43,7 +43,7 @@ def _check_stalls(settings: "Settings") -> None:
 
 
 def _check_spellings(settings: "Settings") -> None:
-    """The search list can make two entries one name."""
+    """Refuse two entries that the DNS search list turns into the same name."""
     ranks = {(host.rstrip("."), port): rank for rank, (host, port) in enumerate(settings.roster)}
     for rank, (host, port) in enumerate(settings.roster):
         for suffix in settings.pod.dns.search:

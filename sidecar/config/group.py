@@ -60,7 +60,7 @@ def _listed(
 ) -> Membership:
     if facts.rank is not None:
         return _group(roster, source, Stated(facts.rank, "--rank"))
-    # A pod that was told its name needs no guess at its place.
+    # If the pod's name was given, its rank is not guessed.
     is_named = bool(facts.text("MUSTER_HOSTNAME"))
     if len(roster) == 1 and not may_be_outside:
         return _group(roster, source, Stated(0, _BY_NAME))

@@ -58,7 +58,10 @@ def parse_requirements(urls: Sequence[str], where: str = "--require") -> tuple[R
 
 
 def _told_apart(requirements: Sequence[Requirement]) -> Iterator[Requirement]:
-    """The sidecar keeps track by label, and two URLs may differ only in what their labels hide."""
+    """Give each requirement a label of its own.
+
+    Two URLs may differ only in a hidden password or query.
+    """
     seen: Counter[str] = Counter()
     for requirement in requirements:
         seen[requirement.label] += 1
@@ -160,7 +163,7 @@ def _hide_credentials(url: str) -> str:
         if "?" in before:  # the '@' may be part of a query value
             rest = _HIDDEN
     place, mark, query = rest.partition("#")[0].partition("?")
-    # What stands in a port's place and is no number may be a password that lost its host.
+    # If the port is not a number, it may be a password whose host was left out.
     place = re.sub(r"^([^/\[:]*):(?![0-9]{1,5}(/|$)|/).*", rf"\1:{_HIDDEN}", place, flags=re.S)
     return shorten(
         scheme + user + place + mark + "&".join(map(_hide_value, query.split("&"))), _LABEL_LENGTH

@@ -97,7 +97,7 @@ def parse_seconds(text: str, where: str) -> float:
 
 def parse_positive_seconds(text: str, where: str) -> float:
     if not (seconds := parse_seconds(text, where)):
-        raise ConfigError(f"{where}: 0 seconds would be over at once; give it more")
+        raise ConfigError(f"{where}: 0 seconds is too short; give a number above 0")
     return seconds
 
 

@@ -7,7 +7,7 @@ from sidecar.core.presence import Observation
 
 class Alone(Decider):
     def observe(self, rank: int, seen: Observation, now: float) -> None:
-        # With no connection to hold, one bad answer before the release would undo the progress.
+        # Until the release, a peer that was found stays found, so one bad DNS answer costs nothing.
         if self.released or self.peers[rank].cause:
             super().observe(rank, seen, now)
 

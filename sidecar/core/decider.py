@@ -16,7 +16,7 @@ class Decider(Participant):
     def __init__(self, role: Role, state: PodState, now: float) -> None:
         super().__init__(role, state, now)
         self._master_port = state.launch.master_port if state.launch else role.master_port
-        self.wants_port = False  # all that the release lacks is `give_port`
+        self.wants_port = False  # The release is waiting only for a call to `give_port`.
 
     @property
     def all_unblocked(self) -> bool:
@@ -37,7 +37,7 @@ class Decider(Participant):
         return rules.next_round(self.history, self.role.epoch + now, self.supervised)
 
     def _first_round(self, now: float) -> History:
-        """It is numbered after any earlier job of these pods, and keeps nothing else of that."""
+        """A new history. If these pods ran an earlier job, only its round number is continued."""
         fresh = History(round=self.history.round + 1, began=self.role.epoch + now)
         return replace(fresh, last_arrival=self._last_arrival())
 

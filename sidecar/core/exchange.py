@@ -137,7 +137,7 @@ class Exchange:
         return True
 
     def _hints(self, rank: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Of two neighbours that arrive together, the second to call learns of the first."""
+        """Which of this rank's neighbours are up, so that it looks for them at once."""
         self._callers.add(rank)
         others, peers = neighbours(rank, self._pod.size), self._pod.peers
         return (
@@ -174,7 +174,7 @@ class Exchange:
     def _urgent_state(self) -> tuple[object, ...]:
         pod = self._pod
         state, history = pod.state, pod.history
-        # Each pod must tell a round's end while it can: with the leader finished, to neighbours.
+        # The end of a round is sent at once, because this pod may be about to exit.
         ends = (
             pod.leaving,
             pod.leaving and state.runner,

@@ -13,7 +13,11 @@ _YOUNG, _LONGEST_BACK_OFF = 10.0, 30.0
 
 
 def merge(ours: History, theirs: History) -> History:
-    """The later round wins; within one, whatever is further along, and every goodbye."""
+    """Merge two copies.
+
+    The later round wins. Within a round, the copy that knows more wins, and the goodbyes of both
+    are kept.
+    """
     if theirs == ours:
         return ours
     best = max(ours, theirs, key=_precedence)
@@ -122,7 +126,10 @@ def may_go_on(history: History, restarts: int) -> bool:
 
 
 def back_off(history: History) -> float:
-    """Seconds until the next attempt. One early death costs nothing; a run of them doubles."""
+    """Seconds until the next attempt.
+
+    The pause begins at the second early failure in a row, and then doubles.
+    """
     young = 0
     for failure in history.failures:
         young = young + 1 if failure.ran < _YOUNG else 0
@@ -170,7 +177,7 @@ def _few(ranks: Iterable[int], but: int) -> tuple[int, ...]:
 
 
 def _precedence(history: History) -> tuple[int, bool, bool, float, int]:
-    """Between two judges of one round, the earlier failure stands."""
+    """If two pods have named a culprit for one round, the earlier failure wins."""
     failed = has_failed(history)
     earliness = -history.failures[-1].when if failed else 0.0
     return history.round, bool(history.given_up), failed, earliness, history.revisions

@@ -16,7 +16,7 @@ def identify(roster: Roster, rank: int, run: str, namespace: str) -> Identity:
     names = [f"{host.rstrip('.')}:{port}" for host, port in roster]
     # `job-0.svc` is a different pod in each namespace. Longer names may span namespaces on purpose.
     relative = all(host.count(".") <= 1 and not is_address(host) for host, _ in roster)
-    # So may `service.namespace`, which this pod's own name then shows.
+    # So may `service.namespace`. If so, this pod's own entry has that form.
     relative = relative and roster[rank % len(roster)].host.partition(".")[2] != namespace
     return Identity(
         group=digest(names[0]),

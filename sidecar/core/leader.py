@@ -20,7 +20,7 @@ class Leader(Decider):
         self._ranks_changed = True
         self._not_listening: set[int] = set()
         self._reviewed_for = self._expected_round
-        self._agrees: bool | None = None  # None: to be worked out when it matters
+        self._agrees: bool | None = None  # It is None until it is needed.
         self._compared = state.digests
         self._unaware: tuple[int, list[int]] = (-1, [])  # A round, and who may not know its end.
         self._back_off: tuple[int, float] = (-1, 0.0)  # a round, and when the next may begin
@@ -87,7 +87,7 @@ class Leader(Decider):
 
     @property
     def _expected_round(self) -> int:
-        """What members must be ready for; 0 where they need not be."""
+        """The round that members must be ready for, or 0 if the leader does not ask that."""
         return self.history.round + 1 if self.supervised and rules.is_over(self.history) else 0
 
     def _peer_is_unblocked(self, rank: int, peer: Peer) -> bool:

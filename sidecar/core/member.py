@@ -17,7 +17,7 @@ class Member(Participant):
 
     @property
     def leader(self) -> Report | None:
-        """The leader's report, for as long as it can be believed."""
+        """The leader's latest report, or None while the leader is missing."""
         return None if self.peers[0].cause else self.peers[0].report
 
     @property
@@ -83,7 +83,7 @@ class Member(Participant):
 
     @property
     def _judges(self) -> bool:
-        """Once the leader has finished, nobody else would stop the rest."""
+        """A member records failures only once the leader has finished and can no longer."""
         return rules.has(self.history.goodbyes.finished, 0) and super()._judges
 
     def _hear(self, rank: int, answer: Answer, now: float) -> None:
@@ -116,7 +116,7 @@ class Member(Participant):
 
     def changed(self, now: float) -> None:
         number = self.history.round
-        if not self.leader:  # so that whoever leads next learns of them
+        if not self.leader:  # Without a leader, remember the neighbours' goodbyes for the next one.
             for rank, peer in self.peers.items():
                 report = peer.report
                 if report and report.leaving and report.opened and report.round == number:
@@ -137,7 +137,7 @@ class Member(Participant):
         )
 
     def _decide(self, now: float) -> None:
-        return  # the leader does
+        return  # Only the leader decides on a release.
 
     def _brief_fields(self) -> dict[str, Any]:
         known = (leader.history if (leader := self.leader) else None) or _NOTHING

@@ -26,7 +26,7 @@ from sidecar.core.fields import (
 from sidecar.core.stalls.messages import LookRequest, Origin, Stall, Watch
 from sidecar.core.status import Arrival, GroupStatus
 
-# Adding a field with a default keeps the number; anything else changes it.
+# A new field with a default does not change this number. Any other change does.
 PROTOCOL = 1
 
 
@@ -119,7 +119,7 @@ class Replacement:
 
 @dataclass(frozen=True, slots=True)
 class Goodbyes:
-    """The ranks of this round that have said one."""
+    """The ranks that have said that they are leaving in this round."""
 
     finished: RankBits = "0"
     ended: RankBits = "0"  # may have finished: nobody saw the exit code
@@ -133,10 +133,11 @@ class History:
     round: Count = 0
     attempt: Count = 0
     began: Timestamp = 0.0
-    judge: Token = ""  # who named this round's culprit, the last of `failures`; empty: no failure
+    # The pod that recorded this round's failure. It is empty if the round has not failed.
+    judge: Token = ""
     revisions: Count = 0
     fatal: ExitCode | None = None
-    given_up: Text = ""  # why
+    given_up: Text = ""  # Why the group gave up, if it has.
     failures: Annotated[tuple[Failure, ...], Field(max_length=10)] = ()
     failure_count: Count = 0
     recovery: Seconds | None = None  # from the last failure to the release after it
@@ -168,7 +169,7 @@ class Report:
     leader_address: Address = ""
     second_leader: bool = False  # another pod calls it as rank 0
     arrived: Seconds | None = None
-    ready_for: Count = 0  # a round
+    ready_for: Count = 0  # The round that it is ready to start.
     evidence: Annotated[tuple[Evidence, ...], Field(max_length=4)] = ()
     flaws: Annotated[tuple[Flaw, ...], Field(max_length=16)] = ()
     closed_links: Ranks = ()  # peers whose spare port it cannot reach

@@ -19,7 +19,7 @@ def neighbours(rank: int, size: int) -> tuple[int, ...]:
 def watched_by(rank: int, size: int) -> list[int]:
     if rank > 0:
         return [0, *neighbours(rank, size)]
-    # With nobody else to check that its name leads to it, a lone leader does so itself.
+    # In a group of one, the leader watches itself, to check that its name leads to it.
     return list(range(1, size)) or [0]
 
 

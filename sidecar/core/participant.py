@@ -59,7 +59,7 @@ class Participant(ABC):
 
     @property
     def released(self) -> bool:
-        """The gate. Only --restarts ever closes it again."""
+        """Whether the gate is open. Only --restarts ever closes it again."""
         return self.state.is_open
 
     @property
@@ -124,7 +124,7 @@ class Participant(ABC):
         return tuple(found)
 
     def brief_report(self) -> Report:
-        """All that a neighbour needs."""
+        """The short report that neighbours get."""
         return Report(**self._brief_fields())
 
     def report(self) -> Report:
@@ -211,7 +211,7 @@ class Participant(ABC):
         self.state = apply(self.state, Noted(changes), 0.0)
 
     def changed(self, now: float) -> None:
-        """Draw every conclusion."""
+        """Update the phase, the history and the release after anything has changed."""
         self.revision += 1
         self.due = None
         self.inquiry.hear(self.rank, self.command.watch, 0.0, True)
@@ -294,7 +294,9 @@ class Participant(ABC):
         if not reason or self.history.given_up:
             self._give_up_at = None
             return
-        if self._give_up_at is None:  # earlier evidence may be on its way, and the name is final
+        # Wait a moment for earlier evidence, because the culprit cannot be corrected after giving
+        # up.
+        if self._give_up_at is None:
             self._give_up_at = now + 0.5 + self.size / 1000
         if now < self._give_up_at and not self.leaving:
             self.due = self._give_up_at
@@ -328,7 +330,8 @@ class Participant(ABC):
 
     @cached_property
     def _port_tested(self) -> list[tuple[int, Peer]]:
-        ranks = self.role.watched[:32]  # the leader's are the lowest
+        # The leader watches every rank, but tests the ports of only the lowest.
+        ranks = self.role.watched[:32]
         return [(rank, self.peers[rank]) for rank in ranks if tests_ports(self.rank, rank)]
 
     def _has_untried_port(self) -> bool:

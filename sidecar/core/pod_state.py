@@ -41,7 +41,7 @@ class PodState:
 
     @property
     def is_open(self) -> bool:
-        """The gate."""
+        """Whether the gate is open."""
         return self.phase in (Phase.RELEASED, Phase.FINISHED)
 
     def outdates(self, stored: "PodState") -> bool:

@@ -6,7 +6,7 @@ from itertools import combinations
 from statistics import median_low
 
 MOST_SKEW = 5
-MOST_COMMANDS = 32  # compared in pairs; every rank may have its own
+MOST_COMMANDS = 32  # Commands are compared in pairs, and each rank may have different ones.
 
 Digests = Iterable[tuple[str, str]]
 

@@ -189,7 +189,7 @@ class Presence:
         return False
 
     def current(self, now: float) -> Observation:
-        """The pod that is followed, with any doubt about it."""
+        """The latest observation of the pod that we follow, or else what DNS says against it."""
         assert self._verified is not None
         seen, twin = self._verified, now < self._twin_until and not self.is_leaving
         if self._doubt:

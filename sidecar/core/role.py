@@ -15,7 +15,8 @@ class Role:
     epoch: float = 0.0  # the wall clock at our time 0
     bare_peers: bool = False  # peers have no sidecar, so this pod decides for itself
     leader_first: bool = False
-    needs_waiter: bool = False  # one that holds the lock is enough
+    # The pod counts only while a waiter holds the state directory's lock.
+    needs_waiter: bool = False
     needs_connection: bool = False  # the waiter must be connected, to supervise or run checks
     may_finish: bool = False  # a goodbye with no exit code may mean that its work is done
     requirements: Sequence[str] = ()

@@ -106,7 +106,10 @@ class Supervision:
         return self._failure(_SHUT_DOWN, now)[:1] if self._pod.supervised else []
 
     def choose_runner(self, now: float) -> list[PodEvent]:
-        """Who may start the command is stored first, so that its death is always noticed."""
+        """Choose the supervisor that may start the command.
+
+        That is stored before it is told, so that its death is always noticed.
+        """
         pod, waiter = self._pod, self.waiter
         if not waiter or not waiter.supervises or pod.state.runner or not self._may_start(waiter):
             return []
@@ -197,7 +200,7 @@ class Supervision:
             return pod.all_unblocked and not is_unnamed and not pod.leader_is_gone
         if waiter.live and not pod.all_unblocked:
             return False
-        # One that was counted goes with the rest, whatever has become of the leader.
+        # A waiter that was held with the others starts with them, even if the leader has gone.
         return waiter.saw_shut or not waiter.has_command or not pod.leader_is_gone
 
     def _hear_runner(self, waiter: Command, now: float) -> list[PodEvent]:

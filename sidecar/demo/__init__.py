@@ -74,7 +74,7 @@ def _hang(group: Pods, stage: "_Stage") -> int:
 class _Stage:
     def __init__(self, group: Pods) -> None:
         self._group, self._began, self._shown = group, time.monotonic(), ""
-        # Noted, not raised: an exception in the middle of starting a pod would orphan it.
+        # Signals are only noted, because an exception while a pod is being started would orphan it.
         self._signals: list[int] = []
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda received, _: self._signals.append(received))

@@ -15,7 +15,7 @@ from sidecar.text import plain
 # By option name. An option that repeats has one value a line, and a switch "true" or "false".
 Choices = Mapping[str, str]
 
-# Nothing else in a pod would tell a second run of these, so they are noted on its template.
+# These options leave no other trace in the pod, so they are kept as annotations for the next run.
 REMEMBERED = ("pre-pull", "cpu", "memory", "ssh-port")
 
 SWITCH, AUDIT = "muster/inject", "audit"

@@ -78,6 +78,6 @@ def refused(where: Field, error: ConfigError) -> Finding:
 
 def raised_limit(where: Field, default: int, least: int) -> list[Finding]:
     """A limit on failures that is too low for `--restarts`, under which pods fail together."""
-    problem = "every pod of the group counts against it, so it would end the job too early"
+    problem = "every pod of the group counts against this limit, so the job would end too early"
     least = min(least, 2**31 - 1)
     return [wrong_value(where, problem, least)] if where.number(default) < least else []

@@ -90,7 +90,7 @@ def _findings(survey: Survey, workload: Workload, plans: list[tuple[Group, Plan]
 def _warnings(survey: Survey, plans: list[tuple[Group, Plan]]) -> Iterator[Finding]:
     for group, plan in plans:
         yield from (each for each in plan.findings if not each.fatal)
-        # A field of the wrong type that only a warning reads is the API server's to refuse.
+        # If a field has the wrong type, skip the warnings. The API server will refuse it.
         with suppress(ConfigError):
             yield from checks.preflight.check(survey.neighbours, group, plan.choices)
 

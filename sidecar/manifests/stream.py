@@ -117,7 +117,7 @@ class Stream:
         return text + "".join("---\n" + render.block(document.data) for document in self._added)
 
     def _changes(self) -> Iterator[tuple[tree.Node, Any]]:
-        """Lets go of each tree, so that it and the one that is read back are not both held."""
+        """The edited documents. Each syntax tree is dropped after use, to save memory."""
         for document in self._documents:
             root, document.syntax = document.syntax, None
             if root and root.value != document.data:

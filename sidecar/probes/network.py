@@ -7,7 +7,8 @@ import socket
 import sys
 from pathlib import Path
 
-# Not lazily: under a CPU limit, loading it near the release starts this pod 0.1 s after the rest.
+# It is imported at the start. Under a CPU limit, importing it at the release would delay this pod
+# by 0.1 s.
 import psutil
 
 _LISTENING = "0A"
@@ -55,7 +56,10 @@ def spare_port() -> int:
 
 
 def own_address(as_peers_see_it: str, peer: str) -> str:
-    """That address if it is ours; else, behind a Service or NAT, ours on the way to `peer`."""
+    """This pod's address.
+
+    If the given one is a Service's or a NAT's, it is the local address that leads to `peer`.
+    """
     if as_peers_see_it and _can_bind(as_peers_see_it, 0):
         return as_peers_see_it
     try:

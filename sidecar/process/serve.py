@@ -19,7 +19,8 @@ log = logging.getLogger("muster")
 
 @contextlib.asynccontextmanager
 async def running(sidecar: Sidecar, sock: socket.socket, callers: int) -> AsyncIterator[Sidecar]:
-    # What a gathering allocates stays alive, and sifting it took a sixth of the leader's CPU.
+    # Objects that are made while the group gathers stay alive, so collecting garbage then only
+    # wastes the leader's CPU.
     gc.set_threshold(max(gc.get_threshold()[0], 50 * len(sidecar.participant.peers)))
     sidecar.start()
     server = Server(sidecar, sock, callers)

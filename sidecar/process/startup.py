@@ -37,7 +37,9 @@ def prepare(settings: Settings, log_format: str) -> Prepared:
 
 
 def start_supervisor(job: "Job", state_dir: str | None) -> tuple["Front", socket.socket]:
-    """Now, while this process is small, has no thread, and has the limits that it was given."""
+    """Fork the supervisor now, while this process is small, has no threads and still has its
+    original limits.
+    """
     from sidecar.wait_client.disk import Directory
     from sidecar.wait_client.front import Front
     from sidecar.wait_client.link import Link
@@ -56,7 +58,7 @@ def start_supervisor(job: "Job", state_dir: str | None) -> tuple["Front", socket
 
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
-    """For the slow imports. They make no garbage, so looking for it is time wasted."""
+    """Pause the garbage collector during the slow imports, which make no garbage."""
     gc.disable()
     yield
     gc.freeze()

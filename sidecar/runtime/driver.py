@@ -208,7 +208,10 @@ class Driver:
                 await asyncio.sleep(LOCAL_POLL)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
-        """A task that died would hang the job in silence; a sidecar that exits is restarted."""
+        """Exit if a task dies.
+
+        The kubelet restarts the sidecar, whereas a dead task would silently hang the job.
+        """
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()) and not self.failed.done():
             self.failed.set_exception(error)

@@ -7,7 +7,7 @@ from sidecar.core.member import Member
 from sidecar.core.messages import Launch
 from sidecar.core.participant import Participant
 from sidecar.probes import network
-from sidecar.wait_client import TWINS
+from sidecar.wait_client import TORCHRUN_SETTINGS
 
 # Linux refuses to exec with any one variable over 128 KiB.
 _LONGEST_VALUE = 128 * 1024 - 64
@@ -40,7 +40,7 @@ def _environment(launch: Launch, rank: int, leader: str) -> dict[str, str]:
         "NNODES": str(len(addresses)),
         "NODE_RANK": str(rank),
     }
-    values |= {f"PET_{name}": values[name] for name in TWINS}
+    values |= {f"PET_{name}": values[name] for name in TORCHRUN_SETTINGS}
     if len(listed := ",".join(addresses)) <= _LONGEST_VALUE:
         values["MUSTER_PEER_ADDRESSES"] = listed
     return values | {"MUSTER_LOCAL_ADDRESS": local, "MUSTER_INTERFACE": network.interface_of(local)}
@@ -52,9 +52,9 @@ def shell_lines(values: dict[str, str]) -> str:
     lines = ['case "${MASTER_PORT:-}" in tcp://?*|udp://?*) unset MASTER_PORT;; esac;']
     for name, value in values.items():
         fallback = shlex.quote(value)
-        if name in TWINS:
+        if name in TORCHRUN_SETTINGS:
             fallback = f"${{PET_{name}:-{fallback}}}"
-        elif name.removeprefix("PET_") in TWINS:
+        elif name.removeprefix("PET_") in TORCHRUN_SETTINGS:
             fallback = f"${name.removeprefix('PET_')}"
         lines.append(f"{name}=${{{name}:-{fallback}}}; export {name};")
     return "\n".join(lines) + "\n"

@@ -17,7 +17,7 @@ def role_for(settings: Settings) -> Role:
         watched = []
     elif settings.peer_check == "sidecar":
         watched = watched_by(rank, size)
-    else:  # our own port opens only after we do
+    else:  # This pod's own port opens only after its release, so it is not watched.
         watched = [peer for peer in range(size) if peer != rank or settings.peer_check == "dns"]
     is_strict = settings.preflight == "strict"
     return Role(

@@ -46,7 +46,7 @@ class Sidecar(Driver):
         stored = self._file.load() if self._file and not own_waiter else None
         if stored and stored.launch and not (pod.uid or settings.run_id):
             log.warning(
-                "open already, by %s; if this is a new run, empty that directory or set --run-id",
+                "%s says that the gate is open already; for a new run, empty it or set --run-id",
                 settings.state_dir,
             )
         state = stored or new_state()
@@ -68,7 +68,7 @@ class Sidecar(Driver):
         self.peer_list = PeerList(self.participant, self.view, self.machine, self.intervals)
         self.held_requests = LongPolls(MOST_WAITERS)
         self.waiters = Waiters(self, settings, self.machine.resolver, self.check_lock)
-        self.released = asyncio.Event()  # for the first time
+        self.released = asyncio.Event()  # It is set at the first release, and never cleared.
         self._log = SummaryLog(self.participant, self.view, self.now)
         self._events = state_dir and EventFile(self.participant, state_dir)
         if state_dir and settings.diagnose:
@@ -140,7 +140,10 @@ class Sidecar(Driver):
             await asyncio.sleep(self.intervals.state_dir(self.participant.released))
 
     async def _check_own_name(self) -> None:
-        """When no peer has a record, whether we have one tells a late pod from a wrong Service."""
+        """If no peer has a DNS record, look up our own.
+
+        That tells late pods from a wrong Service.
+        """
         if self.settings.outside:
             return
         name, peers = self.settings.roster[self.settings.rank].host, self.participant.peers

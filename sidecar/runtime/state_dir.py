@@ -91,7 +91,7 @@ class StateDir:
         self._disk.call(copy, None, _PATIENCE_AT_START)
 
     def has_waiter(self) -> bool | None:
-        """None if there is no telling."""
+        """Whether a waiter holds the lock. It is None if the disk does not answer."""
         return self._disk.call(self._is_locked, None)
 
     def says_leaving(self) -> bool:

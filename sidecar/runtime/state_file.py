@@ -44,7 +44,7 @@ class StateFile:
                 )
             if stored["owner"] != self._owner:
                 path = self._directory.path
-                log.info("%s holds the state of another pod or run; starting afresh", path)
+                log.info("%s holds the state of another pod or run; it is ignored", path)
                 return None
             state = self._checked(TypeAdapter(PodState).validate_python(stored["latch"]))
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:

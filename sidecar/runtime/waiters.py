@@ -75,7 +75,7 @@ class Waiters:
         self._checks = TrainerChecks(host, Place(settings, resolver))
         self._checking: asyncio.Task[None] | None = None
         self._lines: list[_Line] = []
-        self._speaker: _Line | None = None  # the one that the core hears
+        self._speaker: _Line | None = None  # The waiter whose reports are passed to the core.
         self._closed = False
 
     @property
@@ -111,7 +111,8 @@ class Waiters:
             self._lines.remove(line)
         if line is self._speaker and not self._closed:
             self._speaker = None
-            self._check_lock()  # first, so that a lock which went with it is not counted
+            # Check the lock first, so that the lock of the waiter that left is not counted.
+            self._check_lock()
             self._host.participant.waiter_hung_up(self._host.now())
             self._elect()
             self._host.settle()
@@ -122,7 +123,9 @@ class Waiters:
                 self._send(line, line.command)
 
     def close(self) -> None:
-        """What follows is our own end, and no waiter's."""
+        """The sidecar is exiting, so a connection that closes from now on does not mean that a
+        waiter died.
+        """
         self._closed = True
 
     async def _hear(self, line: _Line, words: _Words) -> None:
@@ -160,7 +163,10 @@ class Waiters:
             self._host.participant.hear_waiter(chosen.command, self._host.now())
 
     async def _keep_informed(self, line: _Line) -> None:
-        """Even with no news, since a waiter may have held a line back, and gives reminders."""
+        """Repeat the summary now and then.
+
+        The waiter limits how often it prints, and may have skipped one.
+        """
         while True:
             is_idle = not (line.command and line.command.running)
             await asyncio.sleep(self._host.intervals.inform_waiter(is_idle))

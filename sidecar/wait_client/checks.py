@@ -117,7 +117,10 @@ class Checks:
         return next(failed, "")
 
     def step(self, names: List[str], limit: float, disputed: bool) -> None:
-        """While the group is `disputed`, outputs are taken again, as the cause may get mended."""
+        """Run the next command that is due.
+
+        While ranks disagree, each --agree is run again, because someone may fix the cause.
+        """
         why = self._run.outcome() if self._run else None
         if self._run and why is not None:
             self._finish(self._run, why)
@@ -129,7 +132,7 @@ class Checks:
                 self.results.setdefault(name, ("still running", ""))
 
     def reset(self) -> None:
-        """Each attempt is checked afresh."""
+        """Forget the results, because the checks run again before each attempt."""
         if self._run:
             self._run.end()
         self._run, self._pauses, self.results, self._due = None, {}, {}, {}

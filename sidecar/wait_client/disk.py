@@ -53,7 +53,7 @@ class Directory:
             self._disk.call(lambda: self._lock(self.path or ""), None)
 
     def unlock(self) -> None:
-        """For every process that shares the lock, as a supervisor's three do."""
+        """Release the lock for every process that shares it. A supervisor has three."""
         if self._is_locked:
             self._disk.call(self._unlock, None)
 

@@ -8,7 +8,12 @@ from typing import Any, Dict, List, Mapping, NoReturn, Optional
 
 from sidecar.wait_client.output import say
 
-TWINS = ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NODE_RANK")  # torchrun reads each as PET_<name>
+TORCHRUN_SETTINGS = (
+    "MASTER_ADDR",
+    "MASTER_PORT",
+    "NNODES",
+    "NODE_RANK",
+)  # torchrun reads each as PET_<name>
 
 _CAP_IPC_LOCK = 1 << 14
 _PROXIES = (
@@ -34,7 +39,7 @@ def merged(current: Mapping[str, str], launch: Mapping[str, str]) -> Dict[str, s
     result = dict(current)
     for name, value in launch.items():
         plain = name[4:] if name.startswith("PET_") else name
-        forms = [name, plain, "PET_" + plain] if plain in TWINS else [name]
+        forms = [name, plain, "PET_" + plain] if plain in TORCHRUN_SETTINGS else [name]
         result[name] = next((given[form] for form in forms if form in given), value)
     if "MUSTER_ATTEMPT" in launch:
         result["MUSTER_ATTEMPT"] = launch["MUSTER_ATTEMPT"]

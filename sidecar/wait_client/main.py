@@ -57,7 +57,7 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
         ),
         ("--state-dir", "D", home, "the pod's shared volume; needed with --needs-waiter"),
         ("--timeout", "S", DEFAULT_TIMEOUT, "seconds; default 600; 0 waits for ever"),
-        ("--on-timeout", "fail|start", "fail", "exit 124 (the default), or go on regardless"),
+        ("--on-timeout", "fail|start", "fail", "exit 124 (the default), or start anyway"),
     ]:
         variable = "MUSTER_" + flag[2:].replace("-", "_").upper()
         value = os.environ.get(variable) or default
@@ -131,4 +131,6 @@ def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) 
     try:
         return Supervisor(job, link, summaries, since, None).run()
     finally:
-        directory.unlock()  # before the link closes, or it would pass for another waiter's lock
+        # Unlock before the link closes, or the sidecar would think that another waiter holds the
+        # lock.
+        directory.unlock()

@@ -85,7 +85,10 @@ class Summaries:
         self._tell(f"not released within {timeout:g}s; starting anyway")
 
     def give_up(self, timeout: float, own: str = "") -> None:
-        """`own` is a trouble of this pod that the summary may have had no room for."""
+        """Say that the deadline passed.
+
+        `own` is a problem of this pod that the summary may have left out.
+        """
         lines = self._tell(f"not released within {timeout:g}s")
         leave_message([*lines, own] if own else lines)
 

@@ -32,7 +32,10 @@ class Poller:
             return None
 
     def explain(self) -> int:
-        """For a readiness probe, whose output becomes an Event: 1 only while a waiter is held."""
+        """For the sidecar's liveness probe, whose output becomes an Event.
+
+        Returns 1 only while a waiter is held.
+        """
         try:
             _, fields = get(self._url or url_in(self._directory), "/ready", 2)
         except OSError:
@@ -64,7 +67,7 @@ class Poller:
                 self._saw_shut = True
                 self._summaries.note(summary, present, fields.get("timeless_summary"))
                 return None
-        # One that was counted goes with the rest, whatever has become of the leader.
+        # A waiter that was held with the others starts with them, even if the leader has gone.
         is_leaderless = with_env and fields.get("leader_gone") and not self._saw_shut
         if is_leaderless or (fields.get("needs_connection") and self._directory.path):
             self._summaries.note(str(summary), 0, fields.get("timeless_summary"))
@@ -81,5 +84,6 @@ class Poller:
         mark = self._directory.mark()
         if mark and fields.get("state_dir_mark") == mark:
             return True
-        state = self._directory.state().get("latch")  # sandboxes may number one volume twice
+        # A sandbox may give one volume a different device number in each container.
+        state = self._directory.state().get("latch")
         return isinstance(state, dict) and state.get("incarnation", 0) == fields.get("incarnation")

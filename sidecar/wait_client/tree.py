@@ -21,7 +21,10 @@ _TO_DRAIN_A_PIPE, _TO_DIE = 0.5, 1.0
 
 
 def adopt_orphans() -> None:
-    """Then no descendant can slip away, and having no child means having no descendant."""
+    """Become the parent of any orphaned descendant.
+
+    Then having no children means that nothing is left.
+    """
     try:
         import ctypes
 

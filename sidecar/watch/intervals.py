@@ -64,7 +64,10 @@ class Intervals:
         return self._jitter(max(5.0, self.size / 40) * (2 if released else 1))
 
     def patience(self) -> float:
-        """For an answer, beyond the time it was to be held. A starting peer may take a while."""
+        """How long to wait for an answer after the poll's own time is up.
+
+        A peer that is starting may be slow.
+        """
         return 4.0 + self.size / 200
 
     def audit(self, watched: int) -> float:

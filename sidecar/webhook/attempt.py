@@ -103,7 +103,7 @@ def _only_unpublished(outcome: Outcome) -> bool:
 
 
 def _can_be_ready_while_held(survey: Survey, workload: Workload, request: Request) -> bool:
-    """Whether the exec gate, under which pods are, is possible and not ruled out."""
+    """Whether the exec gate may be used. Under that gate, a held pod is Ready."""
     choices = survey.choices(workload, request.flags)
     return choices.get("gate", "exec") == "exec" and not any(
         any(wrapping.check(replace(group, named_only_when_ready=True), "exec", "gate" in choices))

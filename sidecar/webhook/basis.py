@@ -15,7 +15,7 @@ from sidecar.webhook.verdict import Manifest
 
 
 def rosters(bare: Manifest) -> list[Any]:
-    """Those that are written into the pods. The rest follow a resize by themselves."""
+    """The rosters that are written into the pods. Other kinds read their size at run time."""
     found: list[Any] = []
     for workload in _workloads(bare):
         try:
@@ -37,7 +37,9 @@ def options(bare: Manifest) -> list[Any]:
 
 
 def containers(bare: Manifest) -> list[Any]:
-    """Not the rest of a template: a queue edits that when it admits or suspends a workload."""
+    """Only the containers are compared, because a queue edits the rest of a template when it admits
+    a workload.
+    """
     specs = (template["spec"] for template in templates_in(root_of(bare)["spec"]))
     lists = ("initContainers", "containers")
     return [_meaning({key: spec[key].value for key in lists}) for spec in specs]

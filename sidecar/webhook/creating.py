@@ -53,10 +53,14 @@ def recorded(bare: Manifest, verdict: Verdict, cluster: Cluster) -> Verdict:
 
 
 def _bring_back_services(manifest: Manifest, cluster: Cluster) -> None:
-    """A CronJob's Jobs are born gated, perhaps long after someone deleted the shared Service."""
+    """Create the shared Service again if it was deleted.
+
+    A CronJob's Jobs are already gated when they are made.
+    """
     templates = templates_in(root_of(manifest)["spec"])
     names = {each["metadata"]["labels"][SERVICE_LABEL].text() for each in templates}
     for name in names.intersection(SHARED):
-        with suppress(ApiError):  # the gate is not ours to take out, and its deadline opens it
+        # The gate stays. If the Service cannot be made, the deadline opens it.
+        with suppress(ApiError):
             if not cluster.has_service(name):
                 cluster.create_service(name)

@@ -138,12 +138,15 @@ def _name(change: Change) -> str:
 
 
 def _find(manifest: Manifest, at: list[Step]) -> Field | None:
-    """None if an item on the way is gone. A key that is gone is a place with nothing in it."""
+    """The place at this path, or None if a list item on the way has gone.
+
+    A missing key gives an empty place.
+    """
     place = root_of(manifest)["spec"]
     for step in at:
         is_name = isinstance(step, str) and step.startswith("=")
         found = _named(place, str(step)[1:]) if is_name else place[step]
-        # A template that was dropped must not come back as a shell around Muster's parts.
+        # If the user removed a template, it must not come back with only Muster's parts in it.
         if found is None or (not found and (isinstance(step, int) or _holds_pods(step))):
             return None
         place = found

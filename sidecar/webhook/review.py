@@ -81,7 +81,8 @@ class Reviewer:
 
     def _verdict(self, request: AdmissionRequest, terms: Terms) -> Verdict:
         try:
-            # After a burst, those that waited too long cost nothing, so the queue clears.
+            # A review that has waited too long is answered without any work, so the queue clears
+            # after a burst.
             if time.monotonic() < terms.deadline:
                 verdict = self._judge(request, terms)
                 if time.monotonic() < terms.deadline:

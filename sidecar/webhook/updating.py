@@ -38,7 +38,7 @@ def update(manifest: Manifest, stored: Manifest, defaults: Defaults, cluster: Cl
             verdict = _gate_again(bare, stored, record, defaults, cluster)
             if is_rebuilt or Reason.INVALID not in verdict.results:
                 return verdict
-            obstacle = verdict.warnings[0]  # a slip in an annotation must not restart the pods
+            obstacle = verdict.warnings[0]  # A mistake in an annotation must not restart the pods.
         except ApiError as error:
             obstacle = str(error)
     kept = record.carry(stored, manifest if own == record else bare)
@@ -64,7 +64,7 @@ def _obstacle(stored: Manifest, is_rebuilt: bool) -> str:
         return "it is being deleted"
     # That operator replaces no pod, so new ones would wait for peers that know another roster.
     is_running = api_group == "kubeflow.org" and not root["spec"]["runPolicy"]["suspend"].flag()
-    return "its running pods would not learn a new one" if is_running and not is_rebuilt else ""
+    return "its running pods would keep the old roster" if is_running and not is_rebuilt else ""
 
 
 def _gate_again(
@@ -75,9 +75,10 @@ def _gate_again(
         for change in record.changes:
             if (key := change.at[0]) in _FIXED_IN_A_STATEFULSET:
                 pinned["spec"][key] = stored["spec"].get(key)
-    # By this `inject` knows that the object exists. An unconditional update leaves it out.
+    # This field tells `inject` that the object exists. An unconditional update leaves it out.
     pinned["metadata"]["resourceVersion"] = stored["metadata"].get("resourceVersion")
     verdict = gate(pinned, defaults, cluster, had_gate=has_sidecar(stored))
     result = deepcopy(bare) | {"spec": verdict.manifest["spec"]}
-    # With a record even if the gate is gone, so that the fixed fields are kept and it can return.
+    # The record is kept even if the gate is gone, so that immutable fields stay and the gate can
+    # return.
     return recorded(bare, replace(verdict, manifest=result), cluster)

@@ -41,7 +41,7 @@ class PlatformFacts:
         return self.text(variable)
 
     def number(self, *variables: str) -> Stated | None:
-        """The number on which those of `variables` that are set agree."""
+        """The number that these variables give. Those that are set must agree."""
         stated = [
             Stated(_pod_count(self.text(name), name), name) for name in variables if self.text(name)
         ]

@@ -31,7 +31,7 @@ def pytorch_job(facts: PlatformFacts) -> Found | None:
 
 
 def _pytorch_pods(facts: PlatformFacts, seen: str) -> Stated:
-    """WORLD_SIZE counts processes, so it can contradict the number of pods but not give it."""
+    """WORLD_SIZE counts processes. It is used to check the number of pods, but never to find it."""
     size = facts.stated_size("PET_NNODES")
     if not size:
         raise ConfigError(

@@ -33,7 +33,10 @@ def slurm(facts: PlatformFacts) -> Found | None:
 
 
 def parse_node_list(text: str, source: str) -> list[str]:
-    """`gpu[08-10,12],login` is gpu08, gpu09, gpu10, gpu12, login. Brackets multiply."""
+    """`gpu[08-10,12],login` is gpu08, gpu09, gpu10, gpu12 and login.
+
+    Several brackets in one name give every combination.
+    """
     malformed = ConfigError(
         f"{source}: {plain(text, 80)!r} is not a node list such as gpu[01-04,07]; "
         "correct it, or set --peers"

@@ -196,7 +196,7 @@ class _Examination:
         self._lost += cause is not Cause.UNKNOWN and not peer.said_goodbye
         is_old_address = peer.said_goodbye and cause is Cause.UNREACHABLE
         if peer.calling and (cause is Cause.REFUSED or is_old_address):
-            # It is up, since it calls us; so that address is not its own.
+            # The pod is up, because it calls us. So this address must be out of date.
             elsewhere = Blocker(Cause.STALE_ADDRESS, "", "it is up, but not there")
             self._add(rank, elsewhere, peer.since, unready_since, shown_as=cause)
         elif cause is Cause.MTU or (
@@ -348,7 +348,7 @@ class _Examination:
         for blame in assign_blame(self._edges, nodes):
             problems.append(link_problem(blame))
             for rank in blame.ranks:
-                # A rank that we cannot reach is absent already; we are not absent as well.
+                # If only we cannot reach a rank, that rank is shown as absent and this pod is not.
                 if rank != own_rank or any(edge.target == own_rank for edge in self._edges):
                     self._set(rank, blame.cause, blame.what, blame.since)
         return problems

@@ -33,7 +33,10 @@ __all__ = [
 
 
 def of_workload(neighbours: Neighbours, group: Group, gate: Gate, is_chosen: bool) -> list[Finding]:
-    """What is wrong whatever the sidecar's own settings are. `is_chosen` is said of the gate."""
+    """The faults that do not depend on the sidecar's settings.
+
+    `is_chosen` says whether the user chose the gate.
+    """
     is_gated = gate != "none"
     return [
         *group.findings,

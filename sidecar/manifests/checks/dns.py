@@ -42,7 +42,7 @@ def _hosts(group: Group) -> list[str]:
 
 
 def _check_longest_names(group: Group) -> None:
-    """Spares a large group the cost of every name, unless one is wrong."""
+    """Check the longest names first, so that a large group's other names need not be built."""
     peers = (downward.expand(group.peers, group.examples) or "").replace(
         "{rank}", str(group.size - 1)
     )

@@ -32,7 +32,7 @@ def check(neighbours: Neighbours, group: Group, gate: Gate) -> Iterator[Finding]
 def _check_policies(
     neighbours: Neighbours, group: Group, role: ReplicaRole, port: int
 ) -> Iterator[Finding]:
-    """Not repaired: what a policy lets through is its owner's decision."""
+    """A policy is never repaired, because its owner decides what it allows."""
     for where, side in _closed(neighbours, group, role, port):
         yield Finding(
             where,
@@ -84,7 +84,11 @@ def _opens(rule: Field, port: int) -> bool:
 
 
 def _admits(peers: Field, labels: dict[str, str], group: Group) -> bool:
-    """A namespace's other labels, and the pods' addresses, are not in the input: those admit."""
+    """Whether a rule allows the group's own pods.
+
+    A rule that depends on something outside the input, such as an address, is assumed to allow
+    them.
+    """
     namespace = group.workload.namespace
     for peer in peers:
         named = peer["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"].text()

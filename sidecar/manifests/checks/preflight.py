@@ -14,9 +14,9 @@ from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import PodTemplate, covering_mount, is_init
 from sidecar.roster import same_host
 
-# Not TPUs, whose collectives use no shared memory.
+# TPUs are left out, because their collectives use no shared memory.
 _GPU = re.compile(r"gpu|nvidia\.com/mig|gaudi")
-# Not EFA, whose node images lift the limit on locked memory.
+# EFA is left out, because its node images lift the limit on locked memory.
 _RDMA = re.compile(r"rdma|infiniband|roce|mlnx|mellanox")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -116,7 +116,8 @@ def _literal(trainer: Field, variable: str) -> tuple[Field, str]:
     for key in ("args", "command"):
         text = " ".join(trainer[key].texts())
         if given := set(re.findall(rf"--{flag}[= ][\"']?([^\s\"';\\]+)", text)):
-            value = given.pop()  # several are the branches of a script
+            # If it has several values, they are probably in different branches of a script.
+            value = given.pop()
             return trainer[key], "" if given or "$" in value else value
     entry = trainer["env"].named(f"PET_{variable}") or trainer["env"].named(variable)
     value = str(entry["value"].value or "") if entry else ""

@@ -30,7 +30,7 @@ def _check_sidecar(sidecar: Field) -> Iterator[Finding]:
     if startup and _budget(startup) < needed:
         yield Finding(
             startup,
-            f"its budget is {_budget(startup)} s, after which the kubelet restarts the sidecar",
+            f"it may fail for {_budget(startup)} s, after which the kubelet restarts the sidecar",
             f"raise failureThreshold to allow at least {needed} s",
         )
     if asks_ready(sidecar["livenessProbe"]) and not asks_ready(startup):
@@ -45,7 +45,7 @@ def _check_waiting_trainer(trainer: Field, timeout: float) -> Iterator[Finding]:
         wait = "without limit" if math.isinf(timeout) else f"up to {timeout:g} s"
         yield Finding(
             probe,
-            f"its budget is {_budget(probe)} s, but under the exec gate the trainer waits {wait}",
+            f"it may fail for {_budget(probe)} s, but under the exec gate the trainer waits {wait}",
             "give it a startupProbe that outlasts --timeout",
             fatal=False,
         )

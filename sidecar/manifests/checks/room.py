@@ -81,7 +81,7 @@ def _check_unchanged(
         counted = [each["spec"]["hard"][f"limits.{budget.resource}"] for each in quotas]
         counted += budget.bounds("maxLimitRequestRatio", "Pod")
         for bound in filter(None, counted if gated > without else ()):
-            yield no_room(bound, "the limit that a sidecar must have would count against it")
+            yield no_room(bound, "a sidecar would need a limit, which counts against this")
 
 
 def _ours(role: ReplicaRole) -> list[Field]:

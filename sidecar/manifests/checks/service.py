@@ -26,7 +26,7 @@ def check(neighbours: Neighbours, group: Group, is_gated: bool) -> Iterator[Find
 
 
 def missing(neighbours: Neighbours, group: Group) -> Finding | None:
-    """`inject` adds that Service, where `lint` can only ask for it."""
+    """A finding if the pods' Service is absent. `inject` adds it, and `lint` asks for it."""
     name = group.subdomain.text() if group.subdomain is not None else ""
     if (
         not group.subdomain
@@ -64,7 +64,7 @@ def _check_service(service: Field, group: Group, is_gated: bool) -> Iterator[Fin
                 own, "the Service selects by it", spec["selector"][SERVICE_LABEL].text()
             )
     elif not selects_all:
-        # Not repaired: its clients would then be sent to pods that they were never meant for.
+        # This is not repaired, because the Service's clients would then be sent to other pods.
         yield Finding(
             spec["selector"],
             f"it does not select all pods of {label!r}, so they get no DNS names",

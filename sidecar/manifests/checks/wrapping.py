@@ -60,7 +60,7 @@ def _check_becomes_ready(pod: PodTemplate) -> Iterator[Finding]:
     if (server := pod.server) and asks_ready(server.container["readinessProbe"]):
         probes.append(server.container["readinessProbe"])
     for probe in filter(None, probes):
-        problem = f"it may not pass at the gate, and {_NAMELESS}"
+        problem = f"this probe may fail while the pod is held, and {_NAMELESS}"
         yield Finding(probe, problem, "remove it", Reason.NO_NAMES)
 
 

@@ -36,7 +36,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         run_id="$(JOB_UID)",
         examples={"JOB_NAME": example},
         subdomain=pod.spec["subdomain"],
-        # Indexes that may fail for good leave the others' retries with no whole group.
+        # If an index may fail for good, a later retry of another never finds the group whole.
         may_stay_short=spec["maxFailedIndexes"].number(0) > 0,
         retries=job_policy.retries(spec) > 0,
         findings=completions_findings(spec),
@@ -65,7 +65,9 @@ def completions_findings(spec: Field) -> list[Finding]:
 
 
 def parallelism_findings(spec: Field) -> list[Finding]:
-    """Not repaired: a batch of 500, 4 at a time, must not become 500 at a time."""
+    """This is never repaired, because a batch of 500 that runs 4 at a time must not run 500 at a
+    time.
+    """
     at_once, size = spec["parallelism"].number(1), pod_count(spec)
     if at_once >= size:
         return []

@@ -99,7 +99,7 @@ def _rule_findings(spec: Field, wanted: list[Rule], is_upgrade: bool) -> Iterato
         problem = f"--restarts needs more rules, and Kubernetes allows {_MOST_RULES}"
         yield Finding(policy["rules"], problem, "merge some")
     elif wanted and wanted != policy["rules"].value:
-        problem = "the Job would not end when it should, or would end when it should not"
+        problem = "these rules do not match --restarts and --fatal-exit-codes"
         done = (
             "set; with this policy, a pod on a dead node is replaced only once that node is removed"
         )

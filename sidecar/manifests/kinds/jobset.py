@@ -159,7 +159,7 @@ def restart_policy(pod: PodTemplate) -> str:
 def refuse_own_barrier(spec: Field, choices: Choices) -> None:
     strategy = spec["failurePolicy"]["restartStrategy"]
     if strategy.text() == "InPlaceRestart":
-        problem = "its in-place agent is a barrier already"
+        problem = "its own in-place restart agent already holds the pods"
         fix = "to use --restarts instead, remove this and the agent" * ("restarts" in choices)
         raise not_gated(strategy, Reason.UNSUPPORTED, problem, fix)
 

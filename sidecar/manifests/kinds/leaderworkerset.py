@@ -11,7 +11,9 @@ from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import PodTemplate, is_init, port_of
 from sidecar.manifests.read.workload import Workload
 
-_ORDERED = "start-up is ordered: workers are created only once the leader is Ready, which waits"
+_ORDERED = (
+    "start-up is ordered: workers are created only once the leader is Ready, and it waits for them"
+)
 
 
 def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:

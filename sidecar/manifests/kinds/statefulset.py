@@ -47,7 +47,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         size_field=spec["replicas"],
         peers=f"{name}-{ordinals}.{subdomain_for(workload, spec['serviceName'])}",
         subdomain=spec["serviceName"],
-        # The first pod to roll has only peers without a sidecar.
+        # In a rolling update, the first new pod would wait for peers that have no sidecar yet.
         may_stay_short=workload.exists and pod.server is None,
         findings=name_findings(workload, name),
         gated_findings=order,

@@ -123,7 +123,9 @@ def waiter(image: str, flags: list[str]) -> dict[str, Any]:
 
 
 def puller(name: str, trainer: Field, command: list[str]) -> dict[str, Any]:
-    """The kubelet pulls an image only when its container is next, which would be after the gate."""
+    """An init container that makes the kubelet pull the trainer's image before the gate, and not
+    after it.
+    """
     policy = trainer["imagePullPolicy"].text()
     return {
         "name": name,

@@ -21,7 +21,10 @@ _BRIEF = {"cpu": Fraction(1, 10), "memory": 32 * MI}
 
 
 def need(resource: str, watched: int) -> Fraction:
-    """The sidecar's. `watched` is the group's size where the pod may lead, and else 0."""
+    """What the sidecar needs of a resource.
+
+    `watched` is the group's size if the pod may be the leader, and otherwise 0.
+    """
     if resource == "cpu":
         return Fraction(min(250 + 50 * (watched // 128), 1000), 1000)  # it has one thread
     return (96 + watched // 8) * MI
@@ -90,7 +93,7 @@ def _following(budget: Budget, usual: Fraction, is_sidecar: bool) -> tuple[Fract
             return least, False
     elif not largest and not is_limit:
         return None, False
-    # An amount that the trainer has too is one that an unseen LimitRange allows.
+    # Copy the trainer's amount, because any LimitRange that we cannot see must allow that.
     like_the_pod = min(largest, usual if is_sidecar else need(budget.resource, 0))
     value = max(like_the_pod, usual if is_limit else least, least)
     return min([value, *map(amount, budget.bounds("max"))]), is_limit

@@ -29,7 +29,7 @@ def for_image_of(trainer: Field, pod: PodTemplate) -> dict[str, Any]:
     context: dict[str, Any] = {}
     if user or (own["runAsNonRoot"] or shared["runAsNonRoot"]).flag():
         context["runAsNonRoot"] = True
-    # A pod that may be root may be anyone.
+    # If the trainer may run as root, admission also allows our unprivileged user.
     if user and (own["runAsUser"] or not user.number(0)):
         context["runAsUser"] = user.number(0) or NOBODY
     context |= _HARDENING

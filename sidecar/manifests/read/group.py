@@ -113,12 +113,15 @@ class Group:
 
     @property
     def gate(self) -> Gate | None:
-        """The one in the manifest."""
+        """The gate that the manifest already has."""
         gates: list[Gate] = [gate for pod in self.pods if (gate := pod.gate)]
         return max(gates, key=lambda each: each != "none", default=None)
 
     def setting(self, name: str, choices: Mapping[str, str]) -> str | None:
-        """As chosen, else as a sidecar in the manifest has it. Empty if only the cluster knows."""
+        """An option's value: the user's choice, or else that of a sidecar in the manifest.
+
+        It is empty if only the cluster knows it.
+        """
         if name in choices:
             return choices[name]
         given = (options[name] for options in self._sidecar_options if name in options)

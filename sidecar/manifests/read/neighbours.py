@@ -40,7 +40,8 @@ class Neighbours:
         elif kind in ("Service", "NetworkPolicy"):
             spec = manifest["spec"]
             wanted = spec["selector"] if kind == "Service" else spec["podSelector"]["matchLabels"]
-            # One label is enough to find it by, and the rarest keeps the lists short.
+            # Index it by its rarest label. One label is enough to find it, and the lists stay
+            # short.
             labels: list[Hashable] = [("label", k, str(v)) for k, v in wanted.mapping().items()]
             keys.append(min(labels, key=lambda k: len(self._index[kind, None, k]), default="any"))
         for key in keys:
@@ -84,7 +85,9 @@ class Neighbours:
             yield from self._find(kind, namespace, ("label", key, str(value)))
 
     def _find(self, kind: str, namespace: str, key: Hashable) -> Iterator[Field]:
-        """What is, or with `kubectl -n` may be, in that namespace."""
+        """The objects in that namespace, and those with no namespace, which `kubectl -n` may put
+        there.
+        """
         for place in (namespace, "") if namespace else (_ANYWHERE,):
             yield from self._index.get((kind, place, key), [])
 

@@ -29,7 +29,8 @@ class _Editor:
     def __init__(self, text: str) -> None:
         self.text = text
         self.edits: list[tuple[int, int, str]] = []
-        # What each surviving anchor means after the edits. An alias stays if it wants the same.
+        # The value of each anchor after the edits. An alias is kept if it should still have that
+        # value.
         self.anchors: dict[str, Any] = {}
 
     def replace(self, start: int, end: int, replacement: str) -> None:

@@ -42,7 +42,10 @@ class DnsClient:
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
 
     async def ask(self, name: str, kind: int, patience: float = PATIENCE) -> DnsReply:
-        """A NOERROR or NXDOMAIN reply. Time spent queueing is ours, so it is not counted."""
+        """Returns a NOERROR or NXDOMAIN reply.
+
+        Time in our own queue does not count towards the time-out.
+        """
         async with self._slots:
             query = DnsQuestion(name, kind)
             began = time.monotonic()
@@ -103,7 +106,7 @@ class _Sends:
         return bool(self._sockets) or not all(task.done() for task in self._tasks)
 
     def over_udp(self, server: Endpoint) -> None:
-        """A connected socket hears a refusal, and no strangers."""
+        """The socket is connected, so it sees a refusal and gets no packets from other hosts."""
         sock = None
         try:
             family, address = _socket_address(server)

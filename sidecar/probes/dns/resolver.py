@@ -51,14 +51,15 @@ class Resolver:
         return await self._scout.exists(host + suffix, PATIENCE)
 
     async def lookup_in_dns(self, host: str, both_families: bool = False) -> list[str]:
-        """As `lookup`, but blind to the hosts file."""
+        """The same as `lookup`, but it ignores the hosts file."""
         domain = host.partition(".")[2]
         home = self._found.get(host, self._homes.get(domain))
         if home is not None and self._misses.get(host, 0) < _FULL_WALK_EVERY:
             if not await self._worth_asking(host + home, PATIENCE):
                 self._misses[host] = self._misses.get(host, 0) + 1
                 return []
-            # An earlier suffix would win in glibc; a name already found has been through that.
+            # glibc would try earlier suffixes first. For a name that was found before, that has
+            # been done.
             if host in self._found or self._suffixes(host)[0] == home:
                 if addresses := await self._addresses(host + home, both_families):
                     self._remember(host, home)
@@ -111,7 +112,7 @@ class Resolver:
         return bool(self._cluster_domain) and name.endswith(f".{self._cluster_domain}.")
 
     def _is_scouted(self, name: str) -> bool:
-        """Only the cluster's own server is known to answer scouts truly."""
+        """Only the cluster's own DNS server is known to answer a scout's query correctly."""
         return self._in_cluster(name) or name.endswith(".svc.cluster.local.")
 
     async def _worth_asking(self, name: str, patience: float) -> bool:

@@ -37,7 +37,8 @@ class Scout:
         self._client = client
         self._cluster_domain = config.cluster_domain
         self._in_use = True
-        self._credit = 0  # failures to go before we wonder whether scouts get answers at all
+        # How many more scouts may fail before we test whether the server answers them at all.
+        self._credit = 0
         self._believe_until: float | None = None  # None until the first denial
         self._calibrating = asyncio.Lock()
 
@@ -64,7 +65,10 @@ class Scout:
         return None if await self._was_wrongly_denied(name) else False
 
     def host_found(self) -> None:
-        """A name that was worth asking had an address, so denials can be believed."""
+        """A name that a scout found has an address.
+
+        So the server handles scouts, and its denials can be believed.
+        """
         self._believe_until = float("inf")
 
     async def _scout(self, name: str, patience: float) -> DnsReply | None:
@@ -77,7 +81,8 @@ class Scout:
             if self._credit:
                 self._credit -= 1
                 raise
-        # Is it DNS or just the scout? Nobody needs this name, so a miss planted on it is harmless.
+        # Test whether DNS is down or only ignores scouts. Nobody needs this name, so a cached miss
+        # is harmless.
         began = time.monotonic()
         control = f"m{secrets.token_hex(4)}.{name.partition('.')[2]}"
         await self._client.ask(control if len(control) < 255 else name, dns.rdatatype.A, patience)

@@ -32,7 +32,8 @@ async def fetch(requirement: Requirement, address: str, target: str, limit: int 
     except (httpx.TransportError, ssl.SSLError) as error:
         if code := os_error(error):
             raise OSError(code, os.strerror(code)) from None
-        # Not the library's own words: they quote the reply, which may echo our request.
+        # The library's message is not used, because it quotes the reply, which may repeat our
+        # credentials.
         raise Unmet(_tls_fault(error) or "no HTTP reply") from None
 
 

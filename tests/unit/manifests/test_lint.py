@@ -194,7 +194,7 @@ def test_a_probe_gate_with_the_default_budget():
     objects = sound("job", "--gate", "probe")
     sidecar_of(objects)["startupProbe"] = {"httpGet": {"path": "/ready", "port": 7411}}
 
-    assert "startupProbe: its budget is 30 s" in finding(objects)
+    assert "startupProbe: it may fail for 30 s" in finding(objects)
 
 
 def test_a_liveness_probe_that_would_kill_the_waiting_trainer():
