@@ -19,7 +19,7 @@ class Leader(Decider):
         super().__init__(role, state, now)
         self._ranks_changed = True
         self._not_listening: set[int] = set()
-        self._reviewed_for = self._expected_round
+        self._reviewed_for = self._expected_round, self.history.given_up
         self._agrees: bool | None = None  # It is None until it is needed.
         self._compared = state.digests
         self._unaware: tuple[int, list[int]] = (-1, [])  # A round, and who may not know its end.
@@ -98,6 +98,8 @@ class Leader(Decider):
             return report.incarnation == self.state.incarnation
         if report.blockers or report.links or report.leader != self.state.incarnation:
             return False
+        if self.history.given_up and report.retries_after != self.history.round:
+            return False  # Its waiter will exit when it hears that the group has given up.
         return self._expected_round in (0, report.ready_for)
 
     def _hear(self, rank: int, answer: Answer, now: float) -> None:
@@ -172,8 +174,8 @@ class Leader(Decider):
             self._review_all(now)
 
     def _review_all(self, now: float) -> None:
-        if self._reviewed_for != self._expected_round:
-            self._reviewed_for = self._expected_round
+        if self._reviewed_for != (self._expected_round, self.history.given_up):
+            self._reviewed_for = self._expected_round, self.history.given_up
             for rank in self.peers:
                 self._review(rank, now)
 

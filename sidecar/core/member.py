@@ -77,6 +77,7 @@ class Member(Participant):
             second_leader=self.peers[0].twin_since is not None,
             arrived=state.arrived,
             ready_for=self.history.round + 1 if is_ready else 0,
+            retries_after=state.retries_after,
             closed_links=self.closed_links,
             digests=state.digests,
         )
