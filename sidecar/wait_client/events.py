@@ -28,5 +28,5 @@ def print_new_events(state_dir: Optional[str]) -> bool:
             file.write("\n".join([*printed, *news][-64:]))
     except OSError:
         return False  # Otherwise every probe from now on would fail.
-    print("\n".join(map(printable, news)))
+    print(" | ".join(map(printable, news)))  # `kubectl get events` shows only the first line.
     return True
