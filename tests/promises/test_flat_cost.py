@@ -3,8 +3,11 @@
 import psutil
 import pytest
 
+from sidecar.probes.peer import ANSWER
 from tests.rig.crowd import Crowd
 from tests.rig.job import eventually
+from tests.rig.sim.group import Group
+from tests.rig.sim.watcher import IN_ALL_REDUCE
 
 
 @pytest.mark.parametrize("size", [20, 60])
@@ -29,3 +32,31 @@ def test_a_member_of_thousands_looks_up_only_the_leader_and_its_neighbours(make_
     member.says("no DNS record after 2s")
 
     assert len({name.split(".")[0] for name, _, _ in dns.queries if name.startswith("job-")}) <= 10
+
+
+def bytes_heard_while_ranks_fall_silent(size):
+    """One rank logs for all. The others print now and then, and are quiet in between."""
+    with Group(size, stall_after=5, diagnose=True, needs_connection=True) as group:
+        _, *members = group.add_all(waiter=True)
+        group.run(30)
+        driver, heard = members[6].sidecar.driver, []
+        observe = driver.observe
+
+        def count(rank, seen):
+            heard.append(len(ANSWER.dump_json(seen.answer, exclude_defaults=True)))
+            observe(rank, seen)
+
+        driver.observe = count
+        for _ in range(3):
+            for pod in members:
+                pod.waiter.tree.watcher.resume()
+                pod.waiter.tree.watcher.pause(IN_ALL_REDUCE)
+                group.run(10 / size)
+            group.run(10)
+        return sum(heard)
+
+
+def test_watching_for_stalls_costs_a_healthy_member_the_same_at_any_size():
+    small, large = map(bytes_heard_while_ranks_fall_silent, (20, 60))
+
+    assert 0 < large <= 1.2 * small

@@ -339,6 +339,8 @@ class _Examination:
             words.hint,
             first.since,
             unready_since=first.unready_since if had_another else None,
+            # A waiter takes its lock a moment before it is heard.
+            settles=True if (cause, subject) == (Cause.WAITER, "unconnected") else None,
             at_least=0 < self._pod.resumed_at == first.since,
             newest_since=newest if newest - first.since > _CLEARLY_APART else None,
         )
