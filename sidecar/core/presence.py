@@ -22,6 +22,8 @@ TIMED_OUT = "timed out"
 BAD_LOOKUPS_TO_DOUBT = 3
 _MOST_ADDRESSES = 4
 _CALL_COUNTS_FOR = 15.0  # For this long after another pod's call, the name may move to that pod.
+# A new pod can call before the kubelet, which looks once a second, has published its address.
+_RECORD_LAG = 1.25
 _ASK_ANYWAY_AFTER = 600.0  # The address is asked for in the end, in case a new pod cannot call us.
 _NO_SIDECAR_ANSWERS = (Cause.REFUSED, Cause.UNREACHABLE, Cause.NOT_MUSTER, Cause.MTU)
 
@@ -64,7 +66,7 @@ class Presence:
         self._calling_until = 0.0
         self._twin_until = 0.0
         self._has_moved = False  # The last look suggests that the name has left the address.
-        self._may_move_until = 0.0
+        self._may_move_until = self._record_due = 0.0
         self._address_asked = 0.0
 
     @property
@@ -85,6 +87,8 @@ class Presence:
         """A caller claims this rank. Returns whether to look sooner, and whether it is new."""
         is_followed = self.following and incarnation == self._incarnation
         if incarnation != self._incarnation:
+            if now >= self._may_move_until:
+                self._record_due = now + _RECORD_LAG
             self._may_move_until = now + held_for + _CALL_COUNTS_FOR
         if held_for:
             self._calling_until = now + held_for + 1
@@ -100,6 +104,10 @@ class Presence:
         self._calling_until = now + 1 if answered else 0.0
         if incarnation != self._incarnation:
             self._twin_until = min(self._twin_until, self._calling_until)
+
+    def pause_before_lookup(self, now: float) -> float:
+        """If the name still has the old address, an early answer would hide the new one."""
+        return max(0.0, self._record_due - now) if self.address and not self._has_moved else 0.0
 
     def known_address(self, now: float) -> str:
         """The address that the name can be assumed to have. Empty if DNS must be asked for it."""

@@ -74,6 +74,8 @@ class Watcher:
     async def _look(self, both_families: bool) -> tuple[list[str], Observation | None]:
         """The name's addresses, and the best result from those that we do not follow already."""
         presence, was_released = self._presence, self._host.participant.state.launch is not None
+        if was_released and (pause := presence.pause_before_lookup(self._now())):
+            await asyncio.sleep(pause)
         known = presence.known_address(self._now()) if was_released else ""
         try:
             addresses = await self._outside.look_up(self._name, both_families, known)

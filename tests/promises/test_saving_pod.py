@@ -17,7 +17,8 @@ def test_a_new_leader_waits_for_the_old_pod_of_a_rank_that_has_two_addresses(mak
     pods.await_attempt(0)
     (job.directory / "evicted").touch()
     (pods.state_dir(1) / "leaving").touch()
-    pods.waiters[1].signal(signal.SIGTERM)
+    evicted = pods.waiters[1]
+    evicted.signal(signal.SIGTERM)
     pods.sidecars[0].sees(1, "leaving")
     pods.lose(0)
 
@@ -29,5 +30,5 @@ def test_a_new_leader_waits_for_the_old_pod_of_a_rank_that_has_two_addresses(mak
     pods.sidecars[0].sees(1, "leaving")
     assert pods.sidecars[0].stays_shut()
     assert len(pods.starts()) == 2
-    pods.end(1, 0)
+    evicted.kill()  # The kubelet's grace period has ended.
     eventually(lambda: len(pods.starts()) == 4)

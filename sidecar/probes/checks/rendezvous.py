@@ -6,6 +6,7 @@ from sidecar.core.messages import Flaw
 from sidecar.probes import network
 from sidecar.probes.checks.facts import Place, TrainerFacts, is_loopback
 from sidecar.probes.dns.client import DnsFailure
+from sidecar.roster import is_address
 from sidecar.text import plain
 
 
@@ -40,8 +41,12 @@ async def check_master_address(trainer: TrainerFacts, place: Place) -> Flaw | No
     variable, value = trainer.setting("MASTER_ADDR")
     if not value or place.settings.size == 1:
         return None
+    host = value.lower().strip("[]")
     try:
-        addresses = await place.resolver.lookup(value.lower().strip("[]"))
+        # A lookup would leave the master's address in the DNS cache, which may outlive that pod.
+        if not is_address(host) and await place.resolver.is_in_cluster_dns(host):
+            return None
+        addresses = await place.resolver.lookup(host)
     except DnsFailure:
         return None
     is_local = place.spans_hosts and place.settings.rank and all(map(is_loopback, addresses))

@@ -50,6 +50,13 @@ class Resolver:
             return None
         return await self._scout.exists(host + suffix, PATIENCE)
 
+    async def is_in_cluster_dns(self, host: str) -> bool:
+        """Whether a scout finds the name. No cache learns its address. Raises DnsFailure."""
+        for name in (host + suffix for suffix in self._suffixes(host)):
+            if self._is_scouted(name) and await self._scout.exists(name, PATIENCE):
+                return True
+        return False
+
     async def lookup_in_dns(self, host: str, both_families: bool = False) -> list[str]:
         """The same as `lookup`, but it ignores the hosts file."""
         domain = host.partition(".")[2]

@@ -7,6 +7,7 @@ import pytest
 from sidecar.core.causes import Cause
 from sidecar.core.presence import Observation, Presence
 from tests.rig.job import eventually
+from tests.rig.supervised import Supervised
 
 
 def released(job, *options):
@@ -56,6 +57,28 @@ def test_a_replacement_is_found_beside_the_record_of_a_pod_on_a_dead_node(make_j
     replacement = job.start(lost, host=job.address(lost, 1), publish=False)
 
     assert replacement.opens(10)
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_replacement_that_calls_before_its_record_is_published_is_found(make_job, dns, lost):
+    job = make_job(2)
+    pods = Supervised(job, "--restarts", 1)
+    pods.env = {"MASTER_ADDR": "job-0.svc"}
+    pods.start_all().await_attempt(0)
+    dns.cache_seconds = 600
+    pods.lose(lost)
+    pods.end(1 - lost, 1)
+    await_question(job, lost)
+    dns.queries.clear()
+    job.publish, publish = lambda *_: None, job.publish
+
+    pods.start(lost)
+    eventually(lambda: (job.name(1 - lost), 1, "udp") in dns.queries)
+    time.sleep(0.3)
+    publish(lost, job.address(lost), job.address(lost, 1))
+
+    pods.await_attempt(1)
 
 
 def test_a_new_pod_at_the_old_address_counts_only_when_dns_leads_to_it(make_job, dns):
