@@ -53,12 +53,10 @@ class Rules:
         state, past = pod.state, pod.state.history
         if state.admitted and state.round != before.round:
             self._rounds[state.incarnation, state.round] = pod, {state.incarnation, *state.admitted}
-            # A leader with an old state may use a number again, if no member has started in it.
-            earlier = {
-                each for each in self._started if each[1:] == (state.incarnation, state.round)
-            }
-            if len(earlier) == 1:
-                self._started -= {(pod, state.incarnation, state.round)}
+            # A leader with an old state may use a number again, once nothing runs under it.
+            if not any(each.waiter and each.waiter.tree.is_alive for each in self.group.every_pod):
+                again = (state.incarnation, state.round)
+                self._started = {each for each in self._started if each[1:] != again}
         assert self.failed or state.phase is not Phase.STOPPING, "a healthy job was stopped"
         assert past.failure_count <= len(self.failed), "a false restart"
         assert all(failure.rank in self.failed for failure in past.failures), "a false culprit"
