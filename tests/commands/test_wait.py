@@ -82,6 +82,7 @@ def test_its_lock_has_gone_by_the_time_it_hangs_up(make_job, tmp_path, flags, is
     assert waiting.exit_code() == (143 if is_terminated else 124)
 
 
+@pytest.mark.faults
 def test_the_termination_message_keeps_the_first_cause_when_others_give_up(make_job):
     job = make_job(3)
     leader, _ = gated(job, 0).up(), gated(job, 1).up()

@@ -165,6 +165,7 @@ def places(value):
     return [place for key in keys for place in [(value, key), *places(value[key])]]
 
 
+@pytest.mark.faults
 def test_any_corruption_of_a_real_answer_is_survived(make_job):
     job, port = make_job(3), free_port()
     leader = job.start(0)

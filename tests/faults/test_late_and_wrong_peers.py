@@ -43,6 +43,7 @@ def test_the_name_resolves_but_nothing_listens(make_job):
 @pytest.mark.parametrize(
     "behave", [hangs_up, stays_silent, answers(b"no healthy upstream", 503)], ids=range(3)
 )
+@pytest.mark.faults
 def test_a_mesh_proxy_accepts_every_connection(make_job, behave):
     job = make_job(2)
     job.publish(1)

@@ -3,6 +3,8 @@
 import re
 import signal
 
+import pytest
+
 from tests.rig.job import eventually
 
 
@@ -19,6 +21,7 @@ def test_a_lost_peer_shows_and_so_does_its_return(make_job):
     assert pods[1].get("/ready?live=true&wait=20").status == 200
 
 
+@pytest.mark.faults
 def test_a_requirement_that_is_no_longer_met_shows(make_job, tmp_path):
     job, data = make_job(2), tmp_path / "data"
     data.touch()

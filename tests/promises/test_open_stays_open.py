@@ -55,6 +55,7 @@ def test_a_replacement_at_a_new_address_is_released_and_announced(job, pods, ran
     assert replacement.get("/env?format=json").json["MASTER_ADDR"] == addresses[0]
 
 
+@pytest.mark.faults
 def test_a_replacement_takes_over_from_a_pod_that_is_still_terminating(job, pods):
     (job.state_dir(2) / "leaving").touch()
     pods[0].sees(2, "leaving")

@@ -78,6 +78,7 @@ def test_no_attempt_starts_while_a_stubborn_process_of_the_last_one_lives(make_j
 
 @BOTH
 @pytest.mark.parametrize("rank", [0, 2])
+@pytest.mark.faults
 def test_a_lost_pod_stops_nobody_until_it_is_replaced_and_the_budget_survives(make_job, run, rank):
     pods = running(make_job(3), "--restarts", 2, run=run)
     pods.end(1, 1)
@@ -150,6 +151,7 @@ def test_a_supervisor_that_is_killed_takes_its_tree_along_and_is_a_failure(make_
     assert pods.sidecars[0].get("/peers").json["failures"][0]["rank"] == 1
 
 
+@pytest.mark.faults
 def test_a_deleted_pod_keeps_its_own_grace_period_and_the_next_attempt_waits_for_it(make_job):
     slow = '[ "$NODE_RANK$MUSTER_ATTEMPT" = 10 ] && trap "wait" TERM\n'
     pods = running(make_job(2), "--restarts", 1, "--stop-grace", 0.1, script=slow + TRAINER)
@@ -183,6 +185,7 @@ def test_after_a_rank_has_finished_a_failure_stops_the_rest(make_job, run, finis
     assert pods.message(1).endswith("gave up: another rank has already finished")
 
 
+@pytest.mark.faults
 def test_the_wait_for_a_replacement_ends_at_the_deadline(make_job):
     pods = running(make_job(2), "--restarts", 1, waiter=["--timeout", 4])
 
