@@ -159,5 +159,5 @@ def test_every_alert_has_a_firing_case_and_a_runbook_entry(alert):
     path, anchor = RULES[alert]["annotations"]["runbook"].split("#")
 
     assert any(each[0] == alert for _, firing in CASES.values() for each in firing)
-    assert f"\n## {alert}\n" in (Path(__file__).parents[2] / path).read_text()
+    assert f"\n### {alert}\n" in (Path(__file__).parents[2] / path).read_text()
     assert anchor == alert.lower()

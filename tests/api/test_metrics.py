@@ -178,7 +178,7 @@ def test_a_rare_reason_is_named_among_thousands_of_a_common_one():
 def test_the_docs_list_every_metric():
     names = set(re.findall(r"^# TYPE (\S+)", scrape(2, 0, everyone_fails), re.MULTILINE))
 
-    assert names == set(re.findall(r"^\| `(muster_\w+)`", DOCS.read_text(), re.MULTILINE))
+    assert names == set(re.findall(r"`(muster_\w+)`", DOCS.read_text()))
 
 
 @pytest.mark.system

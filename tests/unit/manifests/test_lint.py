@@ -201,7 +201,7 @@ def test_a_liveness_probe_that_would_kill_the_waiting_trainer():
     objects = sound("job", "--gate", "exec")
     pod_spec(objects)["containers"][0]["livenessProbe"] = {"tcpSocket": {"port": 8000}}
 
-    assert "budget is 30 s, but under the exec gate the trainer waits up to 600" in finding(objects)
+    assert "fail for 30 s, but under the exec gate the trainer waits up to 600" in finding(objects)
     assert "warning: " in inject(objects).err
 
 
