@@ -42,6 +42,7 @@ while step < 20:
             next(loader)
         torch.save((step, weights), shard)
         dist.barrier()
+        del loader  # Python would wait for ever to end a worker that ignores SIGTERM.
         sys.exit(143)
     if votes[1]:
         (directory / f"holding-{rank}").touch()
@@ -54,3 +55,4 @@ while step < 20:
 print("weights", hashlib.sha256(repr(weights.tolist()).encode()).hexdigest(), flush=True)
 dist.barrier()
 dist.destroy_process_group()
+del loader
