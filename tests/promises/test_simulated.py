@@ -1,5 +1,6 @@
 """The short form of `make simulate`, and proof that the simulator notices a wrong rule."""
 
+import re
 from collections import Counter
 from copy import copy
 from dataclasses import replace
@@ -14,7 +15,7 @@ from sidecar.core.stalls.inquiry import Inquiry
 from sidecar.core.stalls.messages import Look, Watch
 from sidecar.core.supervision import Supervision
 from sidecar.wait_client import lifecycle
-from tests.promises.simulated import faults, restart, stall, start
+from tests.promises.simulated import faults, finish, restart, stall, start
 
 
 @pytest.fixture(autouse=True)
@@ -28,9 +29,10 @@ def small_groups(monkeypatch):
     [
         (start, "the leader leaves before a counted pod has heard"),
         (restart, "a rank fails during a restart"),
+        (finish, "a pod is lost after the leader has finished"),
         (stall, "a stall names its culprit"),
     ],
-    ids=["start", "restart", "stall"],
+    ids=["start", "restart", "finish", "stall"],
 )
 def test_seeded_launches_keep_every_promise(kind, hard_case):
     reached = sum(map(kind.launch, range(60)), Counter())
@@ -150,13 +152,13 @@ WRONG_RULES = {
         restart, Supervision, "_is_ahead", lambda *_: False, "stranded|deadline|alone|had failed",
     ),
     "an exit that was not seen is a failure": (
-        restart, Supervision, "lock_seen", blames_an_unseen_exit, "healthy job|false",
+        finish, Supervision, "lock_seen", blames_an_unseen_exit, "healthy job|false",
     ),
     "the deadline runs while the others stop": (
         restart, lifecycle, "deadline", lambda _, state: state.since + state.timeout, "deadline",
     ),
     "only the leader notices a replacement": (
-        restart, Member, "_came_too_late", lambda *_: False, "stranded|deadline",
+        finish, Member, "_came_too_late", lambda *_: False, "stranded|deadline",
     ),
     "a process that cannot be killed is waited for": (
         restart, lifecycle, "deadline", no_deadline_while_killing, "stranded",
@@ -166,6 +168,14 @@ WRONG_RULES = {
 }  # fmt: skip
 
 
+def violations(kind):
+    for seed in range(3000):
+        try:
+            kind.launch(seed)
+        except AssertionError as violation:
+            yield str(violation)
+
+
 @pytest.mark.faults
 @pytest.mark.parametrize("rule", WRONG_RULES)
 def test_the_simulator_notices_a_wrong_rule(rule, monkeypatch):
@@ -173,5 +183,4 @@ def test_the_simulator_notices_a_wrong_rule(rule, monkeypatch):
     real = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *args, **more: stand_in(real, *args, **more))
 
-    with pytest.raises(AssertionError, match=violation):
-        list(map(kind.launch, range(3000)))
+    assert any(re.search(violation, found) for found in violations(kind))

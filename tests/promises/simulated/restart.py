@@ -19,7 +19,13 @@ STAGES = [stage for stage in Stage if stage is not Stage.EXITED]
 
 def launch(seed):
     chance = random.Random(f"restart {seed}")
-    options = {
+    options = any_options(chance)
+    with Group(any_size(chance), seed, **options) as group:
+        return Launch(group).run()
+
+
+def any_options(chance):
+    return {
         "restarts": chance.choice([0, 1, 2, 3, 5]),
         "fatal_exit_codes": {FATAL},
         "stop_grace": chance.choice([2, 2, 10, 30]),
@@ -29,11 +35,11 @@ def launch(seed):
         "leader_first": chance.random() < 0.15,
         "master_port": chance.choice([29500, None]),
     }
-    with Group(any_size(chance), seed, **options) as group:
-        return Launch(group).run()
 
 
 class Launch:
+    pod_lingers = 0.05  # How long a pod stays after its command has finished.
+
     def __init__(self, group):
         self.group, self.clock, self.chance = group, group.clock, group.chance
         self.faults = Faults(group)
@@ -53,6 +59,16 @@ class Launch:
             self.clock.after(chance.uniform(0, 1), self.arrive, rank, rank == hasty)
         group.run(1)
         group.run(20, self.rules.all_run)
+        self.disturb()
+        group.run(2)
+        is_settled = group.run(PATIENCE, self.has_settled)
+        assert is_settled, f"a pod is stranded: {self.rules.summaries()}"
+        self.rules.check_the_end()
+        self.reached["nothing fails, despite faults"] |= not self.rules.failed
+        return self.reached
+
+    def disturb(self):
+        chance, group = self.chance, self.group
         events = {
             self.crash: 10,
             self.kill_supervisor: 2,
@@ -71,12 +87,6 @@ class Launch:
                 event = chance.choices(list(events), list(events.values()))[0]
                 event(group.pods[self.faults.victim()])
             group.run(chance.choice([0, 0.02, 0.3, 2, 11]) * chance.random())
-        group.run(2)
-        is_settled = group.run(PATIENCE, self.has_settled)
-        assert is_settled, f"a pod is stranded: {self.rules.summaries()}"
-        self.rules.check_the_end()
-        self.reached["nothing fails, despite faults"] |= not self.rules.failed
-        return self.reached
 
     def has_settled(self):
         return self.clock.now > self.faults.ends + 1 and self.rules.has_settled()
@@ -137,7 +147,7 @@ class Launch:
         is_hasty = state.may_start_anyway and state.order.action != "exit"
         is_retried = self.retries and code != TIMED_OUT and not self.rules.may_be_final
         if pod.is_deleted or (code == 0 and not state.terminated):
-            self.faults.until(0.05, pod.shut_down)
+            self.faults.until(self.pod_lingers, pod.shut_down)
             self.faults.until(8, pod.die)
         elif state.terminated or is_hasty or is_retried:
             self.restart_container(pod)
@@ -234,14 +244,17 @@ class Launch:
             self.chance.choice([self.faults.cut, self.faults.restart, self.sidecar_is_away])(
                 pod.rank
             )
-        self.reached["a rank finishes"] = 1
         self.reached["a rank finishes during a partition"] |= bool(self.group.network.cuts)
         self.reached["a rank finishes while its sidecar is down"] |= not pod.sidecar
-        self.rules.note_finish(pod)
-        pod.waiter.tree.end(0)
+        self.succeed(pod)
         if self.chance.random() < 0.5:
             fail, other = self.chance.choice([self.crash, self.lose_pod]), self.faults.victim()
             self.faults.until(self.chance.uniform(0, 3), lambda: fail(self.group.pods[other]))
+
+    def succeed(self, pod):
+        self.reached["a rank finishes"] = 1
+        self.rules.note_finish(pod)
+        pod.waiter.tree.end(0)
 
     def sidecar_is_away(self, rank):
         """For longer than a command that has ended will wait, but before the pod is gone."""
