@@ -30,7 +30,9 @@ _UNSEEN, _LOST_STATE = "its exit was not seen", "its sidecar lost its state"
 _TERMINATED, _SHUT_DOWN = "it was told to shut down", "its pod was shut down"
 _DISRUPTIONS = (_TERMINATED, _SHUT_DOWN, _LOST_STATE)
 _TO_RECONNECT = 1.0
-_CULPRITS_HEAD_START = 1.0  # A controller that names a failed pod takes the first one.
+# A controller that names a failed pod takes any that it sees. The kubelet needs two one-second
+# ticks to report a pod, and the controller gathers reports for one more.
+_CULPRITS_HEAD_START = 4.0
 
 
 class Supervision:
@@ -146,9 +148,10 @@ class Supervision:
         return order._replace(action="exit", exit_code=shell_code(status))
 
     def _exit_delay(self) -> float:
-        pod = self._pod
+        """There is none where no kubelet is watching."""
+        pod, wait = self._pod, self._pod.role.event_wait
         is_culprit = any(failure.rank == pod.rank for failure in pod.history.failures[-1:])
-        return pod.role.event_wait + (0 if is_culprit else _CULPRITS_HEAD_START)
+        return wait + _CULPRITS_HEAD_START if wait and not is_culprit else wait
 
     def _order_under_restarts(self, waiter: Command, order: Order) -> Order:
         pod = self._pod

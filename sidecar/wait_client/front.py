@@ -82,10 +82,11 @@ class Front:
 
 def hold_closed_descriptors() -> None:
     """Keep our sockets from becoming stdin, stdout or stderr. The command finds those closed."""
-    descriptor = 0
-    while descriptor <= 2:
-        descriptor = os.open(os.devnull, os.O_RDWR)
-    os.close(descriptor)
+    for descriptor in range(3):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.open(os.devnull, os.O_RDWR)  # It takes the lowest number that is free.
 
 
 def _fork_supervisor() -> None:
