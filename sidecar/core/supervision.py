@@ -66,8 +66,11 @@ class Supervision:
             if waiter and waiter.unkillable:
                 return [Blocker(Cause.STOPPING, "unkillable", waiter.unkillable)]
             return [Blocker(Cause.STOPPING)]
-        if (state.went_on and not pod.supervised) or (waiter and waiter.started_anyway):
+        if state.went_on and not pod.supervised:
             return []
+        if waiter and waiter.started_anyway:
+            # If its command has failed, it is about to exit and would fail every later attempt.
+            return [Blocker(Cause.WAITER)] if waiter.status else []
         if waiter and not waiter.terminated:
             return list(waiter.unmet)
         if role.needs_connection:

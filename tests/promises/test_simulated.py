@@ -42,13 +42,14 @@ def test_seeded_launches_keep_every_promise(kind, hard_case):
 
 @pytest.mark.parametrize(
     "seed",
-    [709, 1441, 1763, 2524, 4674],
+    [709, 1441, 1763, 2524, 4674, 43746],
     ids=[
         "a waiter times out on a process that cannot be killed",
         "every sidecar forgets the round",
         "a leader forgets a round that no member heard of",
         "a container comes back after a rank has finished",
         "the leader is back before a member has heard of giving up",
+        "a command that started at its deadline fails before the release",
     ],
 )
 def test_rare_launches_keep_every_promise(seed, monkeypatch):
