@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cluster.namespace import until
 from tests.cluster.workloads import IMAGE, TRAINER_IMAGE
 
 pytestmark = [
@@ -66,6 +67,8 @@ def test_the_quickstart_prints_what_it_shows(run, request):
     request.addfinalizer(lambda: run(f"set +e\n{clean_up}"))
 
     for language, text in steps:
+        if "--dry-run" in text:
+            until(lambda text=text: "Warning" in run(text), "the API server to reach the injector")
         if language == "sh":
             printed = set(map(general, run(text).splitlines()))
         else:
