@@ -21,9 +21,16 @@ REVIEWS = 200
 BURST, LATENCY, TIMEOUT = 100, 0.25, 3
 
 
+def asking(kind):
+    """The sample, which asks for a gate."""
+    manifest = load(kind)
+    manifest["metadata"]["annotations"] = {"muster/inject": "true"}
+    return manifest
+
+
 def usual(kind):
     """The sample, filled out as a training job is."""
-    manifest = load(kind)
+    manifest = asking(kind)
     for template in templates(manifest):
         template["spec"]["volumes"] = [{"name": f"v{n}", "emptyDir": {}} for n in range(5)]
         template["spec"]["containers"][0] |= {
@@ -93,7 +100,7 @@ def _many_parts(injector):
     """The larger one is gated in full, and only then found too large for etcd."""
 
     def seconds(count):
-        jobset = load("jobset")
+        jobset = asking("jobset")
         part = jobset["spec"]["replicatedJobs"][0]
         jobset["spec"]["replicatedJobs"] = [part | {"name": f"p{n}"} for n in range(count)]
         began = time.monotonic()
