@@ -52,14 +52,14 @@ class SummaryLog:
             self._write(self._view.snapshot(self._now()))
         if not history.failures:
             return
-        failure = history_text.failure(history.failures[-1])
         last = history.failures[-1]
         news = (history.failure_count, last.rank, last.how, history.given_up)
         if news != self._told_failure:
             self._told_failure = news
-            log.warning(
-                "%s", failure if restarts is None else history_text.attempt(history, restarts)
-            )
+            if restarts is None:
+                log.warning("%s", history_text.failure(last))
+            else:
+                log.warning("%s", history_text.attempt(history, restarts))
 
     def _write(self, seen: Snapshot) -> None:
         pod, stall = self._pod, seen.group.stall
