@@ -13,7 +13,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/muster demo
 
 test: $(VENV)/.dev
-	$(PYTEST) -n 6 -m "not (torch or dask or system or cluster or faults)"
+	$(PYTEST) -n 6 --dist worksteal -m "not (torch or dask or system or cluster or faults)"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
