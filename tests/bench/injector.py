@@ -13,24 +13,19 @@ from threading import Barrier
 
 import psutil
 
+from tests.api.webhook.workloads import load
 from tests.bench.instruments import Meter, Row, span
 from tests.rig.injector import ApiServer, Injector, review_of
-from tests.unit.manifests.command import load, templates
+from tests.unit.manifests.command import templates
 
 REVIEWS = 200
 BURST, LATENCY, TIMEOUT = 100, 0.25, 3
-
-
-def asking(kind):
-    """The sample, which asks for a gate."""
-    manifest = load(kind)
-    manifest["metadata"]["annotations"] = {"muster/inject": "true"}
-    return manifest
+ASKS_FOR_A_GATE = {"muster/inject": "true"}
 
 
 def usual(kind):
     """The sample, filled out as a training job is."""
-    manifest = asking(kind)
+    manifest = load(kind, annotations=ASKS_FOR_A_GATE)
     for template in templates(manifest):
         template["spec"]["volumes"] = [{"name": f"v{n}", "emptyDir": {}} for n in range(5)]
         template["spec"]["containers"][0] |= {
@@ -100,7 +95,7 @@ def _many_parts(injector):
     """The larger one is gated in full, and only then found too large for etcd."""
 
     def seconds(count):
-        jobset = asking("jobset")
+        jobset = load("jobset", annotations=ASKS_FOR_A_GATE)
         part = jobset["spec"]["replicatedJobs"][0]
         jobset["spec"]["replicatedJobs"] = [part | {"name": f"p{n}"} for n in range(count)]
         began = time.monotonic()
