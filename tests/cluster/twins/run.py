@@ -1,6 +1,7 @@
 """A twin run: the same job with and without Muster, side by side through the same event."""
 
 import contextlib
+import math
 import time
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ class Outcome:
     after_new_pod: float | None  # the same, from the start of the last new pod
     new_pods: int
     needed_help: bool  # a pod had to be deleted by force
-    saved: bool  # the pod that the event hit completed a checkpoint
+    saved: bool  # the trainer that the event hit completed a checkpoint
 
     def __str__(self):
         if self.seconds is None:
@@ -55,13 +56,24 @@ class Twin:
     def is_replaced(self):
         return self.pods_of(self.victim.rank)[-1] is not self.victim
 
+    @property
+    def has_saved(self):
+        """A trainer that starts later in the victim's pod has none of the work that was at risk."""
+        later = [time for time in self.victim.times("started") if time > self.run.event_time]
+        end = min(later, default=math.inf)
+        return any(self.run.event_time < time < end for time in self.victim.times("saved"))
+
     def pods_of(self, rank):
         return [pod for pod in self.pods if pod.rank == rank]
 
     def ran_at(self, since):
-        """When the last rank took its first step after `since`. None if some rank has not."""
+        """When the last rank took its first step after `since`. None if some rank has not.
+
+        Deleted pods do not count. One that was cut off can run again until its kubelet hears.
+        """
+        steps = [(t, p.rank) for p in self.pods if not p.is_deleted for t in p.times("running")]
         firsts = [
-            min((t for p in self.pods_of(rank) for t in p.times("running") if t > since), default=0)
+            min((time for time, whose in steps if whose == rank and time > since), default=0)
             for rank in range(self.run.size)
         ]
         return max(firsts) if all(firsts) else None
@@ -92,7 +104,7 @@ class Twin:
             after_new_pod=ran_at - max(starts) if starts else None,
             new_pods=len(starts),
             needed_help=self.needed_help,
-            saved=bool(self.victim.times("saved")),
+            saved=self.has_saved,
         )
 
 
