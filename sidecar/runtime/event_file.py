@@ -4,7 +4,6 @@ The leader lists them all, and a member only those for which it is named, so tha
 does not flood the API server.
 """
 
-from sidecar.core import history as rules
 from sidecar.core.diagnosis import history_text
 from sidecar.core.participant import Participant
 from sidecar.runtime.state_dir import StateDir
@@ -30,7 +29,7 @@ class EventFile:
             quiet = f"{stall.missing} for {duration(now - stall.since)}"
             key = "stall", (pod.inquiry.stall_count, stall.ranks)
             lines.setdefault(key, f"Stall {pod.inquiry.stall_count}: {quiet}; {stall.what}")
-        if rules.has_failed(history):
+        if history.failures:
             failure, number = history.failures[-1], history.failure_count
             lines.pop(("failure", number), None)  # Earlier evidence may have corrected it.
             if pod.inquiry.asker == pod.rank or (failure.named and failure.rank == pod.rank):
