@@ -188,6 +188,8 @@ class Tree:
 
         One that reads another's output, as `tee` does, is left to end with its input.
         """
+        if not self._is_alive:  # Reading /proc would only delay the restart.
+            return
         now = time.monotonic()
         for pid in descendants():
             for pipe in {_pipe(pid, 1), _pipe(pid, 2)} - {"", _pipe(pid, 0)}:
