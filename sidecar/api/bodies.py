@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from sidecar.core.barrier import Phase
-from sidecar.core.causes import AbsenceReason, Cause
-from sidecar.core.diagnosis import history_text, overview
-from sidecar.core.diagnosis.overview import Headline, TimelineEntry, age
-from sidecar.core.diagnosis.summary import current_hint
 from sidecar.core.participant import Participant
-from sidecar.core.stalls.messages import StackGroup, StallCause
-from sidecar.core.status import Problem
-from sidecar.core.view import Snapshot
+from sidecar.messages.causes import AbsenceReason, Cause
+from sidecar.messages.phase import Phase
+from sidecar.messages.stalls import StackGroup, StallCause
+from sidecar.messages.status import Problem
 from sidecar.probes import network
+from sidecar.report import history_text, overview
+from sidecar.report.overview import Headline, TimelineEntry, age
+from sidecar.report.summary import current_hint
+from sidecar.report.view import Snapshot
 from sidecar.roster import Roster
 from sidecar.runtime.sidecar import Sidecar
 from sidecar.text import ranks_in, who

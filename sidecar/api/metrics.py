@@ -15,14 +15,14 @@ from prometheus_client.registry import Collector
 
 from sidecar import __version__
 from sidecar.config.settings import Settings
-from sidecar.core.causes import AbsenceReason, Cause
-from sidecar.core.diagnosis.overview import age
 from sidecar.core.member import Member
-from sidecar.core.status import MOST_CHECKS
+from sidecar.messages.causes import AbsenceReason, Cause
+from sidecar.messages.status import MOST_CHECKS
+from sidecar.report.overview import age
 from sidecar.roster import DEFAULT_PORT
 from sidecar.runtime.sidecar import Sidecar
+from sidecar.runtime.watch.delays import BOUNDS, Timings
 from sidecar.text import plain
-from sidecar.watch.delays import BOUNDS, Timings
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 NAMED_BY_LEADER, NAMED_BY_MEMBER = 32, 8

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from sidecar.api.bodies import Peers, Ready, Refusal
 from sidecar.api.query import LONGEST_WAIT
-from sidecar.core.messages import Answer
-from sidecar.core.status import RankTable
+from sidecar.messages.status import RankTable
+from sidecar.messages.wire import Answer
 
 Schema = dict[str, Any]
 

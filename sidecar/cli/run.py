@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from sidecar.cli.options import group_options, option, settings_from
+from sidecar.cli.process import startup
 from sidecar.errors import ConfigError
-from sidecar.process import startup
 from sidecar.wait_client.main import DEFAULT_TIMEOUT, parse_timeout
 from sidecar.wait_client.supervisor import Job
 
@@ -56,5 +56,5 @@ def run(
     )
     prepared = startup.prepare(settings, log_format)
     with startup.loading():
-        from sidecar.process import run as process
+        from sidecar.cli.process import run as process
     startup.finish(process.run(settings, prepared, front, waiter))

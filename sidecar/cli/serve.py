@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from sidecar.cli.options import group_options, settings_from
+from sidecar.cli.process import startup
 from sidecar.errors import ConfigError
-from sidecar.process import startup
 
 
 @click.command()
@@ -19,5 +19,5 @@ def serve(log_format: str, **given: Any) -> None:
         )
     prepared = startup.prepare(settings, log_format)
     with startup.loading():
-        from sidecar.process import serve as process
+        from sidecar.cli.process import serve as process
     startup.finish(process.serve(settings, prepared))

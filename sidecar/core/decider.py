@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from sidecar.core import history as rules
 from sidecar.core.identity import digest
-from sidecar.core.messages import History, Launch
 from sidecar.core.participant import Participant
 from sidecar.core.pod_state import PodState
 from sidecar.core.role import Role
-from sidecar.core.status import Arrival
+from sidecar.messages.status import Arrival
+from sidecar.messages.wire import History, Launch
 
 
 class Decider(Participant):

@@ -12,13 +12,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sidecar.core import history as rules
-from sidecar.core.barrier import Phase
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
-from sidecar.core.messages import Answer, Report
 from sidecar.core.neighbours import neighbours
 from sidecar.core.participant import Participant
-from sidecar.core.view import View
+from sidecar.messages.phase import Phase
+from sidecar.messages.wire import Answer, Report
+from sidecar.report.view import View
 
 # The fields that let a neighbour show what is wrong with this pod while the leader is missing.
 _FAULTS = ("blockers", "evidence", "flaws", "not_listening")

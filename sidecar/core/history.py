@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sidecar.core.barrier import Phase
-from sidecar.core.messages import Evidence, Failure, Goodbyes, History, Report
+from sidecar.messages.phase import Phase
+from sidecar.messages.wire import Evidence, Failure, Goodbyes, History, Report
 
 _MOST_FAILURES, _MOST_NAMED = 10, 4
 _NEAR_TIE = 0.25

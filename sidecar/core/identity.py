@@ -2,8 +2,8 @@
 
 import hashlib
 
-from sidecar.core.causes import Cause
-from sidecar.core.messages import Identity
+from sidecar.messages.causes import Cause
+from sidecar.messages.wire import Identity
 from sidecar.roster import Roster, is_address
 from sidecar.text import plain
 

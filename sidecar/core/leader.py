@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from sidecar.core import history as rules
 from sidecar.core import preflight
-from sidecar.core.barrier import Phase
 from sidecar.core.decider import Decider
-from sidecar.core.messages import Answer, History, Replacement, Report
 from sidecar.core.peer import Peer
 from sidecar.core.pod_state import PodState
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
+from sidecar.messages.phase import Phase
+from sidecar.messages.wire import Answer, History, Replacement, Report
 
 
 class Leader(Decider):

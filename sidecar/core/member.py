@@ -3,10 +3,10 @@
 from typing import Any
 
 from sidecar.core import history as rules
-from sidecar.core.barrier import Phase
-from sidecar.core.causes import Cause
-from sidecar.core.messages import Answer, Blocker, BrokenLink, History, Report
 from sidecar.core.participant import Participant
+from sidecar.messages.causes import Cause
+from sidecar.messages.phase import Phase
+from sidecar.messages.wire import Answer, Blocker, BrokenLink, History, Report
 
 _NOTHING = History()
 

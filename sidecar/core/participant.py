@@ -10,18 +10,18 @@ from functools import cached_property
 from typing import Any
 
 from sidecar.core import history as rules
-from sidecar.core.barrier import Phase
-from sidecar.core.causes import Cause
-from sidecar.core.command import Command
-from sidecar.core.messages import Answer, Blocker, Evidence, Flaw, History, Launch, Report
 from sidecar.core.neighbours import tests_ports
 from sidecar.core.peer import GOODBYE, Onsets, Peer
 from sidecar.core.pod_state import Noted, PhaseEvent, PodEvent, PodState, apply
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
-from sidecar.core.stalls.inquiry import Inquiry
-from sidecar.core.stalls.messages import LookRequest, Stall
 from sidecar.core.supervision import Supervision
+from sidecar.messages.causes import Cause
+from sidecar.messages.phase import Phase
+from sidecar.messages.stalls import LookRequest, Stall
+from sidecar.messages.waiter import Command
+from sidecar.messages.wire import Answer, Blocker, Evidence, Flaw, History, Launch, Report
+from sidecar.stalls.inquiry import Inquiry
 
 
 class Participant(ABC):

@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 
-from sidecar.core.causes import Cause
-from sidecar.core.messages import Blocker, Report
 from sidecar.core.presence import Observation
+from sidecar.messages.causes import Cause
+from sidecar.messages.wire import Blocker, Report
 
 GOODBYE = "goodbye"
 

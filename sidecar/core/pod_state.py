@@ -9,9 +9,9 @@ from enum import Enum
 from typing import Any
 
 from sidecar.core import history as rules
-from sidecar.core.barrier import Phase
-from sidecar.core.fields import Count, Seconds, Text, Token
-from sidecar.core.messages import Evidence, Flaw, History, Launch
+from sidecar.messages.fields import Count, Seconds, Text, Token
+from sidecar.messages.phase import Phase
+from sidecar.messages.wire import Evidence, Flaw, History, Launch
 from sidecar.wait_client import lifecycle
 
 

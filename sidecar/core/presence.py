@@ -12,8 +12,8 @@ the name disappears, or another pod answers at the address.
 
 from dataclasses import dataclass, replace
 
-from sidecar.core.causes import Cause
-from sidecar.core.messages import Answer, Report
+from sidecar.messages.causes import Cause
+from sidecar.messages.wire import Answer, Report
 
 SILENT = "accepts, then stays silent"
 CLOSED = "closes the connection"

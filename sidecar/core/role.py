@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sidecar.core.messages import Identity
+from sidecar.messages.wire import Identity
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sidecar.core import history as rules
-from sidecar.core.barrier import Phase
-from sidecar.core.causes import Cause
-from sidecar.core.command import OTHERS_EXIT_CODE, Command, describe
-from sidecar.core.messages import Blocker, Evidence
 from sidecar.core.pod_state import Noted, PhaseEvent, PodEvent
-from sidecar.core.stalls import looks
-from sidecar.core.stalls.messages import Origin, Watch
-from sidecar.core.stalls.processes import Watched
+from sidecar.messages.causes import Cause
+from sidecar.messages.phase import Phase
+from sidecar.messages.stalls import Origin, Watch
+from sidecar.messages.waiter import OTHERS_EXIT_CODE, Command, describe
+from sidecar.messages.wire import Blocker, Evidence
+from sidecar.stalls import looks
+from sidecar.stalls.processes import Watched
 from sidecar.text import plain
 from sidecar.wait_client.lifecycle import Order, shell_code
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from sidecar.core.causes import Cause
 from sidecar.core.identity import mismatch
-from sidecar.core.messages import PROTOCOL, Answer, Identity
 from sidecar.core.presence import CLOSED, SILENT, TIMED_OUT, Observation
-from sidecar.core.status import RankTable
+from sidecar.messages.causes import Cause
+from sidecar.messages.status import RankTable
+from sidecar.messages.wire import PROTOCOL, Answer, Identity
 from sidecar.probes.http_client import explain, httpx
 from sidecar.probes.peer_reply import BodyTooLarge
 from sidecar.probes.peer_transport import PeerTransport

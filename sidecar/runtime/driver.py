@@ -9,24 +9,30 @@ from collections.abc import Coroutine
 from typing import Any
 
 from sidecar.core.alone import Alone
-from sidecar.core.barrier import Phase
 from sidecar.core.decider import Decider
-from sidecar.core.diagnosis.hints import Surroundings
 from sidecar.core.exchange import Channel, Exchange, Question
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
-from sidecar.core.messages import Answer
 from sidecar.core.participant import Participant
 from sidecar.core.pod_state import PodState
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
-from sidecar.core.view import View
+from sidecar.messages.phase import Phase
+from sidecar.messages.wire import Answer
+from sidecar.report.hints import Surroundings
+from sidecar.report.view import View
 from sidecar.runtime.long_polls import Caller, LongPolls
-from sidecar.watch.bare_peer import watch_bare_peer
-from sidecar.watch.delays import Timings
-from sidecar.watch.intervals import GOODBYE_POLL, HOOK_TO_SIGTERM, LOCAL_POLL, Intervals, RateLimit
-from sidecar.watch.outside import Outside
-from sidecar.watch.peer import Watcher
+from sidecar.runtime.watch.bare_peer import watch_bare_peer
+from sidecar.runtime.watch.delays import Timings
+from sidecar.runtime.watch.intervals import (
+    GOODBYE_POLL,
+    HOOK_TO_SIGTERM,
+    LOCAL_POLL,
+    Intervals,
+    RateLimit,
+)
+from sidecar.runtime.watch.outside import Outside
+from sidecar.runtime.watch.peer import Watcher
 
 SIGTERM_TO_SIGTERM = 0.25  # Between two containers that are stopped together.
 

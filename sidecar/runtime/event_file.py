@@ -4,8 +4,8 @@ The leader lists them all, and a member only those for which it is named, so tha
 does not flood the API server.
 """
 
-from sidecar.core.diagnosis import history_text
 from sidecar.core.participant import Participant
+from sidecar.report import history_text
 from sidecar.runtime.state_dir import StateDir
 from sidecar.text import duration
 from sidecar.wait_client.events import EVENTS_NAME

@@ -4,8 +4,8 @@ import shlex
 from functools import lru_cache
 
 from sidecar.core.member import Member
-from sidecar.core.messages import Launch
 from sidecar.core.participant import Participant
+from sidecar.messages.wire import Launch
 from sidecar.probes import network
 from sidecar.wait_client import TORCHRUN_SETTINGS
 

@@ -3,11 +3,11 @@
 import time
 
 from sidecar.config.settings import Settings
-from sidecar.core.messages import Identity
+from sidecar.messages.wire import Identity
 from sidecar.probes import network, tcp
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.probes.peer import PeerProbe
-from sidecar.watch.delays import LagDetector, Timings
+from sidecar.runtime.watch.delays import LagDetector, Timings
 
 
 class Machine:

@@ -3,11 +3,11 @@
 import asyncio
 
 from sidecar.core.member import Member
-from sidecar.core.messages import Report
 from sidecar.core.participant import Participant
-from sidecar.core.view import Snapshot, View
+from sidecar.messages.wire import Report
+from sidecar.report.view import Snapshot, View
 from sidecar.runtime.machine import Machine
-from sidecar.watch.intervals import TABLE_PATIENCE, Intervals
+from sidecar.runtime.watch.intervals import TABLE_PATIENCE, Intervals
 
 
 class PeerList:

@@ -8,10 +8,10 @@ import time
 from dataclasses import replace
 
 from sidecar.config.settings import Settings
-from sidecar.core.causes import Cause
-from sidecar.core.diagnosis.hints import Surroundings
+from sidecar.messages.causes import Cause
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.spare_port import SparePort
+from sidecar.report.hints import Surroundings
 from sidecar.roster import is_address
 from sidecar.runtime.driver import Driver
 from sidecar.runtime.event_file import EventFile
@@ -23,9 +23,9 @@ from sidecar.runtime.state_dir import StateDir
 from sidecar.runtime.state_file import StateFile, new_state
 from sidecar.runtime.summary_log import SummaryLog
 from sidecar.runtime.waiters import Waiters
+from sidecar.runtime.watch.requirement import watch_requirement
+from sidecar.runtime.watch.trainer import watch_expected_ports
 from sidecar.runtime.wire import Encoder
-from sidecar.watch.requirement import watch_requirement
-from sidecar.watch.trainer import watch_expected_ports
 
 log = logging.getLogger("muster")
 

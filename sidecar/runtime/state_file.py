@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from sidecar.config.pod import Pod
-from sidecar.core.barrier import Phase
-from sidecar.core.messages import Identity
 from sidecar.core.pod_state import PodState
+from sidecar.messages.phase import Phase
+from sidecar.messages.wire import Identity
 from sidecar.runtime.state_dir import StateDir
 
 log = logging.getLogger("muster")

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Callable
 
 from sidecar.core import history as rules
-from sidecar.core.diagnosis import history_text
 from sidecar.core.participant import Participant
-from sidecar.core.view import Snapshot, View
+from sidecar.report import history_text
+from sidecar.report.view import Snapshot, View
+from sidecar.runtime.watch.intervals import RateLimit
 from sidecar.text import ranks_in, who
-from sidecar.watch.intervals import RateLimit
 
 log = logging.getLogger("muster")
 

@@ -18,17 +18,17 @@ from pydantic_core import to_json
 
 from sidecar.config.settings import Settings
 from sidecar.core import history as rules
-from sidecar.core.causes import Cause
-from sidecar.core.command import Command, Results
-from sidecar.core.diagnosis import history_text
 from sidecar.core.participant import Participant
-from sidecar.core.stalls.processes import Watched
+from sidecar.messages.causes import Cause
+from sidecar.messages.waiter import Command, Results
 from sidecar.probes.checks import Place, TrainerFacts
 from sidecar.probes.dns.resolver import Resolver
+from sidecar.report import history_text
 from sidecar.runtime import launch
 from sidecar.runtime.driver import Driver
+from sidecar.runtime.watch.trainer import TrainerChecks
+from sidecar.stalls.processes import Watched
 from sidecar.wait_client.lifecycle import Order
-from sidecar.watch.trainer import TrainerChecks
 
 log = logging.getLogger("muster")
 

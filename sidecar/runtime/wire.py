@@ -2,9 +2,9 @@
 
 from pydantic_core import to_json
 
-from sidecar.core.messages import PROTOCOL, Answer, Launch, Report
-from sidecar.core.view import View
+from sidecar.messages.wire import PROTOCOL, Answer, Launch, Report
 from sidecar.probes.peer import ANSWER, table_adapter
+from sidecar.report.view import View
 
 
 class Encoder:

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
-from sidecar.core.messages import Flaw
+from sidecar.messages.wire import Flaw
 from tests.api.stand_in import peers_of
 from tests.rig.sim.group import Group
 from tests.rig.sim.watcher import IN_ALL_REDUCE, READING

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from sidecar.core.causes import Cause
+from sidecar.messages.causes import Cause
 from tests.api.prometheus import DASHBOARD, QUERIES, Prometheus, fill
 from tests.api.scenes import metric, stall, stuck, unstick
 from tests.api.stand_in import StandIn

@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from pydantic_core import to_json
 
-from sidecar.core.causes import Cause
 from sidecar.core.identity import identify
-from sidecar.core.messages import Answer, Blocker, Report
-from sidecar.core.status import Arrival, GroupStatus, Problem, RankStatus
+from sidecar.messages.causes import Cause
+from sidecar.messages.status import Arrival, GroupStatus, Problem, RankStatus
+from sidecar.messages.wire import Answer, Blocker, Report
 from sidecar.roster import parse_peers
 from tests.api.scenes import metric, status
 from tests.rig.job import eventually

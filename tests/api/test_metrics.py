@@ -13,10 +13,10 @@ from sidecar import __version__
 from sidecar.api.metrics import render
 from sidecar.config.pod import Pod
 from sidecar.config.settings import Options, make_settings
-from sidecar.core.causes import Cause
-from sidecar.core.messages import Answer, Report
 from sidecar.core.presence import Observation
-from sidecar.core.status import Arrival, GroupStatus, Problem
+from sidecar.messages.causes import Cause
+from sidecar.messages.status import Arrival, GroupStatus, Problem
+from sidecar.messages.wire import Answer, Report
 from sidecar.runtime.sidecar import Sidecar
 from tests.api.scenes import metric, samples, stall, stuck, unstick
 from tests.rig.job import eventually

@@ -17,14 +17,14 @@ from dataclasses import replace
 
 import uvloop
 
+from sidecar.cli.process import listener
+from sidecar.cli.process.serve import running
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Settings
-from sidecar.core.command import Command
-from sidecar.core.stalls.processes import Watched
-from sidecar.process import listener
-from sidecar.process.serve import running
+from sidecar.messages.waiter import Command
 from sidecar.roster import Endpoint, parse_peers
 from sidecar.runtime.sidecar import Sidecar
+from sidecar.stalls.processes import Watched
 from tests.rig.crowd import allow_many_files
 from tests.rig.job import Job
 from tests.rig.sim.watcher import IN_ALL_REDUCE, READING

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pydantic_core import to_json
 
 from sidecar.core.identity import identify
-from sidecar.core.messages import Answer, Report
+from sidecar.messages.wire import Answer, Report
 from sidecar.probes.peer import CLOSED, SILENT, PeerProbe
 from sidecar.roster import Endpoint, parse_peers
 from tests.rig.impostor import Impostor, answers, hangs_up

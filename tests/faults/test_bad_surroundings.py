@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from sidecar.config.pod import Pod
-from sidecar.core.barrier import Phase
 from sidecar.core.identity import identify
-from sidecar.core.messages import Launch
 from sidecar.core.pod_state import PodState
+from sidecar.messages.phase import Phase
+from sidecar.messages.wire import Launch
 from sidecar.roster import parse_peers
 from sidecar.runtime.state_dir import StateDir
 from sidecar.runtime.state_file import StateFile

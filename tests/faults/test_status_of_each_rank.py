@@ -2,10 +2,10 @@
 
 import pytest
 
-from sidecar.core.causes import Cause
-from sidecar.core.command import Command
-from sidecar.core.messages import Blocker, Flaw
 from sidecar.core.presence import Observation
+from sidecar.messages.causes import Cause
+from sidecar.messages.waiter import Command
+from sidecar.messages.wire import Blocker, Flaw
 from tests.api.simulated import held_by_warnings, warn
 from tests.api.stand_in import peers_of
 from tests.rig.sim.group import Group

@@ -2,10 +2,10 @@
 
 import pytest
 
-from sidecar.core.barrier import Phase
-from sidecar.core.causes import Cause
-from sidecar.core.messages import Report
 from sidecar.core.presence import Observation
+from sidecar.messages.causes import Cause
+from sidecar.messages.phase import Phase
+from sidecar.messages.wire import Report
 from tests.rig.sim.group import Group
 from tests.unit.core.group import Group as Wired
 

@@ -3,7 +3,7 @@
 from signal import SIGTERM
 
 from sidecar.core import pod_state
-from sidecar.core.barrier import Phase
+from sidecar.messages.phase import Phase
 from sidecar.wait_client import lifecycle
 from tests.rig.sim.group import Group
 

@@ -11,9 +11,9 @@ from sidecar.core import history
 from sidecar.core.exchange import Exchange
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
-from sidecar.core.stalls.inquiry import Inquiry
-from sidecar.core.stalls.messages import Look, Watch
 from sidecar.core.supervision import Supervision
+from sidecar.messages.stalls import Look, Watch
+from sidecar.stalls.inquiry import Inquiry
 from sidecar.wait_client import lifecycle
 from tests.promises.simulated import faults, finish, restart, stall, start
 

@@ -7,10 +7,10 @@ import threading
 
 import uvloop
 
+from sidecar.cli.process import listener
+from sidecar.cli.process.serve import running
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Settings
-from sidecar.process import listener
-from sidecar.process.serve import running
 from sidecar.roster import Endpoint, parse_peers
 from sidecar.runtime.sidecar import Sidecar
 

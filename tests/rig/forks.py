@@ -70,10 +70,10 @@ def _serve(path):
     import uvloop  # noqa: F401
 
     import sidecar.api.metrics
+    import sidecar.cli.process.run
     import sidecar.cli.run
     import sidecar.cli.serve
-    import sidecar.cli.status
-    import sidecar.process.run  # noqa: F401
+    import sidecar.cli.status  # noqa: F401
 
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

@@ -9,8 +9,8 @@ import time
 from pydantic import TypeAdapter
 
 from sidecar import wait_client
-from sidecar.core.stalls import looks
-from sidecar.core.stalls.processes import Watched
+from sidecar.stalls import looks
+from sidecar.stalls.processes import Watched
 
 HOOK = os.path.join(os.path.dirname(wait_client.__file__), "hook")
 WATCHED = TypeAdapter(Watched)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sidecar.core import history as rules
-from sidecar.core.messages import Evidence, History
+from sidecar.messages.wire import Evidence, History
 from sidecar.runtime.event_file import EventFile
 from sidecar.runtime.state_dir import StateDir
 from sidecar.wait_client.events import print_new_events

@@ -6,7 +6,7 @@ container can see; the network is the pod's, so the sidecar looks at that itself
 
 from collections.abc import Awaitable, Callable, Iterable
 
-from sidecar.core.messages import Flaw
+from sidecar.messages.wire import Flaw
 from sidecar.probes.checks import interfaces, memory, proxy, rendezvous
 from sidecar.probes.checks.facts import Place, TrainerFacts
 

@@ -4,7 +4,7 @@ import socket
 
 import psutil
 
-from sidecar.core.messages import Flaw
+from sidecar.messages.wire import Flaw
 from sidecar.probes import network
 from sidecar.probes.checks.facts import Place, TrainerFacts, is_loopback
 from sidecar.probes.dns.client import DnsFailure

@@ -1,6 +1,6 @@
 """Checks of the memory that the trainer may share or lock."""
 
-from sidecar.core.messages import Flaw
+from sidecar.messages.wire import Flaw
 from sidecar.probes.checks.facts import Place, TrainerFacts
 
 

@@ -2,7 +2,7 @@
 
 import ipaddress
 
-from sidecar.core.messages import Flaw
+from sidecar.messages.wire import Flaw
 from sidecar.probes.checks.facts import Place, TrainerFacts
 from sidecar.text import plain
 

@@ -2,7 +2,7 @@
 
 import re
 
-from sidecar.core.messages import Flaw
+from sidecar.messages.wire import Flaw
 from sidecar.probes import network
 from sidecar.probes.checks.facts import Place, TrainerFacts, is_loopback
 from sidecar.probes.dns.client import DnsFailure

@@ -5,7 +5,7 @@ No stall may be reported for the healthy job, and nobody but the culprit may eve
 
 import random
 
-from sidecar.core.barrier import Phase
+from sidecar.messages.phase import Phase
 from tests.promises.simulated.faults import Faults, any_size
 from tests.rig.sim.group import Group
 from tests.rig.sim.watcher import IN_ALL_REDUCE, READING, STOPPED

@@ -4,11 +4,11 @@ import asyncio
 import itertools
 import random
 
-from sidecar.core.diagnosis.hints import Surroundings
 from sidecar.core.identity import identify
 from sidecar.core.neighbours import watched_by
 from sidecar.core.pod_state import PodState
 from sidecar.core.role import Role
+from sidecar.report.hints import Surroundings
 from sidecar.roster import parse_peers
 from sidecar.runtime.driver import Driver
 from tests.rig.sim.clock import Clock, Loop

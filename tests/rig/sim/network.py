@@ -2,10 +2,10 @@
 
 import asyncio
 
-from sidecar.core.causes import Cause
 from sidecar.core.exchange import Question
 from sidecar.core.identity import mismatch
 from sidecar.core.presence import CLOSED, SILENT, TIMED_OUT, Observation
+from sidecar.messages.causes import Cause
 from sidecar.probes.dns.client import DnsFailure
 
 

@@ -6,8 +6,8 @@ Every decision is made by the real `lifecycle.decide`.
 import math
 import signal
 
-from sidecar.core.command import Command
-from sidecar.core.diagnosis import history_text
+from sidecar.messages.waiter import Command
+from sidecar.report import history_text
 from sidecar.wait_client import lifecycle
 from sidecar.wait_client.lifecycle import Action, Event, Stage, State
 from tests.rig.sim.watcher import Watcher

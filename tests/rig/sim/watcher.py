@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sidecar.core.stalls.processes import Error, Frame, Process, Watched
+from sidecar.stalls.processes import Error, Frame, Process, Watched
 from sidecar.wait_client.lifecycle import Event
 
 

@@ -2,8 +2,6 @@
 
 import itertools
 
-from sidecar.core.causes import Cause
-from sidecar.core.diagnosis.hints import Surroundings
 from sidecar.core.exchange import Exchange, Question
 from sidecar.core.identity import identify
 from sidecar.core.leader import Leader
@@ -12,7 +10,9 @@ from sidecar.core.neighbours import watched_by
 from sidecar.core.pod_state import PodState
 from sidecar.core.presence import Observation
 from sidecar.core.role import Role
-from sidecar.core.view import View
+from sidecar.messages.causes import Cause
+from sidecar.report.hints import Surroundings
+from sidecar.report.view import View
 from sidecar.roster import parse_peers
 
 

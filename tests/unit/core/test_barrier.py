@@ -1,10 +1,10 @@
 import pytest
 
-from sidecar.core.causes import Cause
 from sidecar.core.exchange import Exchange, Question
 from sidecar.core.identity import identify, mismatch
 from sidecar.core.neighbours import neighbours
 from sidecar.core.presence import Observation
+from sidecar.messages.causes import Cause
 from sidecar.roster import parse_peers
 from tests.unit.core.group import Group
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.core.causes import Cause
-from sidecar.core.messages import Evidence
 from sidecar.core.presence import Observation
+from sidecar.messages.causes import Cause
+from sidecar.messages.wire import Evidence
 from tests.unit.core.group import Group, address
 
 SILENCE = Observation(Cause.UNREACHABLE)

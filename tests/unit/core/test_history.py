@@ -7,8 +7,8 @@ from itertools import permutations
 import pytest
 
 from sidecar.core import history as rules
-from sidecar.core.diagnosis import history_text
-from sidecar.core.messages import Evidence, Goodbyes, History
+from sidecar.messages.wire import Evidence, Goodbyes, History
+from sidecar.report import history_text
 
 RUNNING = History(round=1, began=100.0)
 

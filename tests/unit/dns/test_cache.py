@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from sidecar.core.causes import Cause
 from sidecar.core.presence import Observation, Presence
+from sidecar.messages.causes import Cause
 from tests.rig.job import eventually
 from tests.rig.supervised import Supervised
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from sidecar.core.stalls.messages import Activity, Origin
+from sidecar.messages.stalls import Activity, Origin
 from sidecar.wait_client.watcher import CommandWatcher
 from tests.rig.watched import HOOK, WatchedCommand
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sidecar.core.stalls import naming
-from sidecar.core.stalls.messages import Activity, Look, Worker
+from sidecar.messages.stalls import Activity, Look, Worker
+from sidecar.stalls import naming
 
 
 def busy(function):

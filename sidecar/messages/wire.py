@@ -1,0 +1,213 @@
+"""What sidecars tell each other. The annotations bound and clean whatever a peer sends.
+
+Times are seconds on the sender's clock, counted from its start. An answer's `age` says when that
+was, so a report stays the same while time passes and no two clocks need agree.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from sidecar.messages.causes import Cause
+from sidecar.messages.fields import (
+    Address,
+    Count,
+    ExitCode,
+    Port,
+    RankBits,
+    Ranks,
+    Seconds,
+    Text,
+    Timestamp,
+    Token,
+)
+from sidecar.messages.phase import Phase
+from sidecar.messages.stalls import LookRequest, Origin, Stall, Watch
+from sidecar.messages.status import Arrival, GroupStatus
+
+# A new field with a default does not change this number. Any other change does.
+PROTOCOL = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    group: Token  # from the leader's name
+    roster: Token  # from every name and port
+    namespace: Text  # empty where unknown, or where the roster's names already say it
+    run: Text
+    size: Count
+    rank: Count
+
+
+@dataclass(frozen=True, slots=True)
+class Blocker:
+    """Something on the pod itself that it waits for."""
+
+    cause: Cause
+    subject: Text = ""
+    detail: Text = ""
+
+
+@dataclass(frozen=True, slots=True)
+class BrokenLink:
+    """A neighbour that has not answered as itself."""
+
+    rank: Count
+    cause: Cause
+    detail: Text = ""
+    lost: bool = False  # it had answered before
+
+
+@dataclass(frozen=True, slots=True)
+class Flaw:
+    """What a built-in check found on one pod."""
+
+    check: Text
+    what: Text
+    hint: Text
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Something seen that ends a round."""
+
+    round: Count
+    rank: Count
+    node: Text
+    how: Text
+    at: Seconds
+    exit_code: ExitCode | None = None
+    fatal: bool = False
+    disruption: bool = False  # The pod was evicted, deleted or lost, and its command did not fail.
+    origin: Origin = Origin.OWN
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The earliest evidence of a round."""
+
+    attempt: Count
+    rank: Count
+    node: Text
+    how: Text
+    exit_code: ExitCode | None
+    when: Timestamp
+    ran: Seconds
+    ties: Ranks = ()  # failed at almost the same time
+    silent: Ranks = ()  # had stopped answering before
+    origin: Origin = Origin.OWN
+
+    @property
+    def named(self) -> bool:
+        """False if the evidence names no one rank as the cause."""
+        return self.origin is not Origin.NOBODY
+
+    def is_own_failure_of(self, rank: int) -> bool:
+        return self.rank == rank and self.origin.is_firm
+
+
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    """A pod that was released among others that were running."""
+
+    rank: Count
+    node: Text
+    when: Timestamp
+    after_finishing: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Goodbyes:
+    """The ranks that have said that they are leaving in this round."""
+
+    finished: RankBits = "0"
+    ended: RankBits = "0"  # may have finished: nobody saw the exit code
+    cut_short: RankBits = "0"
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """What the group remembers. `history.py` has its rules."""
+
+    round: Count = 0
+    attempt: Count = 0
+    began: Timestamp = 0.0
+    # The pod that recorded this round's failure. It is empty if the round has not failed.
+    judge: Token = ""
+    revisions: Count = 0
+    fatal: ExitCode | None = None
+    given_up: Text = ""  # Why the group gave up, if it has.
+    failures: Annotated[tuple[Failure, ...], Field(max_length=10)] = ()
+    failure_count: Count = 0
+    recovery: Seconds | None = None  # from the last failure to the release after it
+    goodbyes: Goodbyes = Goodbyes()
+    last_arrival: Arrival | None = None
+    replacement: Replacement | None = None
+    disrupted: bool = False  # A pod was disrupted in this round, so the next restart is free.
+    free: Count = 0  # How many of the attempts do not count against the budget.
+    began_for_free: bool = False  # The restart that began this attempt spent none of the budget.
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    identity: Identity
+    incarnation: Token
+    node: Text = ""
+    opened: bool = False
+    leaving: bool = False
+    phase: Phase | None = None  # Version 5127225 sends neither this field nor the next.
+    round: Count = 0  # the last that it was released in
+    cut_short: bool = False  # it is leaving, and has certainly not finished
+    busy: bool = False  # under --restarts, processes of its command may be alive
+    spare_port: Port = 0
+    history: History | None = None  # from a member, only what the leader may lack
+    blockers: Annotated[tuple[Blocker, ...], Field(max_length=64)] = ()
+    # From a member. Neighbours get only `evidence`, `flaws` and `not_listening`.
+    links: Annotated[tuple[BrokenLink, ...], Field(max_length=32)] = ()
+    leader: Token = ""  # the incarnation that it has verified
+    leader_address: Address = ""
+    second_leader: bool = False  # another pod calls it as rank 0
+    arrived: Seconds | None = None
+    ready_for: Count = 0  # The round that it is ready to start.
+    retries_after: Count = 0  # A round that the group had given up on before its waiter came.
+    evidence: Annotated[tuple[Evidence, ...], Field(max_length=4)] = ()
+    flaws: Annotated[tuple[Flaw, ...], Field(max_length=16)] = ()
+    closed_links: Ranks = ()  # peers whose spare port it cannot reach
+    digests: Annotated[tuple[tuple[Text, Token], ...], Field(max_length=16)] = ()  # by --agree
+    not_listening: Annotated[tuple[Blocker, ...], Field(max_length=16)] = ()
+    # From the leader:
+    leader_first: bool = False
+    restarts: Count | None = None
+    progress: GroupStatus | None = None
+    # Between the leader and its members, or between members once the leader has finished:
+    watch: Watch | None = None
+    question: LookRequest | None = None
+    stall: Stall | None = None  # only from a member; the leader's is in `progress`
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """What trainers need to find each other."""
+
+    digest: Token
+    addresses: Annotated[str, Field(pattern=r"^[0-9a-f:.,]*$")]  # in rank order
+    master_port: Annotated[int, Field(ge=1, le=65535)]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A report, with what is meant for the one who asked."""
+
+    report: Report
+    protocol: int = PROTOCOL
+    edition: Token = ""  # The report's tag. A poll that gives it is held until there is news.
+    age: Seconds = 0.0
+    admitted: Token = ""  # the incarnation admitted at the asker's rank
+    # Hints: the asker's neighbours that the leader has found, and those that have only called.
+    nearby: Ranks = ()
+    expected: Ranks = ()
+    launch: Launch | None = None  # left out if the asker has it
+    counted: Token = ""  # the incarnation that the leader now counts at the asker's rank
+    clock: Timestamp = 0.0
+    held: Seconds = 0.0  # how long the question waited for this answer

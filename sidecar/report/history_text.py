@@ -1,0 +1,89 @@
+"""What has happened to the group, in words: its last failure, replacement or arrival."""
+
+from sidecar.core import history as rules
+from sidecar.core.participant import Participant
+from sidecar.messages.status import GroupStatus
+from sidecar.messages.wire import Failure, History, Replacement
+from sidecar.report.summary import Sentence
+from sidecar.report.wording import name
+from sidecar.text import duration, plain, precise, who
+
+
+def failure(failed: Failure) -> str:
+    culprit = name([failed.rank], node=failed.node)
+    after = f"({plain(failed.how)}) after {duration(failed.ran)}"
+    if failed.named:
+        text = f"{culprit} {'failed first' if failed.origin.is_firm else 'was the cause'} {after}"
+    elif failed.exit_code is None:
+        text = f"the group failed {after}"
+    else:
+        text = f"{culprit} failed while waiting for another rank {after}; the cause was not seen"
+    if failed.ties:
+        text += f", in a near tie with {who(failed.ties)}"
+    if failed.silent:
+        text += f", though {who(failed.silent)} had gone silent before"
+    return text
+
+
+def attempt(history: History, restarts: int) -> str:
+    """The same on every pod. Empty until something has failed."""
+    if not history.failures:
+        return ""
+    if history.given_up:
+        outcome = f"gave up: {history.given_up}"
+    elif reason := rules.reason_to_give_up(history, restarts):
+        outcome = f"giving up: {reason}"
+    else:
+        is_pending = rules.has_failed(history)
+        is_free = history.disrupted if is_pending else history.began_for_free
+        used = f"{rules.restarts_used(history) + (is_pending and not is_free)} of {restarts}"
+        outcome = "restarting" if is_pending else "restarted"
+        outcome += f" without spending a restart ({used} used)" if is_free else f", {used}"
+    return f"{failure(history.failures[-1])}; {outcome}"
+
+
+def replacement(new: Replacement, ago: str = "") -> Sentence:
+    pod = name([new.rank], node=new.node)
+    if new.after_finishing:
+        advice = " (give each step its own --run-id)"
+        return Sentence(f"{pod} finished and started again", ago, advice)
+    return Sentence(f"{pod} joined as a replacement", ago, ", among pods that were running")
+
+
+def latest_event(pod: Participant, status: GroupStatus, wall: float) -> Sentence | None:
+    """What the summary says of the group's past."""
+    history, restarts = pod.history, pod.role.restarts
+    own = [e for e in pod.state.evidence if e.rank == pod.rank and e.round == history.round]
+    if own and not rules.has_failed(history):
+        return Sentence(f"this pod's command failed ({plain(own[0].how)})")
+    if restarts is not None and history.failures:
+        return Sentence(attempt(history, restarts))
+    new, failed = history.replacement, history.failures[-1] if history.failures else None
+    if failed and not (new and new.when > failed.when):
+        again = ", and started again (--restarts would restart every rank together)"
+        ago = f", {duration(wall - failed.when)} ago"
+        return Sentence(failure(failed), ago, "" if rules.has_failed(history) else again)
+    if new:
+        return replacement(new, f" {duration(wall - new.when)} ago")
+    last = status.last_arrival
+    if last and status.whole and not (status.findings or status.stall):
+        return Sentence(f"{name([last.rank], node=last.node)} arrived last, by {precise(last.lag)}")
+    return None
+
+
+def reason_for_giving_up(pod: Participant) -> str:
+    """Empty unless the group has given up, or is about to."""
+    restarts = pod.role.restarts
+    if restarts is None:
+        return ""
+    return pod.history.given_up or rules.reason_to_give_up(pod.history, restarts)
+
+
+def budget(pod: Participant) -> str:
+    """Which attempt this is, and how many restarts it has cost. Empty without --restarts."""
+    history, restarts = pod.history, pod.role.restarts
+    if restarts is None:
+        return ""
+    number = f"Attempt {history.attempt}{' failed' * rules.has_failed(history)}"
+    used = rules.restarts_used(history)
+    return f"{number}; {used} of {restarts} restart{'s' * (restarts != 1)} used"

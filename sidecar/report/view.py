@@ -1,0 +1,167 @@
+"""The group as one pod can tell it: as the leader describes it, or else as this pod sees it.
+
+The log, `/ready`, `/peers` and the metrics each take one `Snapshot`, and read nothing else of the
+group, so none of them can contradict itself.
+"""
+
+from dataclasses import dataclass, replace
+
+from sidecar.core.member import Member
+from sidecar.core.participant import Participant
+from sidecar.messages.causes import Cause
+from sidecar.messages.phase import Phase
+from sidecar.messages.stalls import StackGroup
+from sidecar.messages.status import GroupStatus, Problem, RankStatus, RankTable
+from sidecar.report import history_text, wording
+from sidecar.report.findings import Diagnosis, Surroundings, diagnose
+from sidecar.report.summary import Sentence, summarise
+from sidecar.text import duration
+
+_WORTH_DATING = 15.0
+_NEVER_RELEASED = Sentence("so this pod can never be released; start the whole job again")
+_LEADERLESS = Sentence("without the leader, only neighbours are known")
+_LEADER_SILENT = Sentence("only neighbours are known, and the leader does not answer")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    group: GroupStatus
+    clock: float  # now, on the clock of the pod that made `group`
+    summary: str
+    timeless_summary: str  # it changes only when there is news
+    explained: tuple[Problem, ...]  # the problems and warnings that the summary gives in full
+    age: float  # since the leader last spoke; 0 on the leader, and when there is none
+    stale: bool  # the leader is still connected, but has stopped answering
+    leaderless: bool  # this member has only its own observations to go by
+    whole: bool
+    ranks: tuple[RankStatus, ...] = ()  # only from `View.with_ranks`, as is the next
+    stacks: tuple[StackGroup, ...] = ()
+
+
+class View:
+    def __init__(self, pod: Participant, around: Surroundings) -> None:
+        self._pod, self._around = pod, around
+        self._diagnoses: dict[float | None, Diagnosis] = {}  # by when the leader fell silent
+        self._revision = -1
+        self._table: tuple[RankTable, float] | None = None  # the leader's, and when it came
+        self._unanswered_at = -1.0
+        self._uncounted_since: float | None = None
+
+    @property
+    def own_status(self) -> GroupStatus:
+        return self._diagnose().group
+
+    def snapshot(self, now: float) -> Snapshot:
+        group, silent_since = self._leaders_status(), self._leader_silent_since(now)
+        if group is None or silent_since is not None:
+            return self._own_snapshot(now, silent_since)
+        return self._leaders_snapshot(group, now, self._pod.peers[0].heard)
+
+    def with_ranks(self, now: float) -> Snapshot:
+        """A member uses the last table that `table_fetched` was given."""
+        leader = self._pod.leader if isinstance(self._pod, Member) else None
+        silent_since = self._leader_silent_since(now)
+        if leader and leader.progress and self._table and silent_since is None:
+            table, fetched_at = self._table
+            if table.incarnation == leader.incarnation:
+                seen = self._leaders_snapshot(table.group or leader.progress, now, fetched_at)
+                return replace(seen, ranks=table.ranks, stacks=table.stacks)
+        seen, stacks = self._own_snapshot(now, silent_since), self._diagnose(silent_since).stacks
+        return replace(seen, ranks=self._ranks(silent_since), stacks=stacks)
+
+    def rank_table(self) -> RankTable:
+        """Every rank, by this pod's own observations and on its own clock."""
+        own = self._diagnose()
+        return RankTable(self._pod.state.incarnation, self._ranks(None), own.group, own.stacks)
+
+    def table_fetched(self, table: RankTable | None, now: float) -> None:
+        """None if the leader did not answer. That changes what is shown, and nothing else."""
+        if table:
+            self._table, self._unanswered_at = (table, now), -1.0
+        elif self._unanswered_at <= self._pod.peers[0].heard:
+            self._unanswered_at = now
+
+    def learn_self_in_dns(self, found: bool) -> None:
+        self._around = replace(self._around, self_in_dns=found)
+        self._diagnoses.clear()
+
+    def _leaders_status(self) -> GroupStatus | None:
+        leader = self._pod.leader if isinstance(self._pod, Member) else None
+        return leader.progress if leader else None
+
+    def _leader_silent_since(self, now: float) -> float | None:
+        """A frozen leader keeps its connections. It shows by not answering a request for its
+        table, or by not reporting something that this pod has seen for itself.
+        """
+        said = self._leaders_status()
+        if said is None:
+            return None
+        heard = self._pod.peers[0].heard
+        if self._unanswered_at > heard:
+            return self._unanswered_at
+        if said.findings:
+            return None
+        own, overdue = self.own_status, now - (3 + self._pod.size / 100)
+        unreported = own.findings + (() if said.warnings else own.warnings)
+        return min((p.since for p in unreported if heard < p.since < overdue), default=None)
+
+    def _diagnose(self, silent_since: float | None = None) -> Diagnosis:
+        if self._revision != self._pod.revision or len(self._diagnoses) > 2:
+            self._revision = self._pod.revision
+            self._diagnoses.clear()
+        if silent_since not in self._diagnoses:
+            around = replace(self._around, leader_silent_since=silent_since)
+            self._diagnoses[silent_since] = diagnose(self._pod, around)
+        return self._diagnoses[silent_since]
+
+    def _ranks(self, silent_since: float | None) -> tuple[RankStatus, ...]:
+        known, leader = self._diagnose(silent_since).ranks, self._pod.peers.get(0)
+        since = silent_since or (leader.onsets.unready_since if leader else 0.0)
+        unwatched = RankStatus(Cause.UNKNOWN, detail="is known only to the leader", since=since)
+        return tuple([known.get(rank, unwatched) for rank in range(self._pod.size)])
+
+    def _own_snapshot(self, now: float, silent_since: float | None) -> Snapshot:
+        group, is_silent = self._diagnose(silent_since).group, silent_since is not None
+        leaderless = isinstance(self._pod, Member)
+        age = now - self._pod.peers[0].heard if is_silent else 0.0
+        remarks = [_LEADER_SILENT if is_silent else _LEADERLESS] if leaderless else []
+        return self._snapshot(group, now, now, remarks, age, is_silent, leaderless)
+
+    def _leaders_snapshot(self, group: GroupStatus, now: float, heard: float) -> Snapshot:
+        clock, age = now - self._pod.peers[0].started, max(0.0, now - heard)
+        remarks = [Sentence("", f"as of {duration(age)} ago")] if age > _WORTH_DATING else []
+        return self._snapshot(self._as_uncounted(group, now, clock), now, clock, remarks, age)
+
+    def _snapshot(
+        self,
+        group: GroupStatus,
+        now: float,
+        clock: float,
+        remarks: list[Sentence],
+        age: float,
+        stale: bool = False,
+        leaderless: bool = False,
+    ) -> Snapshot:
+        pod = self._pod
+        if not pod.released and pod.phase is Phase.WAITING and group.finished:
+            remarks = [_NEVER_RELEASED, *remarks]
+        event = history_text.latest_event(pod, group, pod.role.epoch + now)
+        summary = summarise(group, pod.size, clock, pod.released, event, remarks)
+        whole = pod.whole and group.whole and not stale
+        return Snapshot(group, clock, *summary, age, stale, leaderless, whole)
+
+    def _as_uncounted(self, group: GroupStatus, now: float, clock: float) -> GroupStatus:
+        """The leader cannot speak for this pod while it counts another at the same rank."""
+        pod = self._pod
+        if not isinstance(pod, Member) or pod.is_counted:
+            self._uncounted_since = None
+            return group
+        if self._uncounted_since is None:
+            self._uncounted_since = now
+        what = f"rank {pod.rank} is held twice, and the leader counts the other pod, not this one,"
+        since = clock - (now - self._uncounted_since)
+        ours = Problem(
+            Cause.HELD_TWICE, what, wording.describe(Cause.HELD_TWICE, False).hint, since
+        )
+        others = [problem for problem in group.findings if problem.cause is not Cause.HELD_TWICE]
+        return replace(group, whole=False, findings=(ours, *others[:4]))

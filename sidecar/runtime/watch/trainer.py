@@ -1,0 +1,69 @@
+"""The loops that look at this pod's trainer: the built-in checks, and the ports it should open."""
+
+import asyncio
+from itertools import islice
+
+from sidecar.messages.causes import Cause
+from sidecar.messages.wire import Blocker, Flaw
+from sidecar.probes import checks, network
+from sidecar.runtime.watch.intervals import CHECK_PATIENCE, PEERS_POLL
+from sidecar.runtime.watch.outside import Host
+
+_BAD_LOOKUPS_TO_WARN = 3
+_MOST_PEERS = 16
+
+
+class TrainerChecks:
+    def __init__(self, host: Host, place: checks.Place) -> None:
+        self._host, self._place = host, place
+        self._local: list[Flaw] = []
+        self._by_route: list[Flaw] = []
+        self._by_name: list[Flaw] = []
+        self._pending = True
+
+    async def check_now(self, trainer: checks.TrainerFacts) -> None:
+        """Run the local checks. They must end before the command starts and takes its port."""
+        self._local = await checks.run(checks.LOCAL, trainer, self._place)
+        self._tell()
+
+    async def keep_checking(self, trainer: checks.TrainerFacts) -> None:
+        """Once the peers are found, run the other checks. A name must fail several lookups."""
+        host, pod, bad_lookups = self._host, self._host.participant, 0
+        while not pod.state.launch and any(peer.cause for peer in pod.peers.values()):
+            await asyncio.sleep(PEERS_POLL + pod.size / 1000)
+        found = (peer.address for rank, peer in pod.peers.items() if rank != pod.rank)
+        place = self._place._replace(peer_addresses=tuple(islice(filter(None, found), _MOST_PEERS)))
+        self._by_route = await checks.run(checks.BY_ROUTE, trainer, place)
+        while True:
+            flaws = await checks.run(checks.BY_NAME, trainer, place)
+            bad_lookups = bad_lookups + 1 if flaws else 0
+            if not 0 < bad_lookups < _BAD_LOOKUPS_TO_WARN:
+                self._by_name, self._pending = flaws, False
+            is_held = not (pod.released or pod.state.runner or pod.state.went_on)
+            if is_held and self._local:  # A running trainer may have the master port itself.
+                await self.check_now(trainer)
+            self._tell()
+            if not flaws and not (is_held and self._local):
+                return
+            await asyncio.sleep(
+                host.intervals.requirement(CHECK_PATIENCE * min(max(bad_lookups, 1), 30))
+            )
+
+    def _tell(self) -> None:
+        flaws = (*self._local, *self._by_route, *self._by_name)
+        self._host.participant.checked(flaws, self._pending, self._host.outside.now())
+        self._host.settle()
+
+
+async def watch_expected_ports(host: Host) -> None:
+    pod = host.participant
+    while True:
+        listening = network.listeners() if pod.released else {}
+        missing = tuple(
+            Blocker(Cause.NOT_LISTENING, str(port), "loopback" * (port in listening))
+            for port in pod.role.expected_ports
+            if not listening.get(port)
+        )
+        pod.listens(missing, host.outside.now())
+        host.settle()
+        await asyncio.sleep(host.intervals.socket_table(all_listen=not missing))
