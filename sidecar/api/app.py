@@ -1,30 +1,25 @@
 """The routes. Each finds its sidecar in the request's state, so one app can serve many."""
 
 from functools import cache
+from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic_core import to_json
 
 from sidecar import __version__
 from sidecar.api import bodies
-from sidecar.api.query import Query
 from sidecar.core.exchange import Question
 from sidecar.runtime import launch
 from sidecar.runtime.sidecar import Sidecar
 
 _JSON = "application/json"
-_LONGEST_WATCH = 600
+_LONGEST_WAIT, _LONGEST_WATCH = 3600, 600
 
-app = FastAPI(
-    title="Muster",
-    summary="A start barrier for multi-pod jobs that says who is missing and why",
-    version=__version__,
-    # We serve our own schema, because FastAPI's documentation pages load outside scripts.
-    openapi_url=None,
-    redirect_slashes=False,
-    # A trainer's OTEL_ variables must not make the sidecar call out.
-    telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-)
+Wait = Annotated[
+    float,
+    Query(ge=0, description="Hold the request until there is news, for up to this many seconds."),
+]
 
 
 def _sidecar(request: Request) -> Sidecar:
@@ -32,11 +27,10 @@ def _sidecar(request: Request) -> Sidecar:
     return sidecar
 
 
-async def ready(request: Request) -> Response:
-    """200 once this pod is released, else 503."""
-    sidecar, query = _sidecar(request), Query(request)
-    participant, live, wait = sidecar.participant, query.flag("live"), query.wait()
-    deadline = sidecar.now() + wait
+async def ready(request: Request, wait: Wait = 0, live: bool = False) -> Response:
+    """200 once this pod is released, else 503. With `live`, whether the group is whole now."""
+    sidecar = _sidecar(request)
+    participant, deadline = sidecar.participant, sidecar.now() + min(wait, _LONGEST_WAIT)
     if wait and not participant.released:
         sidecar.check_lock()
     while not (is_ready := participant.whole if live else participant.released):
@@ -49,61 +43,54 @@ async def ready(request: Request) -> Response:
     return Response(body, 200 if is_ready else 503, media_type=_JSON)
 
 
-async def report(request: Request) -> Response:
+async def report(
+    request: Request,
+    wait: Wait = 0,
+    rank: Annotated[int | None, Query(ge=0)] = None,
+    incarnation: str = "",
+    since: str = "",
+    launch: str = "",
+) -> Response:
     """Between sidecars: this pod's report, once it differs from the version in `since`."""
-    query = Query(request)
-    question = Question(
-        query.rank(),
-        query.text("incarnation"),
-        query.text("since"),
-        query.text("launch"),
-        min(query.wait(), _LONGEST_WATCH),
-    )
+    question = Question(rank, incarnation[:64], since[:64], launch[:64], min(wait, _LONGEST_WATCH))
     sidecar = _sidecar(request)
     answer = await sidecar.answer(question, request.scope["state"]["connection"])
     return Response(sidecar.encoder.answer(answer), media_type=_JSON)
 
 
-async def rank_table(request: Request) -> Response:
-    """Between sidecars: every rank, as this pod has seen it."""
-    return Response(_sidecar(request).encoder.rank_table(), media_type=_JSON)
+async def healthz() -> Response:
+    """200 for as long as the process runs."""
+    return PlainTextResponse("ok\n")
 
 
-async def peers(request: Request) -> Response:
-    """Every rank of the group, and why it is not ready."""
-    sidecar, query, callers = _sidecar(request), Query(request), request.state.connections
-    problems_only, wait = query.flag("problems"), query.wait()
-    callers.answer_before_closing()
-    if wait and query.text("phase") == sidecar.participant.phase:
-        await sidecar.held_requests.hold(request.state.connection, wait)
-    async with callers.turn():
-        seen = await sidecar.peer_list.take()
-    body = bodies.peers(
-        sidecar.participant, seen, sidecar.settings.roster, sidecar.now(), problems_only
-    )
-    return Response(to_json(body), media_type=_JSON)
-
-
-async def env(request: Request) -> Response:
-    """The launch environment, once this pod is released."""
+async def env(request: Request, format: Literal["shell", "json"] = "shell") -> Response:
+    """The launch environment, once this pod is released: lines to eval, or an object."""
     sidecar = _sidecar(request)
-    as_json = Query(request).choice("format", "shell", "json") == "json"
     values = launch.environment(sidecar.participant)
-    if as_json:
+    if format == "json":
         body = to_json(values or bodies.ready(sidecar, False))
         return Response(body, 200 if values else 503, media_type=_JSON)
     if values:
-        return Response(launch.shell_lines(values), media_type="text/plain")
-    return Response(
-        launch.shell_refusal(sidecar.view.snapshot(sidecar.now()).summary),
-        503,
-        media_type="text/plain",
-    )
+        return PlainTextResponse(launch.shell_lines(values))
+    summary = sidecar.view.snapshot(sidecar.now()).summary
+    return PlainTextResponse(launch.shell_refusal(summary), 503)
 
 
-async def healthz(request: Request) -> Response:
-    """200 for as long as the process runs."""
-    return Response(b"ok\n", media_type="text/plain")
+async def peers(
+    request: Request, problems: bool = False, wait: Wait = 0, phase: str = ""
+) -> Response:
+    """Every rank of the group, or with `problems` only those that are not ready.
+
+    `wait` applies only while this pod's phase is `phase`.
+    """
+    sidecar, callers = _sidecar(request), request.state.connections
+    callers.answer_before_closing()
+    if wait and phase == sidecar.participant.phase:
+        await sidecar.held_requests.hold(request.state.connection, min(wait, _LONGEST_WAIT))
+    async with callers.turn():
+        seen = await sidecar.peer_list.take()
+    body = bodies.peers(sidecar.participant, seen, sidecar.settings.roster, sidecar.now(), problems)
+    return Response(to_json(body), media_type=_JSON)
 
 
 async def metrics(request: Request) -> Response:
@@ -114,34 +101,40 @@ async def metrics(request: Request) -> Response:
         return Response(render(_sidecar(request)), media_type=CONTENT_TYPE)
 
 
-async def page(request: Request) -> Response:
+async def rank_table(request: Request) -> Response:
+    """Between sidecars: every rank, as this pod has seen it."""
+    return Response(_sidecar(request).encoder.rank_table(), media_type=_JSON)
+
+
+async def page() -> Response:
     """The status page."""
     from sidecar.api.page import HEADERS, HTML
 
-    return Response(HTML, headers=HEADERS, media_type="text/html")
-
-
-for _path, _endpoint in {
-    "/ready": ready,
-    "/v1/report": report,
-    "/healthz": healthz,
-    "/env": env,
-    "/peers": peers,
-    "/metrics": metrics,
-    "/v1/roll": rank_table,
-    "/": page,
-}.items():
-    app.add_api_route(_path, _endpoint, response_class=Response)
-
-
-@app.get("/openapi.json", include_in_schema=False)
-async def openapi() -> Response:
-    return Response(_schema(), media_type=_JSON)
+    return HTMLResponse(HTML, headers=HEADERS)
 
 
 @cache
-def _schema() -> bytes:
-    """Built on demand: describing the bodies would cost every start 15 ms."""
-    from sidecar.api.schema import describe
-
-    return to_json(describe(app))
+def app() -> FastAPI:
+    """It is built at the first request that needs it, because that would slow every start."""
+    built = FastAPI(
+        title="Muster",
+        summary="A start barrier for multi-pod jobs that says who is missing and why",
+        version=__version__,
+        docs_url=None,  # These two pages load outside scripts.
+        redoc_url=None,
+        redirect_slashes=False,
+        # A trainer's OTEL_ variables must not make the sidecar call out.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    get, shut = built.get, {"model": bodies.Ready}
+    text = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+    busy: dict[int | str, dict[str, Any]] = {429: {"description": "Too many requests are queued"}}
+    get("/ready", response_model=bodies.Ready, responses={503: shut})(ready)
+    get("/env", response_model=dict[str, str], responses={200: text, 503: text | shut})(env)
+    get("/peers", response_model=bodies.Peers, responses=busy)(peers)
+    get("/metrics", response_class=PlainTextResponse, responses=busy)(metrics)
+    get("/healthz", response_class=PlainTextResponse)(healthz)
+    get("/", response_class=HTMLResponse)(page)
+    get("/v1/report")(report)
+    get("/v1/roll")(rank_table)
+    return built

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from sidecar import __version__
 from sidecar.core.participant import Participant
 from sidecar.messages.causes import AbsenceReason, Cause
 from sidecar.messages.phase import Phase
@@ -107,6 +108,7 @@ class LocalAddress:
 
 @dataclass(slots=True)
 class Peers:
+    version: str
     rank: int
     size: int
     released: bool
@@ -137,11 +139,6 @@ class Peers:
     timeline: list[TimelineEntry]
 
 
-@dataclass(slots=True)
-class Refusal:
-    detail: str
-
-
 def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
     pod, seen = sidecar.participant, sidecar.view.snapshot(sidecar.now())
     return Ready(
@@ -167,6 +164,7 @@ def peers(
 ) -> Peers:
     group, last, wall = seen.group, seen.group.last_arrival, pod.role.epoch + now
     return Peers(
+        version=__version__,
         rank=pod.rank,
         size=pod.size,
         released=pod.released,

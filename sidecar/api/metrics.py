@@ -134,11 +134,8 @@ class _Collector(Collector):
         )
 
     def _absent(self) -> Series:
-        counts = {reason.value: 0 for reason in AbsenceReason}
-        for reason, count in self._status.absent.items():
-            # A leader of a later release may know more reasons. It cannot add series here.
-            counts[reason if reason in counts else AbsenceReason.UNKNOWN] += count
-        return [({"reason": reason}, count) for reason, count in counts.items()]
+        absent = self._status.absent
+        return [({"reason": reason.value}, absent.get(reason, 0)) for reason in AbsenceReason]
 
     def _problems(self) -> Series:
         now = self._seen.clock

@@ -2,22 +2,21 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache, partial
 
 import uvicorn
-from fastapi import HTTPException, Request
+from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
-from sidecar.api.app import app, ready, report
+from sidecar.api.app import app, healthz, ready, report
 from sidecar.api.callers import Callers
 from sidecar.api.connection import Connection
 from sidecar.runtime.sidecar import Sidecar
 
 _KEEP_ALIVE = 65
 _ACCEPT_AT_ONCE = 256
-# These routes get thousands of requests, so they bypass the middleware and the router.
-_POLLS = {"/v1/report": report, "/ready": ready}
+_TRUTH = {"true": True, "false": False}
 
 
 class Server:
@@ -94,19 +93,32 @@ async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
     answers.add(task)
     connection.answer_begins(scope["path"])
     try:
-        if scope["path"] in _POLLS and scope["method"] == "GET":
-            await _poll(scope, receive, send)
-        else:
-            await app(scope, receive, send)
+        poll = _poll(scope)
+        await (await poll if poll else app())(scope, receive, send)
     finally:
         answers.discard(task)
         connection.answer_ends()
 
 
-async def _poll(scope: Scope, receive: Receive, send: Send) -> None:
+def _poll(scope: Scope) -> Awaitable[Response] | None:
+    """Polls come by the thousand, so those in their plain form bypass FastAPI's router and parser.
+
+    FastAPI gets any other form, and writes the error if there is one.
+    """
+    path, text = scope["path"], scope["query_string"].decode("latin-1")
+    if scope["method"] != "GET" or "%" in text or "+" in text:
+        return None
+    get = dict([pair.partition("=")[::2] for pair in text.split("&")]).get
     try:
-        response = await _POLLS[scope["path"]](Request(scope))
-    except HTTPException:  # A parameter is wrong, so FastAPI writes the error.
-        await app(scope, receive, send)
-    else:
-        await response(scope, receive, send)
+        wait, live = float(get("wait", 0)), _TRUTH[get("live", "false")]
+        rank = None if (given := get("rank")) is None else int(given)
+    except (ValueError, KeyError):
+        return None
+    if not (wait >= 0 and (rank or 0) >= 0):
+        return None
+    if path == "/v1/report":
+        tokens = get("incarnation", ""), get("since", ""), get("launch", "")
+        return report(Request(scope), wait, rank, *tokens)
+    if path == "/ready":
+        return ready(Request(scope), wait, live)
+    return healthz() if path == "/healthz" else None

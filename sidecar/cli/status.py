@@ -11,7 +11,7 @@ import click
 
 from sidecar import wait_client
 from sidecar.cli import status_report
-from sidecar.cli.status_source import NoAnswer, Source
+from sidecar.cli.status_source import NoAnswer, fetch, stranger
 from sidecar.errors import ConfigError
 from sidecar.text import duration
 
@@ -51,13 +51,12 @@ def status(url: str | None, rank: int | None, stacks: bool, watch: bool, as_json
 
 
 def _ask(url: str | None, rank: int | None, stacks: bool) -> tuple[wait_client.Json, list[str]]:
-    try:
-        source = Source.parse(url or wait_client.stored_url(os.environ.get("MUSTER_STATE_DIR")))
-    except ValueError as error:
-        raise ConfigError(f"--url: {error}") from None
-    group = source.fetch()
+    url = url or wait_client.stored_url(os.environ.get("MUSTER_STATE_DIR"))
+    group = fetch(url)
     try:
         report = status_report.lines(group, stacks=stacks)  # it fails unless a sidecar answered
+        if group["size"] != len(group["peers"]):
+            raise stranger(url)
         if rank is None:
             return group, report
         if rank < group["size"]:
@@ -65,7 +64,7 @@ def _ask(url: str | None, rank: int | None, stacks: bool) -> tuple[wait_client.J
             return group | {"peers": [group["peers"][rank]]}, report
         last = f"{group['size'] - 1:d}"
     except (LookupError, TypeError, ValueError, OverflowError, AttributeError):
-        raise source.stranger() from None
+        raise stranger(url) from None
     raise ConfigError(f"--rank: this group has no rank {rank}; give one from 0 to {last}")
 
 
@@ -77,7 +76,8 @@ def _watch(url: str | None, rank: int | None, stacks: bool, as_json: bool) -> No
     while True:
         try:
             group, report = _ask(url, rank, stacks)
-            fault, answered_at, pause = "", time.monotonic(), _pause(group)
+            fault, answered_at = "", time.monotonic()
+            pause = 1 + group["size"] / 1000  # A long list costs the leader more.
         except NoAnswer as error:
             group, fault = {}, str(error)
         news = fault or json.dumps(_without_times(group))
@@ -104,12 +104,6 @@ def _without_times(value: object) -> object:
         return value
     kept = (name for name in value if not name.endswith("_seconds") and name not in _TIMED_TEXT)
     return {name: _without_times(value[name]) for name in kept}
-
-
-def _pause(group: wait_client.Json) -> float:
-    """A long list costs the leader more, whichever ranks are shown."""
-    size = group.get("size")
-    return 1 + (min(max(size, 0), 20_000) / 1000 if isinstance(size, int) else 0)
 
 
 def _fit(lines: list[str]) -> list[str]:

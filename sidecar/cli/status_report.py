@@ -10,9 +10,8 @@ from sidecar.wait_client import Json
 _COLOURS = {"failure": "red", "stall": "red", "warning": "yellow"}
 
 
-def lines(body: Json, rank: int | None = None, stacks: bool = False) -> list[str]:
+def lines(group: Json, rank: int | None = None, stacks: bool = False) -> list[str]:
     """The report, with colours. `click.echo` removes them if the output is not a terminal."""
-    group = body if "headline" in body else _from_older_sidecar(body)
     head = [click.style(shown(group["summary"], 400), bold=True)]
     head += [notice(f"! {shown(text, 300)}") for text in group["notices"]]
     head += [*_problems(group), _this_pod(group)]
@@ -30,42 +29,20 @@ def notice(text: str) -> str:
     return click.style(text, fg="yellow", bold=True)
 
 
-def _from_older_sidecar(body: Json) -> Json:
-    """Fill in the fields that Muster 0.1 does not send. Its summary has any notice."""
-    phase = body.get("phase") or ("released" if body["released"] else "waiting")
-    timeline = [
-        failure | {"kind": "failure", "label": "failure", "hint": None}
-        for failure in body.get("failures", ())
-    ]
-    timeline += [
-        warning | {"kind": "warning", "label": "warning", "ago_seconds": warning["for_seconds"]}
-        for warning in body.get("warnings", ())
-    ]
-    peers = [
-        peer
-        | {"state": peer["reason"] or "ready", "state_seconds": peer["for_seconds"], "note": None}
-        | ({"state": "finished"} if peer.get("phase") == "finished" else {})
-        for peer in body["peers"]
-    ]
-    headline = {"text": phase.replace("_", " "), "why": None}
-    added = {"phase": phase, "headline": headline, "timeline": timeline, "peers": peers}
-    return body | added | {"notices": [], "budget": None, "stall": None}
-
-
 def _problems(group: Json) -> list[str]:
     """Those that the summary had no room for."""
     found = []
     for problem in group["problems"]:
-        if not problem.get("in_summary"):
+        if not problem["in_summary"]:
             what, hint = shown(problem["what"], 300), shown(problem["hint"], 300)
             lasted = duration(problem["for_seconds"])
-            if problem.get("newest_seconds") is not None:
+            if problem["newest_seconds"] is not None:
                 lasted += f", the latest for {duration(problem['newest_seconds'])}"
-            found.append(f"  {what} for {lasted} ({hint})" if hint else f"  {what}")
-    return found + _more(group.get("more_problems"), "problem")
+            found.append(f"  {what} for {lasted} ({hint})")
+    return found + _more(group["more_problems"], "problem")
 
 
-def _more(count: int | None, noun: str) -> list[str]:
+def _more(count: int, noun: str) -> list[str]:
     return [f"  and {count:d} more {noun}{'s' * (count > 1)}"] if count else []
 
 
@@ -85,12 +62,11 @@ def _this_pod(group: Json) -> str:
 def _timeline(group: Json) -> list[str]:
     rows = []
     for entry in group["timeline"]:
-        ago, what = entry["ago_seconds"], shown(entry["what"], 400)
-        when = "earlier" if ago is None else f"{duration(ago)} ago"
+        when, what = f"{duration(entry['ago_seconds'])} ago", shown(entry["what"], 400)
         hint = f" ({shown(entry['hint'], 300)})" if entry["hint"] else ""
         cells = ("now" if entry["kind"] == "now" else when, shown(entry["label"], 24).lower())
         rows.append(Row((*cells, what + hint), _COLOURS.get(entry["kind"])))
-    return status_table.align(rows) + _more(group.get("more_warnings"), "warning")
+    return status_table.align(rows) + _more(group["more_warnings"], "warning")
 
 
 def _stacks(group: Json, rank: int | None) -> list[str]:

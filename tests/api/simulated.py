@@ -3,10 +3,20 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+from pydantic_core import to_jsonable_python
+
+from sidecar.api import bodies
 from sidecar.messages.wire import Flaw
-from tests.api.stand_in import peers_of
 from tests.rig.sim.group import Group
 from tests.rig.sim.watcher import IN_ALL_REDUCE, READING
+
+
+def peers_of(pod):
+    """The `/peers` body of a simulated pod."""
+    view, now = pod.sidecar.driver.view, pod.sidecar.now()
+    if pod.rank and (leader := pod.group.pods[0]).is_up:
+        view.table_fetched(leader.sidecar.driver.view.rank_table(), now)
+    return to_jsonable_python(bodies.peers(pod.core, view.with_ranks(now), pod.group.roster, now))
 
 
 def scene(play):
@@ -87,3 +97,41 @@ def stalled():
             pod.waiter.tree.watcher.pause(*workers)
         group.run(310)
         return peers_of(pods[3])
+
+
+@scene
+def released():
+    with Group(2) as pair:
+        member = pair.add_all()[1]
+        pair.run(5)
+        return peers_of(member)
+
+
+def whole(size, node=lambda rank: f"gpu-{rank // 2}", **fields):
+    """A whole, released group, larger than a simulation can quickly make."""
+    peers = [
+        {
+            "rank": rank,
+            "host": f"job-{rank}.svc",
+            "address": f"10.0.{rank // 250}.{1 + rank % 250}",
+            "ready": True,
+            "reason": None,
+            "detail": None,
+            "node": node(rank),
+            "for_seconds": None,
+            "arrived_seconds": rank * 7919 % size / size * 12,
+            "state": "ready",
+            "state_seconds": None,
+            "note": None,
+        }
+        for rank in range(size)
+    ]
+    counts = {"size": size, "present": size, "summary": f"{size}/{size} present; released"}
+    return released() | counts | {"waited_seconds": 14.0, "peers": peers} | fields
+
+
+def mark(body, ranks, reason, detail=None, **fields):
+    for rank in ranks:
+        absent = {"ready": False, "reason": reason, "detail": detail, "for_seconds": 20.0}
+        body["peers"][rank] |= absent | {"state": reason, "state_seconds": 20.0} | fields
+    return body | {"whole": False, "present": sum(peer["ready"] for peer in body["peers"])}

@@ -90,7 +90,7 @@ def test_a_bad_parameter_is_named(leader, query):
     refusal = leader.get(f"/ready?{query}")
 
     assert refusal.status == 422
-    assert refusal.json["detail"].startswith(f"{query[:4]} must be")
+    assert refusal.json["detail"][0]["loc"] == ["query", query[:4]]
 
 
 def test_an_absurd_wait_is_held_like_any_other(job, call):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from tests.api.scenes import large, status, stuck, unstick
-from tests.api.simulated import failed_twice, held_by_warnings, replaced, stalled
-from tests.api.stand_in import NOT_FOUND, StandIn, group, mark, restarted
+from tests.api.simulated import failed_twice, held_by_warnings, mark, replaced, stalled, whole
+from tests.api.stand_in import NOT_FOUND, StandIn
 from tests.rig.supervised import Supervised
 
 PHONE = {"width": 360, "height": 740}
@@ -116,7 +116,7 @@ def test_a_selected_name_stays_selected_as_the_page_updates(make_job, page, expe
 
 @pytest.mark.system
 def test_a_search_finds_any_rank_host_or_node_among_2000(sidecar, page, expect):
-    sidecar.shows(mark(group(2000), [7, 1999], "refused"))
+    sidecar.shows(mark(whole(2000), [7, 1999], "refused"))
     searches = {
         "1999": [1999],
         "rank 0": [0],
@@ -158,7 +158,7 @@ def test_a_search_finds_any_rank_host_or_node_among_2000(sidecar, page, expect):
 @pytest.mark.system
 @pytest.mark.parametrize(("size", "row"), [(20, 8), (2000, 64)])
 def test_the_keys_move_a_visible_focus_that_outlasts_an_update(sidecar, page, expect, size, row):
-    sidecar.shows(group(size))
+    sidecar.shows(whole(size))
     page.focus("#legend button")
     moves = [("Tab", 0), ("ArrowUp", 0), ("ArrowRight", 1), ("ArrowDown", 1 + row)]
     moves += [("ArrowLeft", row), ("End", size - 1), ("ArrowRight", size - 1), ("Home", 0)]
@@ -169,7 +169,7 @@ def test_the_keys_move_a_visible_focus_that_outlasts_an_update(sidecar, page, ex
         expect(cell(page, rank)).to_be_focused()
         expect(page.locator("#pointed b")).to_have_text(f"Rank {rank}")
 
-    sidecar.body = mark(group(size), [row], "refused")
+    sidecar.body = mark(whole(size), [row], "refused")
 
     expect(page.locator("#pointed em")).to_have_text("refused")
     expect(page.get_by_role("option", name=f"Rank {row}, refused")).to_be_focused()
@@ -184,7 +184,7 @@ def test_the_keys_move_a_visible_focus_that_outlasts_an_update(sidecar, page, ex
 def test_details_are_beside_the_pointer_and_nothing_leaves_the_screen(
     sidecar, page, expect, screen
 ):
-    body = restarted(2000)
+    body = whole(2000, timeline=failed_twice()["timeline"])
     long = {"node": "n" * 63, "host": "h" * 63 + ".svc"}
     page.set_viewport_size(screen)
     sidecar.shows(mark(body, [0, 63, 1999], "blocked", "waits on file:///" + "x" * 99, **long))
@@ -210,7 +210,7 @@ def test_details_are_beside_the_pointer_and_nothing_leaves_the_screen(
     ],
 )
 def test_long_node_names_keep_what_tells_them_apart(sidecar, page, expect, name, shown):
-    sidecar.shows(group(8, node=name.format))
+    sidecar.shows(whole(8, node=name.format))
 
     place = cell(page, 3).locator("span").last
 
@@ -220,7 +220,7 @@ def test_long_node_names_keep_what_tells_them_apart(sidecar, page, expect, name,
 
 @pytest.mark.system
 def test_each_reason_to_doubt_it_gets_a_notice_that_stays_in_sight(sidecar, page, expect):
-    good, notice = group(200), page.locator("#notice")
+    good, notice = whole(200), page.locator("#notice")
     page.set_viewport_size({"width": 360, "height": 400})
     sidecar.shows(good)
     page.locator("#arrivals").scroll_into_view_if_needed()
@@ -259,11 +259,6 @@ def test_attempts_failures_and_warnings_are_one_timeline(sidecar, page, expect):
     for link in page.get_by_role("button", name="Find rank 2").all():
         link.click()
         expect(page.locator("#found td:first-child")).to_have_text("2")
-
-    sidecar.body = restarted(8) | {"phase": "given_up"}  # as an older sidecar says it
-
-    expect(page.locator("#gate")).to_have_text("Given up")
-    expect(when).to_have_text(["earlier", "15m ago", "40s ago"])
 
 
 @pytest.mark.system

@@ -16,8 +16,8 @@ import pytest
 
 from sidecar.cli import status_source
 from tests.api.scenes import status, stuck
-from tests.api.simulated import failed_twice, held_by_warnings, leaderless, stalled
-from tests.api.stand_in import NOT_FOUND, StandIn, group, mark, restarted
+from tests.api.simulated import failed_twice, held_by_warnings, leaderless, mark, stalled, whole
+from tests.api.stand_in import NOT_FOUND, StandIn
 from tests.rig.job import MUSTER, eventually
 
 
@@ -57,7 +57,7 @@ def test_the_table_puts_problems_first(make_job):
 
 
 def test_2000_ranks_fit_on_a_screen(status_of):
-    body = mark(group(2000), [7, *range(1200, 1212)], "no_dns_record")
+    body = mark(whole(2000), [7, *range(1200, 1212)], "no_dns_record")
 
     lines = status_of(body).stdout.splitlines()
 
@@ -68,7 +68,7 @@ def test_2000_ranks_fit_on_a_screen(status_of):
 
 
 def test_a_rare_detail_is_not_hidden_behind_a_common_one(status_of):
-    body = mark(group(100), range(100), "blocked", "has no waiter")
+    body = mark(whole(100), range(100), "blocked", "has no waiter")
 
     rows = status_of(mark(body, [77], "blocked", "waits on file:///data")).stdout.splitlines()
 
@@ -77,7 +77,7 @@ def test_a_rare_detail_is_not_hidden_behind_a_common_one(status_of):
 
 
 def test_any_rank_can_be_asked_for_and_its_node_is_named_in_full(status_of):
-    body = group(2000, node=lambda rank: f"{'n' * 60}.{'m' * 60}.{rank}")
+    body = whole(2000, node=lambda rank: f"{'n' * 60}.{'m' * 60}.{rank}")
 
     *_, headings, row = status_of(body, "--rank", "1999").stdout.splitlines()
     as_json = json.loads(status_of(body, "--rank", "0", "--json").stdout)
@@ -136,28 +136,13 @@ def test_stacks_are_grouped_with_the_odd_one_first(status_of):
         "    <module> (train.py:44)",
     ]
     assert "read_batch (" not in status_of(body, "--stacks", "--rank", "2").stdout.split("\n\n")[1]
-    assert "no stall is reported" in status_of(group(2), "--stacks").stdout
-
-
-def test_the_failures_and_warnings_of_an_older_sidecar_are_listed(status_of):
-    head, timeline, _ = status_of(restarted(8) | {"more_problems": 2}).stdout.split("\n\n")
-
-    assert head.splitlines()[1:] == [
-        "  and 2 more problems",
-        "this pod is rank 1, released, after waiting 14s",
-    ]
-    assert timeline.splitlines() == [
-        "earlier  failure  rank 2 on node gpu-1 failed first (exit 1) after 3h12m",
-        "15m ago  failure  rank 7 on node gpu-3 failed first (exit 1) after 3h12m",
-        "40s ago  failure  rank 2 on node gpu-1 failed first (exit 1) after 3h12m",
-        "5m ago   warning  rank 5 has 64 MiB of /dev/shm (mount more)",
-    ]
+    assert "no stall is reported" in status_of(whole(2), "--stacks").stdout
 
 
 def test_finished_ranks_are_listed_as_such_after_any_trouble(status_of):
-    body = mark(group(3), [0], "leaving", phase="finished")
+    body = mark(whole(3), [0], "leaving", state="finished")
 
-    rows = status_of(mark(body, [2], "leaving", phase="gone")).stdout.splitlines()[-3:]
+    rows = status_of(mark(body, [2], "leaving")).stdout.splitlines()[-3:]
 
     assert [row.split()[:2] for row in rows] == [
         ["2", "leaving"],
@@ -209,11 +194,12 @@ def test_a_bad_url_is_exit_2(make_job, url):
     [
         (200, b"<html>", "what answers is not Muster ("),
         (200, {}, "what answers is not Muster ("),
-        (200, group(2, problems=[3]), "what answers is not Muster ("),
-        (200, group(2, peers=[3]), "what answers is not Muster ("),
-        (200, group(2, rank="\x1b"), "what answers is not Muster ("),
-        (200, group(2, waited_seconds=float("inf")), "what answers is not Muster ("),
-        (502, b"Bad gateway", "what answers is not Muster, with HTTP 502"),
+        (200, whole(2, problems=[3]), "what answers is not Muster ("),
+        (200, whole(2, peers=[3]), "what answers is not Muster ("),
+        (200, whole(2, rank="\x1b"), "what answers is not Muster ("),
+        (200, whole(2, waited_seconds=float("inf")), "what answers is not Muster ("),
+        (502, b"Bad gateway", "what answers is not Muster ("),
+        (200, whole(2, version="0.1.0"), "is of another release than this one"),
         (429, {"detail": "too many"}, "is busy (HTTP 429); try again"),
         (404, NOT_FOUND, 'Kubernetes answers HTTP 404: pods "job-0" not found'),
     ],
@@ -228,16 +214,16 @@ def test_any_other_answer_is_one_plain_line(status_of, code, body, said):
 def test_a_sidecar_that_accepts_and_says_nothing_is_called_silent(monkeypatch):
     monkeypatch.setattr(status_source, "_PATIENCE", 0.2)
 
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        source = status_source.Source.parse(f"127.0.0.1:{server.getsockname()[1]}")
-
-        with pytest.raises(status_source.NoAnswer, match="is silent"):
-            source.fetch()
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        pytest.raises(status_source.NoAnswer, match="is silent"),
+    ):
+        status_source.fetch(f"127.0.0.1:{server.getsockname()[1]}")
 
 
 def test_watch_outlasts_the_sidecar_and_prints_only_news(make_job):
     def at(seconds):
-        return restarted(8) | {"waited_seconds": seconds, "summary": f"waits for {seconds}s"}
+        return whole(8) | {"waited_seconds": seconds, "summary": f"waits for {seconds}s"}
 
     with StandIn(at(1)) as sidecar:
         command = [*MUSTER, "status", "--watch", "--json", "--url", sidecar.url]
@@ -280,7 +266,7 @@ def on_a_terminal(job, *args, rows=40, env=None):
 @pytest.mark.parametrize(("env", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
 def test_a_terminal_gets_colours_unless_it_declines(make_job, env, coloured):
     with (
-        StandIn(mark(group(2), [1], "no_dns_record")) as sidecar,
+        StandIn(mark(whole(2), [1], "no_dns_record")) as sidecar,
         on_a_terminal(make_job(1), "--url", sidecar.url, env=env) as read,
     ):
         eventually(lambda: "job-0.svc" in read())
@@ -293,7 +279,7 @@ def test_watch_redraws_a_terminal_and_keeps_the_summary_and_any_notice_on_it(mak
         return [screen.splitlines() for screen in read().split("\x1b[H\x1b[J")[1:]]
 
     with (
-        StandIn(group(16)) as sidecar,
+        StandIn(whole(16)) as sidecar,
         on_a_terminal(make_job(1), "--watch", "--url", sidecar.url, rows=10) as read,
     ):
         eventually(screens)

@@ -6,8 +6,7 @@ from sidecar.core.presence import Observation
 from sidecar.messages.causes import Cause
 from sidecar.messages.waiter import Command
 from sidecar.messages.wire import Blocker, Flaw
-from tests.api.simulated import held_by_warnings, warn
-from tests.api.stand_in import peers_of
+from tests.api.simulated import held_by_warnings, peers_of, warn
 from tests.rig.sim.group import Group
 from tests.unit.core.group import Group as Wired
 from tests.unit.core.group import address

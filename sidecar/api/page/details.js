@@ -15,7 +15,7 @@ function factsOf(peer) {
     Node: peer.node,
     Detail: detailOf(peer),
     Arrived: peer.arrived_seconds !== null && `at +${precisely(peer.arrived_seconds)}`,
-    Failed: failures.map(({ ago_seconds: ago }) => (ago === null ? "earlier" : `${duration(ago)} ago`)).join(", "),
+    Failed: failures.map(({ ago_seconds: ago }) => `${duration(ago)} ago`).join(", "),
   }).filter(([, value]) => value);
 }
 

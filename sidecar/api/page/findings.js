@@ -14,7 +14,7 @@ function listFindings(id, findings, more) {
 }
 
 export function drawFindings({ problems, more_problems, warnings, more_warnings, warnings_hold }) {
-  listFindings("problems", problems.filter(({ hint }) => hint), more_problems);
+  listFindings("problems", problems, more_problems);
   listFindings("warnings", warnings, more_warnings);
   say("holding", warnings_hold ? "--preflight strict holds the release until these are fixed" : "");
 }

@@ -5,7 +5,7 @@ import { duration } from "./wording.js";
 const TONES = { failure: "refused", stall: "suspect", warning: "warning", replacement: "leaving" };
 
 function entryRow({ kind, label, what, rank, ago_seconds: ago }, headline) {
-  const when = kind === "now" ? "now" : ago === null ? "earlier" : `${duration(ago)} ago`;
+  const when = kind === "now" ? "now" : `${duration(ago)} ago`;
   const link = rank === null ? [] : [" ", html("button", { "data-find": rank }, `Find rank ${rank}`)];
   return html("li", { "data-state": TONES[kind] ?? headline.state },
     html("time", {}, when), html("i", {}), html("b", {}, label), html("p", {}, what, ...link));

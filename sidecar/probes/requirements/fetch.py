@@ -6,7 +6,7 @@ from functools import cache
 
 from sidecar import __version__
 from sidecar.config.requirements import Requirement
-from sidecar.probes.http_client import httpx, new_transport, os_error
+from sidecar.probes.http_client import httpx, os_error
 from sidecar.probes.requirements import Unmet
 from sidecar.probes.requirements.off_loop import off_loop
 from sidecar.roster import Endpoint
@@ -27,7 +27,8 @@ async def fetch(requirement: Requirement, address: str, target: str, limit: int 
     url = f"{'https' if tls else 'http'}://{Endpoint(address, requirement.port)}{target}"
     request = httpx.Request("GET", url, headers=headers, extensions={"sni_hostname": host})
     try:
-        async with new_transport(tls) as transport:
+        # A bare transport reads no proxy variables, keeps no cookies and follows no redirects.
+        async with httpx.AsyncHTTPTransport(verify=tls or False, trust_env=False) as transport:
             return await _read(await transport.handle_async_request(request), limit)
     except (httpx.TransportError, ssl.SSLError) as error:
         if code := os_error(error):
