@@ -3,10 +3,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+INSTALL := -m pip --disable-pip-version-check --quiet install
 PYTEST := $(BIN)/python -m pytest $(ARGS)
+CLUSTER_TESTS := $(PYTEST) --verbose --durations=10 tests/cluster
+# Otherwise each of the many processes in the tests would compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint generate test-torch test-dask test-system test-cluster test-faults \
+	test-cluster-shared test-cluster-timed test-cluster-long \
 	test-chart test-versions simulate bench bench-stalls bench-cluster bench-twins clean
 
 demo: $(VENV)/.runtime
@@ -30,8 +34,23 @@ test-torch: $(VENV)/.dev $(VENV)/.torch
 test-dask: $(VENV)/.dev $(VENV)/.dask
 	$(PYTEST) -m dask
 
-test-system test-cluster: test-%: $(VENV)/.dev
-	$(PYTEST) -m $*
+test-system: $(VENV)/.dev
+	$(PYTEST) -n 3 --dist loadfile -m system
+
+test-cluster:
+	$(MAKE) test-cluster-shared test-cluster-timed
+
+test-cluster-shared: $(VENV)/.dev
+	$(CLUSTER_TESTS) -n 4 --dist loadgroup -m "not (long or timed or alone)"
+
+# The timed tests mostly wait, and they all start their pods before any of them measures.
+test-cluster-timed: $(VENV)/.dev
+	$(CLUSTER_TESTS) -n 8 --maxschedchunk 1 -m "timed and not long"
+	$(CLUSTER_TESTS) -m "alone and not long"
+
+test-cluster-long: $(VENV)/.dev
+	$(CLUSTER_TESTS) -n 3 --dist loadgroup -m "long and not alone"
+	$(CLUSTER_TESTS) -m "long and alone"
 
 test-chart: $(VENV)/.dev
 	$(PYTEST) -n 4 tests/chart
@@ -55,13 +74,17 @@ LIBRARY_TESTS := tests/api/test_bad_callers.py tests/api/test_hostile_text.py \
 test-versions:
 	$(MAKE) --jobs 2 --output-sync versions-lowest versions-newest
 
-versions-lowest: PINS := --constraint requirements/lowest.txt
-versions-%:
-	$(PYTHON) -m venv --clear $(VENV)/$*
-	$(VENV)/$*/bin/python -m pip --disable-pip-version-check --quiet install --no-compile $(PINS) \
-		--constraint requirements/dev.txt --editable . pytest pytest-timeout hypothesis
+versions-%: $(VENV)/%/.ready
 	$(VENV)/$*/bin/python -m pytest -q -p no:cacheprovider -m "not system" -k "not schema" \
 		$(LIBRARY_TESTS) $(ARGS)
+	rm $<  # so that the next run looks for newer versions
+
+$(VENV)/lowest/.ready: PINS := --constraint requirements/lowest.txt
+$(VENV)/lowest/.ready $(VENV)/newest/.ready: pyproject.toml requirements/lowest.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python $(INSTALL) --no-compile $(PINS) --constraint requirements/dev.txt \
+		--editable . pytest pytest-timeout hypothesis
+	touch $@
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m tests.bench $(ARGS)
@@ -85,9 +108,10 @@ $(VENV)/.runtime: pyproject.toml requirements/runtime.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"Muster needs Python 3.11 or later; name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) install --requirement requirements/runtime.txt --editable .
+	$(BIN)/python $(INSTALL) --requirement requirements/runtime.txt --editable .
 	touch $@
 
+# Compiling a large library takes longer than installing it, and tests import little of it.
 $(VENV)/.%: requirements/%.txt $(VENV)/.runtime
-	$(PIP) install --requirement $<
+	$(BIN)/python $(INSTALL) --no-compile --requirement $<
 	touch $@

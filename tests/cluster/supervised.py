@@ -3,7 +3,7 @@
 import re
 
 from tests.cluster.namespace import until
-from tests.cluster.workloads import workload
+from tests.cluster.workloads import headless, workload
 from tests.unit.manifests.command import pod_spec, trainer_of
 
 # On SIGTERM it exits 0, as one that saves a checkpoint does.
@@ -17,6 +17,7 @@ sleep infinity & wait
 
 
 def manifest(kind, size):
+    """A Job, or a StatefulSet with its Service."""
     made = workload(kind)
     made["spec"] |= dict.fromkeys(
         ("completions", "parallelism") if kind == "job" else ("replicas",), size
@@ -26,7 +27,7 @@ def manifest(kind, size):
     trainer_of(made)["command"] = ["sh", "-c", _SCRIPT]
     # On a busy node, a pod that asks for no CPU gets next to none.
     trainer_of(made)["resources"] = {"requests": {"cpu": "100m"}}
-    return made
+    return made if kind == "job" else [made, headless("peers", {"app": "train"})]
 
 
 def start_times(namespace, pods, attempt):

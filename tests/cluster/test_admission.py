@@ -9,7 +9,8 @@ from tests.cluster.namespace import until
 from tests.cluster.workloads import injected, workload
 from tests.unit.manifests.command import neighbour, pod_spec, trainer_of
 
-pytestmark = pytest.mark.cluster
+# Two such groups at once could each get half of the node, and wait for the other half.
+pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("large")]
 
 AMOUNTS = {"cpu": "500m", "memory": "256Mi"}
 BOUNDS = {"type": "Container", "min": {"cpu": "100m", "memory": "64Mi"}, "max": AMOUNTS}
@@ -35,7 +36,7 @@ def run_guaranteed(namespace, gate, **pod_fields):
     assert {namespace.get("pod", pod)["status"]["qosClass"] for pod in pods} == {"Guaranteed"}
 
 
-@pytest.mark.parametrize("gate", ["init", "exec"])
+@pytest.mark.parametrize("gate", ["init", pytest.param("exec", marks=pytest.mark.long)])
 def test_a_limit_range_and_a_quota(namespace, gate):
     bounds = neighbour("LimitRange", "bounds", {"limits": [BOUNDS]})
     namespace.apply(bounds, neighbour("ResourceQuota", "quota", {"hard": QUOTA}))

@@ -3,8 +3,7 @@
 import pytest
 
 from tests.cluster.namespace import until
-from tests.cluster.workloads import STAY, injected, workload
-from tests.unit.manifests.command import pod_spec
+from tests.cluster.workloads import STAY, injected, statefulset_of
 
 pytestmark = pytest.mark.cluster
 
@@ -17,15 +16,11 @@ sidecar.kill()
 
 
 def start(namespace, gate, then=STAY, **pod_fields):
-    manifest = workload("statefulset", "train-0.peers", then, **pod_fields)
-    manifest["spec"]["replicas"] = len(PODS)
-    limits = {"cpu": "100m", "memory": "64Mi"}
-    pod_spec(manifest)["containers"][0]["resources"] = {"limits": limits}
-    namespace.apply(*injected(manifest, "--gate", gate))
+    namespace.apply(*injected(statefulset_of(len(PODS), then, **pod_fields), "--gate", gate))
     return namespace.start_times(PODS)
 
 
-@pytest.mark.parametrize("gate", ["probe", "init"])
+@pytest.mark.parametrize("gate", [pytest.param("probe", marks=pytest.mark.long), "init"])
 def test_killing_the_leaders_sidecar_disturbs_nothing(namespace, gate):
     # A container's first process cannot be killed from inside its own PID namespace.
     started = start(namespace, gate, shareProcessNamespace=True)
@@ -43,10 +38,11 @@ def test_killing_the_leaders_sidecar_disturbs_nothing(namespace, gate):
     assert [namespace.statuses(pod)["trainer"]["restartCount"] for pod in PODS] == [0, 0, 0]
 
 
-@pytest.mark.parametrize(("gate", "rank"), [("init", 2), ("exec", 0)])
+@pytest.mark.parametrize(
+    ("gate", "rank"), [("init", 0), pytest.param("exec", 2, marks=pytest.mark.long)]
+)
 def test_a_deleted_pod_is_replaced_and_released(namespace, gate, rank):
     before = start(namespace, gate)
-    assert namespace.get("pod", PODS[rank])["status"]["qosClass"] == "Guaranteed"
 
     namespace.kubectl("delete", "pod", PODS[rank])
 

@@ -6,7 +6,6 @@ import pytest
 import yaml
 
 from sidecar import __version__
-from tests.cluster.namespace import ENFORCE
 from tests.cluster.workloads import IMAGE, TRAINER_IMAGE, injected
 
 pytestmark = pytest.mark.cluster
@@ -15,7 +14,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def example(namespace, name):
-    namespace.kubectl("label", "namespace", namespace.name, f"{ENFORCE}=baseline", "--overwrite")
+    namespace.allow("baseline")
     text = (EXAMPLES / name).read_text().replace("python:3.12-slim", TRAINER_IMAGE)
     return list(
         yaml.safe_load_all(text.replace(f"registry.example.com/muster:{__version__}", IMAGE))

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.cluster.namespace import ENFORCE, until
-from tests.cluster.workloads import STAY, injected, workload
+from tests.cluster import workloads
+from tests.cluster.namespace import until
+from tests.cluster.workloads import STAY, injected
 from tests.unit.manifests.command import pod_spec, sidecar_of
 
 pytestmark = pytest.mark.cluster
@@ -13,16 +14,8 @@ DEADLINE = "25"
 WAITERS = [("init", "muster-wait"), ("exec", "trainer")]
 
 
-def job_of(size, name="train", **pod_fields):
-    job = workload("job", f"{name}-0.muster-{name}", **pod_fields) | {"metadata": {"name": name}}
-    # Otherwise the first failure deletes the other pods, and their messages with them.
-    del job["spec"]["backoffLimit"]
-    job["spec"] |= {"completions": size, "parallelism": size, "backoffLimitPerIndex": 0}
-    return job
-
-
-def allow_host_network(namespace):
-    namespace.kubectl("label", "namespace", namespace.name, f"{ENFORCE}=privileged", "--overwrite")
+def job_of(*arguments, **fields):
+    return workloads.fail_apart(workloads.job_of(*arguments, **fields))
 
 
 @pytest.mark.parametrize(("gate", "container"), WAITERS)
@@ -65,7 +58,7 @@ def test_a_sidecar_that_cannot_start_still_fails_the_pod(namespace, gate, contai
 
 
 def test_host_network_without_cluster_dns_is_named_as_the_cause(namespace):
-    allow_host_network(namespace)
+    namespace.allow("privileged")
     job, service = injected(job_of(2, hostNetwork=True), "--timeout", DEADLINE)
     del pod_spec(job)["dnsPolicy"]
     job["spec"]["parallelism"] = job["spec"]["completions"] = 1
@@ -77,7 +70,7 @@ def test_host_network_without_cluster_dns_is_named_as_the_cause(namespace):
 
 
 def test_a_second_job_on_the_same_host_port_does_not_pass_the_first_ones_gate(namespace):
-    allow_host_network(namespace)
+    namespace.allow("privileged")
     namespace.apply(*injected(job_of(1, "first", hostNetwork=True, then=STAY)))
     (first,) = namespace.pods(1)
     namespace.start_times([first])

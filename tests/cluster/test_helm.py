@@ -8,7 +8,8 @@ import pytest
 from tests.cluster.namespace import until
 from tests.cluster.workloads import IMAGE
 
-pytestmark = pytest.mark.cluster
+# Two such groups at once could each get half of the node, and wait for the other half.
+pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("large")]
 
 CHART = Path(__file__).parents[2] / "helm" / "muster"
 

@@ -11,7 +11,7 @@ from tests.cluster.workloads import STAY, unscheduled, workload
 from tests.unit.manifests import operators
 from tests.unit.manifests.command import pod_spec
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("injector")]
 
 LABELLED = {"muster/inject": "true"}
 

@@ -16,19 +16,24 @@ import pytest
 from sidecar.manifests.read import quantity
 from tests.cluster.injector import installed, is_gated, preview
 from tests.cluster.namespace import ENFORCE, Namespace, until
-from tests.cluster.workloads import workload
+from tests.cluster.workloads import MOST_SECONDS_LATER, SECONDS_FOR_A_GATE, workload
 from tests.unit.manifests.command import neighbour, pod_spec, trainer_of
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 
-MOST_SECONDS_LATER = 5
-# The kubelet takes a one-second tick to start each of three containers, and two to stop a sidecar.
-SECONDS_FOR_A_GATE = 5
 # An image whose only file is /busybox.
 BUSYBOX_IMAGE = os.environ.get("MUSTER_TEST_BUSYBOX_IMAGE", "")
 # A Python with torch, on a machine whose files the nodes can see.
 TORCH_PYTHON = os.environ.get("MUSTER_TEST_TORCH_PYTHON", "")
 
+# Each of two pods waits for the other, so both must be on the node at the same time.
+MEET = """
+import os, socket
+if os.environ["JOB_COMPLETION_INDEX"] == "0":
+    socket.create_server(("127.0.0.1", 29511)).accept()
+else:
+    socket.create_connection(("127.0.0.1", 29511))
+"""
 ALL_REDUCE = """
 import torch, torch.distributed as dist
 dist.init_process_group("gloo")
@@ -56,15 +61,11 @@ def release():
 
 
 @pytest.fixture
-def twins(release, namespace):
-    plain = Namespace()
-    try:
-        release.cover(plain)
-        release.cover(namespace, "muster/inject=true")
-        until(lambda: is_gated(preview(namespace, group())), "the injector to answer")
-        yield Twins(namespace, plain)
-    finally:
-        plain.close()
+def twins(release, namespace, bare):
+    release.cover(bare)
+    release.cover(namespace, "muster/inject=true")
+    until(lambda: is_gated(preview(namespace, group())), "the injector to answer")
+    return Twins(namespace, bare)
 
 
 def tasks(count, script="true", **spec):
@@ -81,7 +82,9 @@ def group(has_evidence=True, **trainer):
     return job
 
 
-gated_or_not = pytest.mark.parametrize("gated", [False, True], ids=["tasks", "a group"])
+gated_or_not = pytest.mark.parametrize(
+    "gated", [pytest.param(False, marks=pytest.mark.long), True], ids=["tasks", "a group"]
+)
 
 
 def run(namespace, *objects):
@@ -111,6 +114,7 @@ def check(runs, gated):
     assert labelled.seconds <= plain.seconds + SECONDS_FOR_A_GATE * gated + MOST_SECONDS_LATER
 
 
+@pytest.mark.long
 def test_a_sweep_in_which_one_task_is_retried(twins):
     sweep = tasks(3, 'test "$JOB_COMPLETION_INDEX-$FAILURES" != 1-0', backoffLimitPerIndex=1)
     del sweep["spec"]["backoffLimit"]
@@ -166,6 +170,7 @@ def test_pods_that_exactly_fill_their_node(twins, gated):
     check([run(namespace, job) for namespace in twins], gated)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("bounds", "gated"),
     [({"min": {"memory": "128Mi"}}, False), ({"defaultRequest": {"cpu": "100m"}}, True)],
@@ -176,6 +181,19 @@ def test_a_limit_range_that_comes_in_the_same_file(twins, bounds, gated):
     job = group(resources={"requests": {"memory": "256Mi"}})
 
     check(run_together(twins, limit_range, job), gated)
+
+
+def test_a_group_on_the_hosts_network_still_fits_on_one_node(twins):
+    for namespace in twins:
+        namespace.allow("privileged")
+    node, *_ = twins.plain.get("nodes", "--field-selector=spec.unschedulable=false")["items"]
+    job = group(command=["sh", "-c", 'until python3 -c "$0" 2>/dev/null; do sleep 0.2; done', MEET])
+    there = {"kubernetes.io/hostname": node["metadata"]["name"]}
+    pod_spec(job).update(hostNetwork=True, nodeSelector=there)
+
+    runs = [run(namespace, job) for namespace in twins]
+
+    check(runs, runs[0].is_gated)
 
 
 @pytest.mark.skipif(not TORCH_PYTHON, reason="set MUSTER_TEST_TORCH_PYTHON")

@@ -1,6 +1,6 @@
 """The commands of the README and the quickstart, as they are written, with the output they show.
 
-The quickstart installs an injector for the whole cluster, so nothing else may use it meanwhile.
+The quickstart installs an injector for the whole cluster, so no other may be there meanwhile.
 """
 
 import os
@@ -17,6 +17,7 @@ from tests.cluster.workloads import IMAGE, TRAINER_IMAGE
 
 pytestmark = [
     pytest.mark.cluster,
+    pytest.mark.xdist_group("injector"),
     pytest.mark.skipif(not IMAGE, reason="set MUSTER_TEST_IMAGE"),
 ]
 

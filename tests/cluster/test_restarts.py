@@ -1,6 +1,5 @@
 """Restarts and preflight, with the real kubelet and controllers."""
 
-import json
 import re
 
 import pytest
@@ -11,11 +10,6 @@ from tests.cluster.workloads import injected
 from tests.unit.manifests.command import trainer_of
 
 pytestmark = pytest.mark.cluster
-
-
-def report(namespace, pod):
-    path = f"/api/v1/namespaces/{namespace.name}/pods/{pod}:7411/proxy/peers"
-    return json.loads(namespace.kubectl("get", "--raw", path))
 
 
 def restart_counts(namespace, pods):
@@ -36,7 +30,9 @@ def endings(namespace):
     return [pod["status"]["containerStatuses"][0]["state"]["terminated"] for pod in kept]
 
 
-@pytest.mark.parametrize(("kind", "lost"), [("job", 0), ("statefulset", 2)])
+@pytest.mark.parametrize(
+    ("kind", "lost"), [("job", 0), pytest.param("statefulset", 2, marks=pytest.mark.long)]
+)
 def test_three_crashes_and_a_deleted_pod_restart_no_container(namespace, kind, lost):
     namespace.apply(*injected(manifest(kind, 3), "--restarts", "4"))
     pods = namespace.pods(3)
@@ -52,7 +48,7 @@ def test_three_crashes_and_a_deleted_pod_restart_no_container(namespace, kind, l
     assert set(pods) < set(now)
     assert all("attempt 0" in namespace.output(pod) for pod in pods)
     assert restart_counts(namespace, now) == {0}
-    failures = report(namespace, now[0])["failures"]
+    failures = namespace.report(now[0])["failures"]
     assert [each["rank"] for each in failures] == [0, 1, 2, lost]
     assert [each["exit_code"] for each in failures[:3]] == [7, 7, 7]
     if kind == "job":
@@ -61,7 +57,7 @@ def test_three_crashes_and_a_deleted_pod_restart_no_container(namespace, kind, l
         namespace.await_job("train", "Complete")
 
 
-@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("size", [pytest.param(1, marks=pytest.mark.long), 2])
 def test_a_spent_budget_fails_the_job_and_names_the_culprit(namespace, size):
     namespace.apply(*injected(manifest("job", size), "--restarts", "1"))
     pods = namespace.pods(size)
@@ -100,7 +96,7 @@ def test_a_failed_check_is_in_the_termination_message_at_the_deadline(namespace)
 
 
 def test_a_sound_server_has_no_warning_and_is_ready_only_when_every_rank_listens(namespace):
-    server = manifest("statefulset", 2)
+    server, service = manifest("statefulset", 2)
     server["metadata"]["annotations"] = {"muster/gate": "exec", "muster/expect-port": "8000"}
     script = (
         "echo up; until [ -e /dev/shm/go ]; do sleep 0.2; done; exec python3 -m http.server 8000"
@@ -108,7 +104,7 @@ def test_a_sound_server_has_no_warning_and_is_ready_only_when_every_rank_listens
     trainer_of(server)["command"] = ["sh", "-c", script]
     probe = {"httpGet": {"path": "/ready?live=true", "port": 7411}, "periodSeconds": 1}
     trainer_of(server)["readinessProbe"] = probe | {"timeoutSeconds": 5}
-    namespace.apply(*injected(server))
+    namespace.apply(*injected([server, service]))
     pods = namespace.pods(2)
 
     def ready():
@@ -117,13 +113,13 @@ def test_a_sound_server_has_no_warning_and_is_ready_only_when_every_rank_listens
     until(lambda: all("up" in namespace.output(pod).split() for pod in pods), "the release")
     namespace.kubectl("exec", "train-0", "--", "touch", "/dev/shm/go")
     alone = "; rank 1 does not listen on port 8000"
-    until(lambda: alone in report(namespace, "train-0")["summary"], "rank 1 alone to be named")
+    until(lambda: alone in namespace.report("train-0")["summary"], "rank 1 alone to be named")
     assert ready() == [False, False]
 
     namespace.kubectl("exec", "train-1", "--", "touch", "/dev/shm/go")
 
     until(lambda: all(ready()), "both pods to be Ready")
-    assert [report(namespace, pod)["warnings"] for pod in pods] == [[], []]
+    assert [namespace.report(pod)["warnings"] for pod in pods] == [[], []]
 
     namespace.kubectl("delete", "pod", "train-1")
 

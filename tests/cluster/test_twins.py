@@ -1,21 +1,28 @@
-"""Whatever happens to a job, it does no worse with Muster than without."""
+"""Whatever happens to a running job, it does no worse with Muster than without."""
 
 import pytest
 
 from tests.cluster.twins.events import EVENTS, play
 from tests.cluster.twins.nodes import COMMAND, SPARE_NODES
 from tests.cluster.twins.run import TwinRun
+from tests.cluster.workloads import MOST_SECONDS_LATER, SECONDS_FOR_A_GATE
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.timed]
 
-KINDS = ("job", "statefulset")
-# This catches a needless back-off or deadline on a busy machine. `make bench-twins` gives times.
-MUCH_LATER = 45
+QUICK = {"crash", "eviction", "clean-exit", "eviction-no-retries"}
+CASES = [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.long]) for name in EVENTS]
 
 
 @pytest.fixture
-def run(namespace):
-    made = TwinRun(namespace, KINDS)
+def event(request):
+    if EVENTS[request.param].needs_node and not (COMMAND and SPARE_NODES):
+        pytest.skip("set MUSTER_TEST_SPARE_NODES and MUSTER_TEST_NODE_COMMAND; see twins/nodes.py")
+    return EVENTS[request.param]
+
+
+@pytest.fixture
+def run(event, namespace):
+    made = TwinRun(namespace, event.kinds)
     yield made
     logs = made.recorder.describe()
     print(f"the event began at {made.event_time}\n{logs}")
@@ -23,25 +30,33 @@ def run(namespace):
     assert "Traceback" not in logs
 
 
-@pytest.mark.parametrize("event", EVENTS)
+@pytest.mark.parametrize("event", CASES, indirect=True)
 def test_a_job_does_no_worse_with_muster(run, event):
-    if EVENTS[event].needs_node and not (COMMAND and SPARE_NODES):
-        pytest.skip("set MUSTER_TEST_SPARE_NODES and MUSTER_TEST_NODE_COMMAND; see twins/nodes.py")
+    outcomes = play(run, event)
 
-    outcomes = play(run, EVENTS[event])
-
-    for kind in KINDS:
-        bare, ours = outcomes[kind, False], outcomes[kind, True]
-        both = f"{kind} without Muster: {bare}. With it: {ours}."
-        print(both)
-        assert None not in (bare.seconds, ours.seconds), both
-        assert ours.seconds <= (bare.seconds and bare.seconds + MUCH_LATER), both
-        assert ours.saved >= bare.saved, both
-        assert ours.needed_help <= bare.needed_help, both
-    for twin in run.twins:
-        if twin.has_muster and event == "eviction":
-            assert twin.outcome().saved
+    for kind in event.kinds:
+        print(f"{kind} without Muster: {outcomes[kind, False]}. With it: {outcomes[kind, True]}.")
+    for kind in event.kinds:
+        check(event, outcomes[kind, False], outcomes[kind, True])
+    for twin in (each for each in run.twins if each.has_muster):
+        if event is EVENTS["eviction"]:
             assert not twin.starts_while_saving()
-        if twin.has_muster and twin.kind == "job":
+        if twin.kind == "job" and not outcomes["job", True].has_ended:
             twin.tell(twin.pods_of(0)[-1], "finish")
             run.namespace.await_job(twin.name, "Complete")
+
+
+def check(event, bare, ours):
+    assert None not in (bare.seconds, ours.seconds)
+    assert ours.has_ended <= bare.has_ended
+    assert ours.needed_help <= bare.needed_help
+    if not bare.seconds:
+        assert not ours.seconds
+    if event.saves:
+        assert (bare.saved, ours.saved) == (True, True)
+    if event.in_place:
+        # The bare job may wait a minute for its back-off and for DNS, which would excuse too much.
+        assert ours.new_pods == 0
+        assert ours.seconds <= MOST_SECONDS_LATER
+    else:
+        assert ours.seconds <= bare.seconds + MOST_SECONDS_LATER + SECONDS_FOR_A_GATE

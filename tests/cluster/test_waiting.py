@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cluster.namespace import until
-from tests.cluster.workloads import STAY, injected, unscheduled, workload
+from tests.cluster.workloads import STAY, injected, statefulset_of, unscheduled, workload
 from tests.unit.manifests import operators
 
 pytestmark = pytest.mark.cluster
@@ -15,12 +15,7 @@ def pair(**pod_fields):
     return job
 
 
-def events(namespace, pod):
-    found = namespace.get("events", "--field-selector", f"involvedObject.name={pod}")["items"]
-    return "\n".join(each["message"] for each in found)
-
-
-@pytest.mark.parametrize("gate", ["init", "exec"])
+@pytest.mark.parametrize("gate", ["init", pytest.param("exec", marks=pytest.mark.long)])
 def test_waiting_spends_no_retry_and_its_reason_outlives_the_pod(namespace, gate):
     job, service = injected(pair(restartPolicy="OnFailure"), "--gate", gate)
     assert "'--on-timeout', 'start'" in str(job)
@@ -29,7 +24,7 @@ def test_waiting_spends_no_retry_and_its_reason_outlives_the_pod(namespace, gate
 
     namespace.schedule(early)
 
-    until(lambda: "1/2 present; rank 1 " in events(namespace, early), "the Event")
+    until(lambda: "1/2 present; rank 1 " in namespace.events(early), "the Event")
     assert "1/2 present; rank 1 " in namespace.kubectl("describe", "pod", early)
     namespace.schedule(late)
     namespace.await_job("train", "Complete")  # backoffLimit is 0
@@ -45,7 +40,7 @@ def test_a_pod_that_has_a_name_only_while_ready_gets_the_event_and_stays_ready(n
 
     namespace.apply(*services, master)
 
-    until(lambda: "1/4 present" in events(namespace, "train-master-0"), "the Event")
+    until(lambda: "1/4 present" in namespace.events("train-master-0"), "the Event")
     assert all(each["ready"] for each in namespace.statuses("train-master-0").values())
 
 
@@ -60,9 +55,7 @@ def test_at_its_deadline_a_pod_can_start_anyway(namespace):
 
 
 def test_a_pod_beyond_the_roster_starts(namespace):
-    manifest = workload("statefulset", "train-0.peers", STAY)
-    manifest["spec"]["replicas"] = 2
-    namespace.apply(*injected(manifest))
+    namespace.apply(*injected(statefulset_of(2)))
     namespace.start_times(namespace.pods(2))
 
     namespace.kubectl("scale", "statefulset/train", "--replicas=3")

@@ -1,12 +1,8 @@
 """The sample manifests, with a trainer that reports when it started."""
 
 import os
-import subprocess
-import sys
 
-import yaml
-
-from tests.unit.manifests.command import load, templates
+from tests.unit.manifests.command import load, muster, neighbour, templates
 
 IMAGE = os.environ.get("MUSTER_TEST_IMAGE", "")
 # Any image with sh, getent and python3.
@@ -20,6 +16,11 @@ RESTRICTED = {
     "capabilities": {"drop": ["ALL"]},
     "seccompProfile": {"type": "RuntimeDefault"},
 }
+# How much later than its twin a job may be: a margin for a busy machine, and more if its pods had
+# to pass a gate. The kubelet takes a one-second tick to start each of three containers, and two to
+# stop a sidecar.
+MOST_SECONDS_LATER = 5
+SECONDS_FOR_A_GATE = 5
 STAY = "trap 'exit 0' TERM; sleep infinity & wait"
 
 
@@ -39,15 +40,34 @@ def workload(kind, leader="train-0.muster-train", then="true", **pod_fields):
     return manifest
 
 
+def job_of(size, name="train", then="true", **pod_fields):
+    job = workload("job", f"{name}-0.muster-{name}", then, **pod_fields)
+    job["spec"] |= {"completions": size, "parallelism": size}
+    return job | {"metadata": {"name": name}}
+
+
+def fail_apart(job, retries=0):
+    """Otherwise the first failure deletes the other pods, and their messages with them."""
+    del job["spec"]["backoffLimit"]
+    job["spec"]["backoffLimitPerIndex"] = retries
+    return job
+
+
+def statefulset_of(size, then=STAY, **pod_fields):
+    """The workload, and its Service."""
+    manifest = workload("statefulset", "train-0.peers", then, **pod_fields)
+    manifest["spec"] |= {"replicas": size, "podManagementPolicy": "Parallel"}
+    return [manifest, headless("peers", {"app": "train"})]
+
+
+def headless(name, selector):
+    spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector}
+    return neighbour("Service", name, spec)
+
+
 def injected(manifest, *arguments):
     """`manifest` is one object, or a list of them."""
-    text = yaml.dump_all(manifest if isinstance(manifest, list) else [manifest])
-    command = [sys.executable, "-m", "sidecar", "inject", "--image", IMAGE, *arguments]
-    return list(
-        yaml.safe_load_all(
-            subprocess.check_output(command, input=text, text=True, stderr=subprocess.PIPE)
-        )
-    )
+    return muster(manifest, "inject", "--image", IMAGE, *arguments).objects
 
 
 def unscheduled():

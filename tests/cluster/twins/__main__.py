@@ -18,12 +18,11 @@ def main():
     parser = argparse.ArgumentParser(prog="make bench-twins ARGS=...", description=__doc__)
     parser.add_argument("--events", nargs="+", choices=EVENTS, default=list(EVENTS))
     parser.add_argument(
-        "--kinds", nargs="+", choices=RANK_LABELS, default=["job", "statefulset"],
+        "--kinds", nargs="+", choices=RANK_LABELS,
         help="jobset and leaderworkerset need their operators",
     )  # fmt: skip
     parser.add_argument("--only", choices=VARIANTS, default="both")
     parser.add_argument("--pods", type=int, default=2)
-    parser.add_argument("--collective-timeout", type=float, default=40, metavar="SECONDS")
     parser.add_argument("--inject", default="", metavar="OPTIONS", help="more for `muster inject`")
     parser.add_argument("--logs", type=Path, metavar="DIRECTORY", help="keep the pods' logs there")
     options = parser.parse_args()
@@ -38,12 +37,12 @@ def main():
 
 def report(name, options):
     namespace = Namespace()
-    variants = VARIANTS[options.only]
-    run = TwinRun(namespace, options.kinds, options.pods, options.collective_timeout, variants)
+    kinds = options.kinds or EVENTS[name].kinds
+    run = TwinRun(namespace, kinds, options.pods, VARIANTS[options.only])
     try:
         outcomes = play(run, EVENTS[name], *options.inject.split())
         for (kind, has_muster), outcome in outcomes.items():
-            print(f"{name:16}{kind:16}{'Muster' if has_muster else 'bare':8}{outcome}", flush=True)
+            print(f"{name:22}{kind:16}{'Muster' if has_muster else 'bare':8}{outcome}", flush=True)
     finally:
         if options.logs:
             options.logs.mkdir(parents=True, exist_ok=True)

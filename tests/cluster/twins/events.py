@@ -22,13 +22,21 @@ def oom_kill(run):
     crash(run, "leak")
 
 
+def clean_exit(run):
+    crash(run, "quit")
+
+
 def two_crashes(run):
     crash(run)
     crash(run)
 
 
-def eviction(run):
+def slow_eviction(run):
     run.tell_victims("save-slowly")
+    eviction(run)
+
+
+def eviction(run):
     run.grow_old()
     run.begin_event()
     run.evict_victims()
@@ -58,9 +66,13 @@ def power_cut(run):
     switch("off", run.spare_node)
     _await_evictions(run)
     deadline = time.monotonic() + _CONTROLLER_PATIENCE
-    while (stuck := [t for t in run.twins if not t.is_replaced]) and time.monotonic() < deadline:
+
+    def stuck():
+        return [twin for twin in run.twins if not (twin.is_replaced or twin.ended_at())]
+
+    while stuck() and time.monotonic() < deadline:
         time.sleep(0.5)
-    for twin in stuck:
+    for twin in stuck():
         twin.needed_help = True
         run.namespace.kubectl("delete", "pod", twin.victim.name, "--force")
     run.await_recovery()
@@ -91,28 +103,41 @@ class Event(NamedTuple):
     happen: Callable
     hits_leader: bool = False
     needs_node: bool = False
-    restarts: int = 3
+    kinds: tuple = ("job", "statefulset")
+    restarts: int | None = 3  # With None, `inject` is given no option.
+    backoff_limit: int = 6
+    collective_timeout: float = 40
+    saves: bool = False  # The victim gets SIGTERM while it trains, and so saves a checkpoint.
+    in_place: bool = False  # Muster recovers with no new pod.
 
+
+_NO_RETRIES = {"kinds": ("job",), "backoff_limit": 0}
 
 # The slowest come first, so that parallel runs end together.
 EVENTS = {
     "dead-member": Event(power_cut, needs_node=True),
     "spent-budget": Event(two_crashes, restarts=1),
     "dead-leader": Event(power_cut, hits_leader=True, needs_node=True),
-    "no-room": Event(eviction_with_no_room),
-    "eviction": Event(eviction),
-    "crash": Event(crash),
-    "long-partition": Event(long_partition, needs_node=True),
-    "drain": Event(drain, hits_leader=True, needs_node=True),
+    "no-room": Event(eviction_with_no_room, saves=True),
+    "eviction": Event(slow_eviction, saves=True),
+    "eviction-by-default": Event(slow_eviction, restarts=None, saves=True),
+    "crash": Event(crash, in_place=True),
+    "crash-by-default": Event(crash, restarts=None),
+    # Its trainers must still be waiting for each other when the link is back.
+    "long-partition": Event(long_partition, needs_node=True, collective_timeout=300, saves=True),
+    "dead-node-no-retries": Event(power_cut, needs_node=True, **_NO_RETRIES),
+    "drain": Event(drain, hits_leader=True, needs_node=True, saves=True),
     "oom-kill": Event(oom_kill),
-    "short-partition": Event(short_partition, needs_node=True),
+    "short-partition": Event(short_partition, needs_node=True, in_place=True),
+    "clean-exit": Event(clean_exit, kinds=("statefulset",), in_place=True),
+    "eviction-no-retries": Event(eviction, saves=True, **_NO_RETRIES),
 }
 
 
 def play(run, event, *options):
     """Start the jobs and put them through `event`. Returns their outcomes."""
+    restarts = [] if event.restarts is None else ["--restarts", str(event.restarts)]
     with spare_node(run.namespace) if event.needs_node else nullcontext() as node:
-        victim_rank = 0 if event.hits_leader else run.size - 1
-        run.start(victim_rank, ["--restarts", str(event.restarts), *options], node)
+        run.start(event, [*restarts, *options], node)
         event.happen(run)
         return run.outcomes()

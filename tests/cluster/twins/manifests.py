@@ -17,7 +17,7 @@ RANK_LABELS = {
 _LEADERS = {"jobset": "{name}-all-0-0.{name}"}
 
 
-def manifests(kind, name, size, collective_timeout):
+def manifests(kind, name, size, collective_timeout, backoff_limit):
     template = _template(kind, name, size, collective_timeout)
     selector = template["metadata"]["labels"]
     headless = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector}
@@ -26,6 +26,7 @@ def manifests(kind, name, size, collective_timeout):
     match kind:
         case "job":
             template["spec"] |= {"restartPolicy": "Never", "subdomain": name}
+            job["backoffLimit"] = backoff_limit
             return [service, _object("batch/v1", "Job", name, job | {"template": template})]
         case "statefulset":
             spec = {"replicas": size, "serviceName": name, "podManagementPolicy": "Parallel"}

@@ -3,13 +3,12 @@
 import contextlib
 import http.client
 import json
-import re
-import subprocess
 import threading
 import time
 import urllib.request
 from dataclasses import dataclass, field
 
+from tests.cluster.namespace import OPENER, start_proxy
 from tests.cluster.twins.manifests import GROUP_LABEL, RANK_LABELS
 
 
@@ -19,6 +18,7 @@ class Pod:
     logs: dict = field(default_factory=dict)  # the lines of each (container, restart count)
     started: float | None = None  # when a kubelet was first seen to have taken it
     is_gone: bool = False
+    ended: float | None = None  # when it was first seen to hold its node no longer
 
     @property
     def name(self):
@@ -53,16 +53,12 @@ class Pod:
 
 
 class Recorder:
-    """It uses one `kubectl proxy`, because polling with kubectl would starve the pods of CPU."""
+    """It has its own `kubectl proxy`, so that closing it ends every stream."""
 
     def __init__(self, namespace, on_change):
         self._pods, self._on_change = {}, on_change
-        self._proxy = subprocess.Popen(
-            ["kubectl", "proxy", "--port=0"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
-        address = re.search(r"127\.0\.0\.1:\d+", self._proxy.stdout.readline().decode())[0]
-        self._url = f"http://{address}/api/v1/namespaces/{namespace}/pods"
-        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        self._proxy, url = start_proxy()
+        self._url = f"{url}/api/v1/namespaces/{namespace}/pods"
         threading.Thread(target=self._watch, daemon=True).start()
 
     @property
@@ -74,7 +70,7 @@ class Recorder:
         body = body | {"metadata": {"name": pod.name}}
         headers = {"Content-Type": "application/json"}
         url = f"{self._url}/{pod.name}/{subresource}"
-        self._opener.open(urllib.request.Request(url, json.dumps(body).encode(), headers)).close()
+        OPENER.open(urllib.request.Request(url, json.dumps(body).encode(), headers)).close()
 
     def close(self):
         self._proxy.kill()
@@ -90,7 +86,7 @@ class Recorder:
     def _lines(self, path):
         with (
             contextlib.suppress(OSError, http.client.HTTPException),
-            self._opener.open(self._url + path) as reply,
+            OPENER.open(self._url + path) as reply,
         ):
             yield from (line.decode(errors="replace") for line in reply)
 
@@ -107,6 +103,8 @@ class Recorder:
         pod.body, pod.is_gone = body, is_gone
         if pod.started is None and "startTime" in body["status"]:
             pod.started = time.time()
+        if pod.ended is None and (is_gone or body["status"]["phase"] in ("Succeeded", "Failed")):
+            pod.ended = time.time()
         for status in pod.statuses:
             key = status["name"], status["restartCount"]
             if key not in pod.logs and "waiting" not in status["state"]:

@@ -19,7 +19,8 @@ _DNS_CACHE_SECONDS = 30
 
 @dataclass(frozen=True)
 class Outcome:
-    seconds: float | None  # from the event until every rank ran again; None if they never did
+    seconds: float | None  # from the event until every rank ran again, or the job had ended
+    has_ended: bool  # its Job failed, and it freed every node that is alive
     after_new_pod: float | None  # the same, from the start of the last new pod
     new_pods: int
     needed_help: bool  # a pod had to be deleted by force
@@ -27,8 +28,9 @@ class Outcome:
 
     def __str__(self):
         if self.seconds is None:
-            return "did not run again"
-        parts = [f"ran again after {self.seconds:.1f} s" if self.seconds else "ran on"]
+            return "neither ran again nor ended"
+        what = "ended" if self.has_ended else "ran again"
+        parts = [f"{what} after {self.seconds:.1f} s" if self.seconds else "ran on"]
         if self.after_new_pod is not None:
             parts.append(f"{self.new_pods} new pods, the last {self.after_new_pod:.1f} s before")
         parts += ["saved"] * self.saved + ["a pod was deleted by force"] * self.needed_help
@@ -78,6 +80,16 @@ class Twin:
         ]
         return max(firsts) if all(firsts) else None
 
+    def ended_at(self):
+        """When its last pod on a live node ended. None unless its Job is failing."""
+        ends = [pod.ended for pod in self.pods if pod.node and pod.node != self.run.spare_node]
+        if all(ends) and "FailureTarget" in self.run.namespace.job_conditions(self.name):
+            return max(ends)
+        return None
+
+    def settled_at(self):
+        return self.ran_at(self.run.event_time) or self.ended_at()
+
     def tell(self, pod, order):
         command = ["exec", pod.name, "-c", "trainer", "--", "touch", f"/dev/shm/{order}"]
         self.run.namespace.attempt(*command)  # the container may end before `exec` does
@@ -99,8 +111,10 @@ class Twin:
             for time in pod.times(word)
         )
         is_intact = not was_stopped and not any(pod.is_deleted for pod in self.pods)
+        settled_at = self.settled_at()
         return Outcome(
-            seconds=0.0 if is_intact else ran_at and ran_at - since,
+            seconds=0.0 if is_intact else settled_at and settled_at - since,
+            has_ended=bool(settled_at and not ran_at),
             after_new_pod=ran_at - max(starts) if starts else None,
             new_pods=len(starts),
             needed_help=self.needed_help,
@@ -111,8 +125,8 @@ class Twin:
 class TwinRun:
     """It is also the scheduler of its pods, so that it can put one rank on the node that fails."""
 
-    def __init__(self, namespace, kinds, size=2, collective_timeout=40, variants=(False, True)):
-        self.namespace, self.size, self._collective_timeout = namespace, size, collective_timeout
+    def __init__(self, namespace, kinds, size=2, variants=(False, True)):
+        self.namespace, self.size = namespace, size
         self.twins = [Twin(self, kind, has_muster) for kind in kinds for has_muster in variants]
         self.event_time = 0.0
         self.spare_node = None
@@ -121,12 +135,15 @@ class TwinRun:
         self._ranks_with_room = range(0)
         self.recorder = Recorder(namespace.name, self._schedule)
 
-    def start(self, victim_rank, options, spare_node=None):
-        """The pod of `victim_rank` runs on `spare_node`, if there is one."""
-        self._victim_rank, self.spare_node = victim_rank, spare_node
+    def start(self, event, options, spare_node=None):
+        """The pod that the event will hit runs on `spare_node`, if there is one."""
+        self._victim_rank = 0 if event.hits_leader else self.size - 1
+        self.spare_node = spare_node
         objects = []
         for twin in self.twins:
-            plain = manifests(twin.kind, twin.name, self.size, self._collective_timeout)
+            plain = manifests(
+                twin.kind, twin.name, self.size, event.collective_timeout, event.backoff_limit
+            )
             objects += injected(plain, *options) if twin.has_muster else plain
         # The leaders go first, or a bare job would wait 30 s for a cached DNS miss to expire.
         self.make_room(range(1))
@@ -165,7 +182,7 @@ class TwinRun:
         """Returns in the end even if a job does not recover, because that is an outcome too."""
         deadline = time.monotonic() + RECOVERY_PATIENCE
         while time.monotonic() < deadline:
-            if all(twin.ran_at(self.event_time) for twin in self.twins):
+            if all(twin.settled_at() for twin in self.twins):
                 return
             time.sleep(0.2)
 

@@ -1,7 +1,8 @@
 """A stand-in for a distributed trainer. It runs inside the pods, and knows nothing of Muster.
 
 Like a real one, it waits for every rank, takes steps in unison, and fails when a peer closes its
-connection or stays silent. Files in /dev/shm tell it to crash, to run out of memory or to finish.
+connection or stays silent. Files in /dev/shm tell it to crash, to quit, to run out of memory
+or to finish.
 """
 
 import os
@@ -66,6 +67,9 @@ def train(peers):
         if was_told("crash"):
             say("crashed")
             os._exit(7)
+        if was_told("quit"):
+            say("crashed")
+            os._exit(0)  # as a server does whose engine has died
         if was_told("leak"):
             say("leaking")
             _ = b"x" * (1 << 30)
