@@ -10,8 +10,9 @@ from typing import Annotated
 from pydantic import Field
 
 from sidecar.messages.fields import Count, RankBits, Ranks, Seconds, Text
+from sidecar.text import duration
 
-MOST_FRAMES, MOST_WORKERS, MOST_GROUPS = 16, 4, 6
+MOST_FRAMES, MOST_WORKERS, MOST_GROUPS, MOST_STACKS = 16, 4, 6, 32
 
 # The innermost frame is first. Each reads like `read_batch (train.py:12)`.
 Stack = Annotated[tuple[Text, ...], Field(max_length=MOST_FRAMES)]
@@ -26,6 +27,7 @@ class Origin(StrEnum):
     LOST = "lost"  # an echo: the connection to another rank broke
     TIMEOUT = "timeout"  # an echo: it gave up waiting for another rank
     INFERRED = "inferred"  # the rank was named by a look, and may not have failed itself
+    BLIND = "blind"  # it exited first, and whether that was an echo cannot be seen
     NOBODY = "nobody"  # no one rank is named, and the rank is only the first that is involved
 
     @classmethod
@@ -35,6 +37,10 @@ class Origin(StrEnum):
     @property
     def is_echo(self) -> bool:
         return self in (Origin.LOST, Origin.TIMEOUT)
+
+    @property
+    def names_a_rank(self) -> bool:
+        return self not in (Origin.BLIND, Origin.NOBODY)
 
     @property
     def is_firm(self) -> bool:
@@ -105,7 +111,9 @@ class StallCause(StrEnum):
     BLOCKED = "blocked"
     RAISED = "raised"
     LEFT_EARLY = "left_early"
-    ODD_STACK = "odd_stack"
+    BEHIND = "behind"  # it has not entered the collective in which others wait
+    MISMATCH = "mismatch"  # ranks have entered different collectives
+    ODD_STACK = "odd_stack"  # one rank is somewhere else, which is no proof, so nobody is named
     CUT_LINK = "cut_link"
     UNKNOWN = "unknown"  # the evidence names nobody
 
@@ -138,3 +146,38 @@ class Stall:
     groups: Annotated[tuple[StackGroup, ...], Field(max_length=MOST_GROUPS)] = ()  # odd ones first
     more_groups: Count = 0  # that were left out
     detail: Text = ""  # `what`, without the rank and node, for the record of a failure
+
+
+class WaitingKind(StrEnum):
+    FROZEN = "frozen"  # Ranks have been in one collective or rendezvous for a long time.
+    SLOW = "slow"  # The job runs, but the others spend most of their time waiting for `ranks`.
+    ALONE = "alone"  # No pod has a trainer that works with another pod's.
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """Who waits for whom. It is a measurement, and comes with or without a stall."""
+
+    kind: WaitingKind
+    since: Seconds  # on the leader's clock
+    head: Text  # like `7 ranks have waited`
+    tail: Text = ""  # like ` in all_reduce for rank 1, which is idle in read (train.py:2)`
+    ranks: Ranks = ()  # those that are waited for; empty if the evidence names nobody
+    node: Text = ""  # of those ranks, if they share one
+    detail: Text = ""  # what those ranks do, like `is idle in read (a.py:2)`
+
+    def age(self, now: float) -> str:
+        """What goes between `head` and `tail`."""
+        return f" {duration(now - self.since)}" if self.kind is WaitingKind.FROZEN else ""
+
+    def text(self, now: float) -> str:
+        return self.head + self.age(now) + self.tail
+
+
+@dataclass(frozen=True, slots=True)
+class Stacks:
+    """Where every rank was when the leader last asked."""
+
+    at: Seconds  # when it asked, on its own clock
+    groups: Annotated[tuple[StackGroup, ...], Field(max_length=MOST_STACKS)] = ()
+    more_groups: Count = 0  # that were left out
