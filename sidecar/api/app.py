@@ -54,7 +54,7 @@ async def report(
     """Between sidecars: this pod's report, once it differs from the version in `since`."""
     question = Question(rank, incarnation[:64], since[:64], launch[:64], min(wait, _LONGEST_WATCH))
     sidecar = _sidecar(request)
-    answer = await sidecar.answer(question, request.scope["state"]["connection"])
+    answer = await sidecar.peers.answer(question, request.scope["state"]["connection"])
     return Response(sidecar.encoder.answer(answer), media_type=_JSON)
 
 
@@ -136,5 +136,5 @@ def app() -> FastAPI:
     get("/healthz", response_class=PlainTextResponse)(healthz)
     get("/", response_class=HTMLResponse)(page)
     get("/v1/report")(report)
-    get("/v1/roll")(rank_table)
+    get("/v1/ranks")(rank_table)
     return built

@@ -151,7 +151,7 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
         pod.state.incarnation,
         sidecar.state_dir.mark if sidecar.state_dir else "",
         waiter=not pod.released
-        and not pod.state.went_on
+        and not pod.state.started_anyway
         and (sidecar.waiters.any_held or (pod.command.locked and not pod.command.waiter)),
         needs_connection=sidecar.settings.needs_command,
         leader_gone=pod.released and pod.leader_is_gone,
@@ -202,10 +202,10 @@ def peers(
             for f in pod.history.failures
         ],
         stall=_stall(seen),
-        headline=overview.headline(pod, seen),
-        budget=history_text.budget(pod) or None,
+        headline=overview.headline(seen.pod, seen),
+        budget=history_text.budget(seen.pod) or None,
         notices=overview.notices(seen),
-        timeline=overview.timeline(pod, seen, now),
+        timeline=overview.timeline(seen.pod, seen, now),
     )
 
 

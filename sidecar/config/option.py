@@ -33,7 +33,6 @@ class Option(NamedTuple):
     # it steers `inject` itself. Any of these makes it a flag of `inject` and an annotation.
     injected: Literal["", "sidecar", "waiter", "inject"] = ""
     needs_exec_gate: bool = False
-    chart_value: str = ""  # below `muster.` in the chart's values
 
     @property
     def flag(self) -> str:

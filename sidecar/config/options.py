@@ -16,7 +16,6 @@ _OF_INJECT = (
         otherwise="init, or exec where an option needs it or a pod has a DNS name only while it "
         "is Ready",
         injected="inject",
-        chart_value="gate",
     ),
     Option(
         "timeout",
@@ -25,7 +24,6 @@ _OF_INJECT = (
         values.parse_deadline,
         otherwise="600; 2400 under --restarts, or for a check in a Kueue queue",
         injected="waiter",
-        chart_value="timeout",
     ),
     Option(
         "on-timeout",
@@ -35,7 +33,6 @@ _OF_INJECT = (
         otherwise="start where failing would spend the workload's retries, else fail; always "
         "fail with --restarts, --require, --check, --agree or a strict --preflight",
         injected="waiter",
-        chart_value="onTimeout",
     ),
     Option(
         "pre-pull",
@@ -45,7 +42,6 @@ _OF_INJECT = (
         otherwise="where the trainer's command is a shell or Python, which is then run for a "
         "moment",
         injected="inject",
-        chart_value="prePull",
     ),
     Option(
         "cpu",
@@ -53,7 +49,6 @@ _OF_INJECT = (
         "The sidecar's CPU request and limit.",
         otherwise="follows the pod",
         injected="inject",
-        chart_value="resources.cpu",
     ),
     Option(
         "memory",
@@ -61,7 +56,6 @@ _OF_INJECT = (
         "The sidecar's memory request and limit.",
         otherwise="follows the pod",
         injected="inject",
-        chart_value="resources.memory",
     ),
     Option(
         "ssh-port",
@@ -156,7 +150,6 @@ _RESTARTS = (
         otherwise="no rank is stopped",
         injected="sidecar",
         needs_exec_gate=True,
-        chart_value="restarts",
     ),
     Option(
         "fatal-exit-codes",
@@ -165,7 +158,6 @@ _RESTARTS = (
         values.parse_exit_codes,
         default="",
         injected="sidecar",
-        chart_value="fatalExitCodes",
     ),
     Option(
         "stop-grace",
@@ -175,7 +167,6 @@ _RESTARTS = (
         default="10",
         otherwise="10; `inject` takes the pod's terminationGracePeriodSeconds, where that is set",
         injected="sidecar",
-        chart_value="stopGrace",
     ),
 )
 
@@ -187,7 +178,6 @@ _STALLS = (
         "place, and an error that only echoes another rank's is not blamed.",
         injected="sidecar",
         needs_exec_gate=True,
-        chart_value="diagnose",
     ),
     Option(
         "stall-after",
@@ -198,7 +188,6 @@ _STALLS = (
         otherwise="progress is not watched",
         injected="sidecar",
         needs_exec_gate=True,
-        chart_value="stallAfter",
     ),
     Option(
         "progress-file",
@@ -208,7 +197,6 @@ _STALLS = (
         otherwise="progress is output",
         injected="sidecar",
         needs_exec_gate=True,
-        chart_value="progressFile",
     ),
     Option(
         "on-stall",
@@ -218,7 +206,6 @@ _STALLS = (
         choices=("report", "restart"),
         default="report",
         injected="sidecar",
-        chart_value="onStall",
     ),
 )
 
@@ -230,7 +217,6 @@ _CHECKS = (
         choices=("warn", "strict", "off"),
         default="warn",
         injected="sidecar",
-        chart_value="preflight",
     ),
     Option(
         "check",
@@ -241,7 +227,6 @@ _CHECKS = (
         separator="\n",
         injected="sidecar",
         needs_exec_gate=True,
-        chart_value="checks",
     ),
     Option(
         "agree",
@@ -252,7 +237,6 @@ _CHECKS = (
         separator="\n",
         injected="sidecar",
         needs_exec_gate=True,
-        chart_value="agree",
     ),
     Option(
         "check-timeout",
@@ -261,7 +245,6 @@ _CHECKS = (
         values.parse_positive_seconds,
         default="60",
         injected="sidecar",
-        chart_value="checkTimeout",
     ),
     Option(
         "expect-port",
@@ -270,7 +253,6 @@ _CHECKS = (
         values.parse_ports,
         repeats=True,
         injected="sidecar",
-        chart_value="expectPorts",
     ),
 )
 

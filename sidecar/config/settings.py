@@ -41,6 +41,7 @@ class Settings:
     restarts: int | None = None
     fatal_exit_codes: frozenset[int] = frozenset()
     stop_grace: float = _DEFAULTS["stop_grace"]
+    has_stop_grace: bool = False  # The user gave it.
     diagnose: bool = False
     stall_after: float | None = None
     progress_file: str | None = None  # a path in the trainer's container
@@ -90,6 +91,7 @@ def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Set
             "set --master-port to the one that the leader's trainer listens on",
         )
     values |= {"roster": roster, "rank": rank, "solo": solo, "derived": derived, "pod": pod}
+    values["has_stop_grace"] = options.get("stop_grace") is not None
     values["may_finish"] = "JOB_COMPLETION_INDEX" in environ
     settings = Settings(**{each.name: values[each.name] for each in fields(Settings)})
     check_conflicts(settings, environ)

@@ -1,8 +1,7 @@
 """A pod whose peers have no sidecar. It goes by its own looks, and tells nobody."""
 
-from sidecar.core import history as rules
 from sidecar.core.decider import Decider
-from sidecar.core.presence import Observation
+from sidecar.messages.observation import Observation
 
 
 class Alone(Decider):
@@ -16,6 +15,6 @@ class Alone(Decider):
             return
         addresses = [self.peers[r].address if r in self.peers else "" for r in range(self.size)]
         launch = self._launch(addresses)
-        if launch and (launch != self.state.launch or rules.has_failed(self.history)):
-            self.store(history=self._next_round(now) if self.released else self._first_round(now))
+        if launch and (launch != self.state.launch or self.history.has_failed):
+            self._remember(self._next_round(now) if self.released else self._first_round(now))
             self._release(launch, self.state.incarnation, now)

@@ -4,11 +4,11 @@ import heapq
 from dataclasses import replace
 
 from sidecar.core import history as rules
-from sidecar.core.identity import digest
 from sidecar.core.participant import Participant
-from sidecar.core.pod_state import PodState
-from sidecar.core.role import Role
+from sidecar.messages.identity import digest
+from sidecar.messages.role import Role
 from sidecar.messages.status import Arrival
+from sidecar.messages.stored import PodState
 from sidecar.messages.wire import History, Launch
 
 

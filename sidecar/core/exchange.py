@@ -14,11 +14,11 @@ from typing import NamedTuple
 from sidecar.core import history as rules
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
-from sidecar.core.neighbours import neighbours
 from sidecar.core.participant import Participant
 from sidecar.messages.phase import Phase
+from sidecar.messages.status import GroupStatus
 from sidecar.messages.wire import Answer, Report
-from sidecar.report.view import View
+from sidecar.neighbours import neighbours
 
 # The fields that let a neighbour show what is wrong with this pod while the leader is missing.
 _FAULTS = ("blockers", "evidence", "flaws", "not_listening")
@@ -50,10 +50,13 @@ class Channel:
 
 
 class Exchange:
-    def __init__(self, pod: Participant, view: View, salt: str) -> None:
-        """`salt` tells this sidecar's tags from those that it made before a restart."""
-        self._pod, self._view = pod, view
-        self.full = Channel(f"{salt}f", self._full_report())
+    def __init__(self, pod: Participant, status: GroupStatus | None, salt: str) -> None:
+        """`salt` tells this sidecar's tags from those that it made before a restart.
+
+        A leader's `status` is passed on to the members, for them to show.
+        """
+        self._pod = pod
+        self.full = Channel(f"{salt}f", self._full_report(status))
         self.brief = Channel(f"{salt}b", pod.brief_report())
         self._urgent = self._urgent_state()
         self._callers: set[int] = set()
@@ -63,17 +66,19 @@ class Exchange:
     def release_is_unsaid(self) -> bool:
         return self._pod.released and not self.full.report.opened
 
-    def publish_urgent(self) -> list[Channel]:
-        """The channels that have a new report. If there is none, `publish` must follow soon."""
-        urgent = self._urgent_state()
-        if urgent == self._urgent:
-            return []
-        self._urgent = urgent
-        self.full.publish(self._full_report())
+    @property
+    def has_urgent_news(self) -> bool:
+        """If not, `publish` must follow soon."""
+        return self._urgent != self._urgent_state()
+
+    def publish_urgent(self, status: GroupStatus | None) -> list[Channel]:
+        """Returns the channels that have a new report."""
+        self._urgent = self._urgent_state()
+        self.full.publish(self._full_report(status))
         return [self.full, *self._publish_brief(coalesced=False)]
 
-    def publish(self) -> list[Channel]:
-        report, published = self._full_report(), self._publish_brief(coalesced=True)
+    def publish(self, status: GroupStatus | None) -> list[Channel]:
+        report, published = self._full_report(status), self._publish_brief(coalesced=True)
         if report != self.full.report:
             self.full.publish(report)
             published.append(self.full)
@@ -112,7 +117,7 @@ class Exchange:
             report = replace(report, spare_port=0)
         return Answer(
             report,
-            edition=channel.tag,
+            tag=channel.tag,
             age=now,
             admitted=admitted,
             nearby=nearby,
@@ -148,9 +153,9 @@ class Exchange:
     def _channel(self, question: Question) -> Channel:
         return self.full if 0 in (self._pod.rank, question.rank) else self.brief
 
-    def _full_report(self) -> Report:
+    def _full_report(self, status: GroupStatus | None) -> Report:
         report = self._pod.report()
-        return replace(report, progress=self._view.own_status) if self._pod.rank == 0 else report
+        return replace(report, status=status) if status else report
 
     def _publish_brief(self, coalesced: bool) -> list[Channel]:
         """Most changes can wait for the neighbours' next heartbeat."""
@@ -165,7 +170,7 @@ class Exchange:
 
     def _inquiry_state(self) -> tuple[object, ...]:
         """Each step of an inquiry waits for the one before, so none is coalesced."""
-        inquiry, watch = self._pod.inquiry, self._pod.command.watch
+        inquiry, watch = self._pod.inquiry, self._pod.command.watch(self._pod.state)
         asked = inquiry.question and (inquiry.question.number, inquiry.stall)
         if self._pod.rank == 0 or not watch or not (watch.look or watch.quiet_since is not None):
             return asked, None
@@ -183,18 +188,18 @@ class Exchange:
             *self._inquiry_state(),
         )
         if not isinstance(pod, Member):
-            over = pod.supervised and (rules.has_failed(history), rules.is_over(history))
+            over = pod.supervised and (history.has_failed, rules.is_over(history))
             return *ends, over, history.round, state.round, state.master_seen
         leader = pod.leader
         if not (leader and pod.is_unblocked):
-            return *ends, not leader and rules.has_failed(history)
+            return *ends, not leader and history.has_failed
         is_ready = pod.supervised and state.phase is Phase.WAITING and rules.is_over(history)
         return *ends, leader.incarnation, is_ready and history.round + 1, state.digests
 
 
 def _for_neighbours(report: Report) -> tuple[object, ...]:
     history = report.history
-    failed = history and rules.has_failed(history) and (history.judge, history.given_up)
+    failed = history and history.has_failed and (history.judge, history.given_up)
     return (
         report.leaving,
         report.leaving and report.busy,

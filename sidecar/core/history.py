@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sidecar.messages.causes import FailureCause
 from sidecar.messages.phase import Phase
 from sidecar.messages.wire import Evidence, Failure, Goodbyes, History, Report
 
@@ -26,30 +27,19 @@ def merge(ours: History, theirs: History) -> History:
     return replace(best, goodbyes=_union(ours.goodbyes, theirs.goodbyes))
 
 
-def has_failed(history: History) -> bool:
-    return bool(history.judge and history.failures)
-
-
 def has_ended(history: History, number: int) -> bool:
     """Whether round `number` is known to have failed."""
-    return history.round > number or (history.round == number and has_failed(history))
+    return history.round > number or (history.round == number and history.has_failed)
 
 
 def replaced(number: int, rank: int, node: str = "", at: float = 0.0) -> Evidence:
-    return Evidence(number, rank, node, "its pod was replaced", at, disruption=True)
-
-
-def any_finished(history: History) -> bool:
-    return history.goodbyes.finished != "0"
+    how, cause = "its pod was replaced", FailureCause.EVICTION
+    return Evidence(number, rank, node, how, at, disruption=True, cause=cause)
 
 
 def is_over(history: History) -> bool:
     """Whether a round may follow, under --restarts."""
-    return not history.round or has_failed(history) or any_finished(history)
-
-
-def has(bits: str, rank: int) -> bool:
-    return bool(int(bits, 16) >> rank & 1)
+    return not history.round or history.has_failed or history.any_finished
 
 
 def with_goodbye(history: History, rank: int, report: Report) -> History:
@@ -75,7 +65,7 @@ def with_evidence(
     if evidence.fatal and history.fatal is None:
         history = replace(history, fatal=evidence.exit_code, revisions=history.revisions + 1)
     # A pod that is replaced because its own command failed was not disrupted.
-    is_culprit = has_failed(history) and history.failures[-1].is_own_failure_of(evidence.rank)
+    is_culprit = history.has_failed and history.failures[-1].is_own_failure_of(evidence.rank)
     if evidence.disruption and not history.disrupted and not is_culprit:
         history = replace(history, disrupted=True, revisions=history.revisions + 1)
     when = min(max(when, 0.0), 1e10)
@@ -83,8 +73,8 @@ def with_evidence(
     failure = Failure(
         history.attempt, evidence.rank, evidence.node, evidence.how, evidence.exit_code, when, ran
     )
-    failure = replace(failure, origin=evidence.origin)
-    if not has_failed(history):
+    failure = replace(failure, origin=evidence.origin, cause=evidence.cause)
+    if not history.has_failed:
         failure = replace(failure, silent=_few(silent, but=failure.rank))
         failures = (*history.failures, failure)[-_MOST_FAILURES:]
         return replace(
@@ -99,23 +89,19 @@ def with_evidence(
 
 
 def reason_to_give_up(history: History, restarts: int) -> str:
-    if not has_failed(history):
+    if not history.has_failed:
         return ""
     if history.fatal is not None:
         return f"exit {history.fatal} is fatal"
-    if any_finished(history):
+    if history.any_finished:
         return "another rank has already finished"
     if not restarts:
         return "--restarts is 0"
     return f"{restarts} of {restarts} restarts are used" if is_spent(history, restarts) else ""
 
 
-def restarts_used(history: History) -> int:
-    return history.attempt - history.free
-
-
 def is_spent(history: History, restarts: int) -> bool:
-    return not history.disrupted and restarts_used(history) >= restarts
+    return not history.disrupted and history.restarts_used >= restarts
 
 
 def may_go_on(history: History, restarts: int) -> bool:
@@ -138,7 +124,7 @@ def back_off(history: History) -> float:
 
 def next_round(history: History, began: float, is_attempt: bool) -> History:
     """What is kept of the rounds before. Under --restarts, one that `is_attempt` is counted."""
-    failed = has_failed(history)
+    failed = history.has_failed
     attempt = history.attempt + (failed and is_attempt)
     return History(
         round=history.round + 1,
@@ -178,7 +164,7 @@ def _few(ranks: Iterable[int], but: int) -> tuple[int, ...]:
 
 def _precedence(history: History) -> tuple[int, bool, bool, float, int]:
     """If two pods have named a culprit for one round, the earlier failure wins."""
-    failed = has_failed(history)
+    failed = history.has_failed
     earliness = -history.failures[-1].when if failed else 0.0
     return history.round, bool(history.given_up), failed, earliness, history.revisions
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 from sidecar.core import history as rules
 from sidecar.core import preflight
 from sidecar.core.decider import Decider
-from sidecar.core.peer import Peer
-from sidecar.core.pod_state import PodState
-from sidecar.core.presence import Observation
-from sidecar.core.role import Role
+from sidecar.core.pod_events import Admitted, Fact, Learned
+from sidecar.messages.facts import Facts, Leading, Peer
+from sidecar.messages.observation import Observation
 from sidecar.messages.phase import Phase
+from sidecar.messages.role import Role
+from sidecar.messages.stored import PodState
 from sidecar.messages.wire import Answer, History, Replacement, Report
 
 
@@ -47,7 +48,7 @@ class Leader(Decider):
 
     def stragglers(self) -> list[int]:
         """Ranks that were admitted and are still up, but have not said that they are released."""
-        if self.supervised and rules.has_failed(self.history):
+        if self.supervised and self.history.has_failed:
             return []
         return [
             rank
@@ -58,21 +59,11 @@ class Leader(Decider):
             and not (report.opened or report.leaving)
         ]
 
-    def disputes(self) -> dict[str, list[list[int]]]:
-        return preflight.disputes(self._digests())
-
-    def uncompared(self) -> dict[str, list[int]]:
-        return preflight.uncompared(self._digests()) if self.role.preflight else {}
-
-    def is_held_by_warning(self) -> bool:
-        return self.role.strict and bool(self.odd_clocks() or self.uncompared())
-
-    def odd_clocks(self) -> dict[int, int]:
-        skews = {rank: peer.skew for rank, peer in self.peers.items() if not peer.cause}
-        return preflight.odd_clocks(skews | {0: 0}) if self.role.preflight else {}
+    def _gather_facts(self) -> Facts:
+        return replace(super()._gather_facts(), leading=self._leading())
 
     def master_listens(self, now: float) -> None:
-        self.store(master_seen=True)
+        self._apply([Fact.MASTER_LISTENS], now)
         self.changed(now)
 
     def report(self) -> Report:
@@ -82,6 +73,8 @@ class Leader(Decider):
             leader_first=role.leader_first,
             restarts=role.restarts,
             history=self.history,
+            gathered=self.all_unblocked and not self.holds_members,
+            whole=self.whole and not self.holds_members,
             question=self.inquiry.question,
         )
 
@@ -107,29 +100,29 @@ class Leader(Decider):
         was_admitted = bool(state.admitted) and report.incarnation == state.admitted[rank]
         is_of_this_round = report.round == self.history.round
         if report.leaving and report.opened and (is_of_this_round or was_admitted):
-            self.store(history=rules.with_goodbye(self.history, rank, report))
+            self._remember(rules.with_goodbye(self.history, rank, report))
         if not self._judges:
             return
         for evidence in report.evidence:
             if evidence.rank in (0, rank):
                 self._consider(evidence, peer.started + evidence.at, now)
-        number, finished = self.history.round, self.history.goodbyes.finished
+        history, number = self.history, self.history.round
         if not self.supervised or report.leaving:
             return
-        if state.round == number and not was_admitted and not rules.has(finished, rank):
+        if state.round == number and not was_admitted and not history.has_finished(rank):
             old = peer.report
             node = old.node if old and old.incarnation != report.incarnation else ""
             self._record(rules.replaced(number, rank, node), peer.lost_at or now)
         # This leader replaced another during an attempt. Record that failure here, because members
         # may exit before they report it.
         is_followed = report.leader == state.incarnation
-        if state.round < number and is_followed and not rules.has(finished, 0):
+        if state.round < number and is_followed and not history.has_finished(0):
             self._record(rules.replaced(number, 0), now)
 
     def _may_be_disrupted(self) -> bool:
         """When a node dies, the other ranks often fail long before its pod is replaced."""
         history = self.history
-        if not self.role.restarts or history.fatal is not None or rules.any_finished(history):
+        if not self.role.restarts or history.fatal is not None or history.any_finished:
             return False
         if self._unaware[0] != history.round:
             self._unaware = (history.round, [rank for rank in self.peers if rank])
@@ -155,19 +148,25 @@ class Leader(Decider):
         if peer.cause or seen.skew != peer.skew or (old and new and old.digests != new.digests):
             self._agrees = None
 
-    def _digests(self) -> dict[int, preflight.Digests]:
-        heard = {r: p.report.digests for r, p in self.peers.items() if p.report and not p.cause}
-        return {**heard, 0: self.state.digests}
+    def _leading(self) -> Leading:
+        present = {rank: peer for rank, peer in self.peers.items() if not peer.cause}
+        digests = {rank: peer.report.digests for rank, peer in present.items() if peer.report}
+        digests[0] = self.state.digests
+        skews = {rank: peer.skew for rank, peer in present.items()} | {0: 0}
+        uncompared = preflight.uncompared(digests) if self.role.preflight else {}
+        clocks = preflight.odd_clocks(skews) if self.role.preflight else {}
+        is_held = self.role.strict and bool(clocks or uncompared)
+        return Leading(self.holds_members, preflight.disputes(digests), uncompared, clocks, is_held)
 
     def _all_agree(self) -> bool:
         if self._agrees is None or self._compared != self.state.digests:
-            self._compared = self.state.digests
-            self._agrees = not (self.disputes() or self.is_held_by_warning())
+            self._compared, found = self.state.digests, self._leading()
+            self._agrees = not (found.disputes or found.is_held_by_warning)
         return self._agrees
 
     def _decide(self, now: float) -> None:
         if self.state.phase is Phase.FINISHED and self.state.round == self.history.round:
-            self.store(history=rules.with_goodbye(self.history, 0, self.brief_report()))
+            self._remember(rules.with_goodbye(self.history, 0, self.brief_report()))
         self._review_all(now)
         if self._should_admit(now):
             self._admit(now)
@@ -182,11 +181,11 @@ class Leader(Decider):
     def _should_admit(self, now: float) -> bool:
         history, restarts = self.history, self.role.restarts
         if restarts is None:
-            is_behind = rules.has_failed(history) or history.round != self.state.round
+            is_behind = history.has_failed or history.round != self.state.round
             return (self._ranks_changed or is_behind) and self.all_unblocked
         if not self._expected_round or not rules.may_go_on(history, restarts):
             return False
-        if rules.has_failed(history):
+        if history.has_failed:
             if self._back_off[0] != history.round:
                 self._back_off = (history.round, now + rules.back_off(history))
             if now < self._back_off[1]:
@@ -213,18 +212,16 @@ class Leader(Decider):
             state.admitted,
             state.round,
         )
-        if is_same and not self._expected_round and not rules.has_failed(history):
+        if is_same and not self._expected_round and not history.has_failed:
             return
-        self.store(history=self._history_after(now), admitted=tuple(admitted))
+        self._apply([Learned(self._history_after(now)), Admitted(tuple(admitted))], now)
         if self.supervised:
-            self.store(master_seen=False)
+            self._apply([Fact.MASTER_AWAITED], now)
         self._release(launch, state.incarnation, now)
 
     def _history_after(self, now: float) -> History:
         if self.supervised:
-            return (
-                self._next_round(now) if rules.has_failed(self.history) else self._first_round(now)
-            )
+            return self._next_round(now) if self.history.has_failed else self._first_round(now)
         members = [peer.report for rank, peer in self.peers.items() if rank and peer.report]
         if not self.released and not any(report.opened for report in members):
             return self._first_round(now)
@@ -232,7 +229,7 @@ class Leader(Decider):
         for report in members if self.released else [self.report()]:
             rank = report.identity.rank
             if not before or report.incarnation != before[rank]:
-                again = rules.has(self.history.goodbyes.finished, rank)
+                again = self.history.has_finished(rank)
                 newcomer = Replacement(rank, report.node, history.began, again)
                 return replace(history, replacement=newcomer)
         return history

@@ -1,10 +1,12 @@
 """Any rank but 0: it reports to the leader, and is released by it."""
 
+from dataclasses import replace
 from typing import Any
 
 from sidecar.core import history as rules
 from sidecar.core.participant import Participant
 from sidecar.messages.causes import Cause
+from sidecar.messages.facts import Facts, Following
 from sidecar.messages.phase import Phase
 from sidecar.messages.wire import Answer, Blocker, BrokenLink, History, Report
 
@@ -26,27 +28,23 @@ class Member(Participant):
 
     @property
     def all_unblocked(self) -> bool:
-        progress = leader.progress if (leader := self.leader) else None
-        if not progress or not self.is_counted:
-            return False
-        return (progress.gathered or progress.whole) and self.is_unblocked
+        leader = self.leader
+        return bool(leader and leader.gathered) and self.is_counted and self.is_unblocked
 
     @property
     def whole(self) -> bool:
-        progress = leader.progress if (leader := self.leader) else None
-        return bool(progress and progress.whole) and super().whole
+        leader = self.leader
+        return bool(leader and leader.whole) and super().whole
 
     @property
     def leader_is_gone(self) -> bool:
-        peer, goodbyes = self.peers[0], self.history.goodbyes
+        peer, history = self.peers[0], self.history
         if peer.answers and not peer.said_goodbye and peer.report:
             return self.state.leader not in ("", peer.report.incarnation)
-        return not (rules.has(goodbyes.finished, 0) or rules.has(goodbyes.ended, 0))
+        return not (history.has_finished(0) or int(history.goodbyes.ended, 16) & 1)
 
-    @property
-    def hears_of_rounds(self) -> bool:
-        report = self.peers[0].report
-        return report is None or report.phase is not None
+    def _gather_facts(self) -> Facts:
+        return replace(super()._gather_facts(), following=Following(self.leader, self.is_counted))
 
     def blockers(self) -> tuple[Blocker, ...]:
         found, leader, role = super().blockers(), self.leader, self.role
@@ -62,7 +60,7 @@ class Member(Participant):
         leader, state = self.leader, self.state
         is_ready = self.supervised and self.phase is Phase.WAITING and rules.is_over(self.history)
         fields = self._brief_fields()
-        fields["watch"] = self.command.watch
+        fields["watch"] = self.command.watch(state)
         return Report(
             **fields,
             links=tuple(
@@ -85,7 +83,7 @@ class Member(Participant):
     @property
     def _judges(self) -> bool:
         """A member records failures only once the leader has finished and can no longer."""
-        return rules.has(self.history.goodbyes.finished, 0) and super()._judges
+        return self.history.has_finished(0) and super()._judges
 
     def _hear(self, rank: int, answer: Answer, now: float) -> None:
         report, state = answer.report, self.state
@@ -106,14 +104,14 @@ class Member(Participant):
     def _is_new_leader(self, report: Report) -> bool:
         if self.state.leader in ("", report.incarnation) or report.leaving:
             return False
-        return not rules.has(self.history.goodbyes.finished, 0)
+        return not self.history.has_finished(0)
 
     def _accepts(self, leader: Report) -> bool:
         """Under --restarts, only a round that is new to us and has not failed."""
         if not self.supervised:
             return True
         is_current = leader.round == self.history.round > self.state.round
-        return is_current and self.phase is Phase.WAITING and not rules.has_failed(self.history)
+        return is_current and self.phase is Phase.WAITING and not self.history.has_failed
 
     def changed(self, now: float) -> None:
         number = self.history.round
@@ -121,7 +119,7 @@ class Member(Participant):
             for rank, peer in self.peers.items():
                 report = peer.report
                 if report and report.leaving and report.opened and report.round == number:
-                    self.store(history=rules.with_goodbye(self.history, rank, report))
+                    self._remember(rules.with_goodbye(self.history, rank, report))
         if self.supervised and self._judges and self._came_too_late():
             self._record(rules.replaced(number, self.rank), now)
         super().changed(now)
@@ -130,7 +128,7 @@ class Member(Participant):
         """Whether this pod replaces one whose attempt goes on, with no leader left to notice."""
         if self._has_met_leader or self.resumed_at or self.state.round:
             return False
-        if rules.has(self.history.goodbyes.finished, self.rank):
+        if self.history.has_finished(self.rank):
             return False
         return any(
             peer.answers and peer.report and peer.report.phase is Phase.RELEASED
@@ -143,10 +141,10 @@ class Member(Participant):
     def _brief_fields(self) -> dict[str, Any]:
         known = (leader.history if (leader := self.leader) else None) or _NOTHING
         news = None if rules.merge(known, self.history) == known else self.history
-        inquiry = self.inquiry
-        asks = inquiry.asker == self.rank
+        inquiry, asker = self.inquiry, self.history.lowest_running
+        asks = asker == self.rank
         return super()._brief_fields() | {
-            "watch": self.command.watch if inquiry.asker else None,
+            "watch": self.command.watch(self.state) if asker else None,
             "question": inquiry.question if asks else None,
             "stall": inquiry.stall if asks else None,
             "history": news,

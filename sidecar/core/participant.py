@@ -1,4 +1,4 @@
-"""What every pod does, whatever its rank: it moves through the phases of `barrier.py`.
+"""What every pod does, whatever its rank: it moves through the phases in `pod_state.py`.
 
 Times are seconds since this pod's sidecar first started. Every method costs the same at any size,
 except where a round begins or ends.
@@ -10,18 +10,22 @@ from functools import cached_property
 from typing import Any
 
 from sidecar.core import history as rules
-from sidecar.core.neighbours import tests_ports
-from sidecar.core.peer import GOODBYE, Onsets, Peer
-from sidecar.core.pod_state import Noted, PhaseEvent, PodEvent, PodState, apply
-from sidecar.core.presence import Observation
-from sidecar.core.role import Role
-from sidecar.core.supervision import Supervision
+from sidecar.core import peer as peers
+from sidecar.core.pod_events import Checked, Fact, Launched, Learned, PhaseEvent, PodEvent, Retries
+from sidecar.core.pod_state import apply
+from sidecar.core.supervision import Situation, Supervision
 from sidecar.messages.causes import Cause
+from sidecar.messages.facts import GOODBYE, Facts, Onsets, Peer
+from sidecar.messages.observation import Observation
 from sidecar.messages.phase import Phase
+from sidecar.messages.role import Role
 from sidecar.messages.stalls import LookRequest, Stall
+from sidecar.messages.stored import PodState
 from sidecar.messages.waiter import Command
 from sidecar.messages.wire import Answer, Blocker, Evidence, Flaw, History, Launch, Report
+from sidecar.neighbours import tests_ports
 from sidecar.stalls.inquiry import Inquiry
+from sidecar.wait_client.lifecycle import Order
 
 
 class Participant(ABC):
@@ -30,9 +34,9 @@ class Participant(ABC):
         self.rank, self.size = role.identity.rank, role.identity.size
         self.supervised = role.restarts is not None
         self.resumed_at = now  # above 0 if the sidecar has restarted
-        self.peers = {rank: Peer(now) for rank in role.watched}
-        self.command = Supervision(self)
-        self.inquiry = Inquiry(self)
+        self.peers = {rank: Peer(now, Onsets(now)) for rank in role.watched}
+        self.command = Supervision(role, now)
+        self.inquiry = Inquiry(role)
         self.unmet = dict.fromkeys(role.requirements, "not checked yet")
         self.not_listening = tuple(
             Blocker(Cause.NOT_LISTENING, str(p)) for p in role.expected_ports
@@ -43,6 +47,7 @@ class Participant(ABC):
         self.losses = 0  # how often a watched peer vanished after release without a goodbye
         self.revision = 0  # grows with every change
         self.due: float | None = None  # when `changed` must be called, though nothing is seen
+        self._facts: tuple[int, Facts] | None = None
         self._cut_short = False
         self._awaited = set(role.watched)
         self._silent: set[int] = set()
@@ -65,6 +70,13 @@ class Participant(ABC):
     @property
     def leaving(self) -> bool:
         return self.left_at is not None or self.state.phase is Phase.FINISHED
+
+    @property
+    def giving_up(self) -> str:
+        """Why the group has given up or is about to, if so."""
+        if self.role.restarts is None:
+            return ""
+        return self.history.given_up or rules.reason_to_give_up(self.history, self.role.restarts)
 
     @property
     def peers_awaited(self) -> int:
@@ -91,11 +103,6 @@ class Participant(ABC):
         return False
 
     @property
-    def hears_of_rounds(self) -> bool:
-        """False under a leader of version 5127225, which numbers no rounds."""
-        return True
-
-    @property
     def closed_links(self) -> tuple[int, ...]:
         return tuple(rank for rank, peer in self._port_tested if peer.port_is_open is False)
 
@@ -115,7 +122,7 @@ class Participant(ABC):
 
     def blockers(self) -> tuple[Blocker, ...]:
         found = [Blocker(Cause.REQUIREMENT, label, why) for label, why in self.unmet.items()]
-        found += self.command.blockers()
+        found += self.command.blockers(self.state)
         if self.role.strict and not self.released:
             if self.state.flaws or self.closed_links:
                 found.append(Blocker(Cause.PREFLIGHT))
@@ -130,23 +137,51 @@ class Participant(ABC):
     def report(self) -> Report:
         return self.brief_report()
 
+    def facts(self) -> Facts:
+        """On the leader this looks at every rank, so take it only when something is to be shown."""
+        if not self._facts or self._facts[0] != self.revision:
+            self._facts = self.revision, self._gather_facts()
+        return self._facts[1]
+
+    def _gather_facts(self) -> Facts:
+        return Facts(
+            self.role,
+            self.state,
+            self.phase,
+            self.peers,
+            self.onsets,
+            self.resumed_at,
+            leaving=self.leaving,
+            cut_short=self._cut_short,
+            whole=self.whole,
+            blockers=self.blockers(),
+            not_listening=self.not_listening,
+            closed_links=self.closed_links,
+            giving_up=self.giving_up,
+            stall=self.stall,
+            stall_count=self.inquiry.stall_count,
+        )
+
+    def order(self, waiter: Command) -> Order:
+        return self.command.order(self._situation(), waiter)
+
     def observe(self, rank: int, seen: Observation, now: float) -> None:
         peer, answer, state = self.peers[rank], seen.answer, self.state
-        is_news = peer.is_news(seen)
+        is_news = peers.is_news(peer, seen)
         if answer:
             peer.heard = now if seen.heard is None else seen.heard
             peer.started = peer.heard - answer.age
             if rank != self.rank:
                 if is_news:
-                    self._learn(answer.report)
+                    self._learn(answer.report, now)
                 self._hear(rank, answer, now)
         if is_news:
             was_present = peer.cause is None
             self._before_update(peer, seen)
-            peer.update(seen, now)
+            peers.update(peer, seen, now)
             self._review(rank, now)
-            if peer.report and rank != self.rank:
-                self.inquiry.hear(rank, peer.report.watch, peer.started, peer.cause is None)
+            if (report := peer.report) and rank != self.rank:
+                self.inquiry.hear(rank, report.node, report.watch, peer.started, not peer.cause)
             vanished = peer.lost_at is not None and not peer.said_goodbye
             (self._silent.add if vanished else self._silent.discard)(rank)
             if was_present and peer.cause and not peer.said_goodbye and self.state.launch:
@@ -167,7 +202,7 @@ class Participant(ABC):
     def checked(self, flaws: tuple[Flaw, ...], pending: bool, now: float) -> None:
         if (flaws, pending) != (self.state.flaws, self.checking):
             self.checking = pending
-            self.store(flaws=flaws)
+            self._apply([Checked(flaws)], now)
             self.changed(now)
 
     def port_tried(self, rank: int, is_open: bool, now: float) -> None:
@@ -189,32 +224,29 @@ class Participant(ABC):
         self._cut_short = bool(
             state.runner or state.down or self.supervised or not self.role.may_finish
         )
-        self._apply(self.command.pod_leaves(now), now)
+        self._apply(self.command.pod_leaves(self.state, now), now)
         self.left_at = now
         self.changed(now)
 
     def hear_waiter(self, waiter: Command, now: float) -> None:
-        self._apply(self.command.hear(waiter, now), now)
+        self._apply(self.command.hear(self.state, waiter, now), now)
         self.changed(now)
 
     def waiter_hung_up(self, now: float) -> None:
-        self._apply(self.command.hung_up(now), now)
+        self._apply(self.command.hung_up(self.state, now), now)
         self.changed(now)
 
     def lock_seen(self, locked: bool, now: float) -> None:
         before = (self.command.locked, self.state)
-        self._apply(self.command.lock_seen(locked, now), now)
+        self._apply(self.command.lock_seen(self.state, locked, now), now)
         if before != (locked, self.state):
             self.changed(now)
-
-    def store(self, **changes: Any) -> None:
-        self.state = apply(self.state, Noted(changes), 0.0)
 
     def changed(self, now: float) -> None:
         """Update the phase, the history and the release after anything has changed."""
         self.revision += 1
         self.due = None
-        self.inquiry.hear(self.rank, self.command.watch, 0.0, True)
+        self.inquiry.hear(self.rank, self.role.node, self.command.watch(self.state), 0.0, True)
         if self._judges:
             self._judge(now)
         else:
@@ -222,14 +254,18 @@ class Participant(ABC):
         if self.supervised:
             self._apply([PhaseEvent.CHANGED], now)
         if self.state.arrived is None and not self.blockers():
-            self.store(arrived=now)
+            self._apply([Fact.ARRIVED], now)
         self._decide(now)
         self.due = min(filter(None, [self.due, self.inquiry.due]), default=None)
-        events = self.command.choose_runner(now)
+        wants_runner = self.command.wants_runner(self.state)
+        events = self.command.choose_runner(self._situation(), now) if wants_runner else []
         self._apply(events, now)
         self._note_onsets(now)
-        if any(not isinstance(event, Noted) for event in events):
+        if any(isinstance(event, PhaseEvent | Evidence) for event in events):
             self.changed(now)  # The command turns out to have ended already.
+
+    def _situation(self) -> Situation:
+        return Situation(self.state, self.all_unblocked, self.leader_is_gone, self.question)
 
     @property
     def _judges(self) -> bool:
@@ -237,8 +273,9 @@ class Participant(ABC):
 
     @property
     def _asker(self) -> Report | None:
-        peer = self.peers.get(self.inquiry.asker)
-        return peer.report if peer and not peer.cause and self.inquiry.asker != self.rank else None
+        asker = self.history.lowest_running
+        peer = self.peers.get(asker)
+        return peer.report if peer and not peer.cause and asker != self.rank else None
 
     @abstractmethod
     def _decide(self, now: float) -> None: ...
@@ -261,36 +298,38 @@ class Participant(ABC):
         state = self.state
         faults = self.blockers() + (self.not_listening if self.released else ())
         facts = (state.digests, *state.evidence, *state.flaws, *self.closed_links)
-        self.onsets.note(faults, (*facts, GOODBYE) if self.leaving else facts, now)
+        self.onsets = peers.noted(self.onsets, faults, facts + (GOODBYE,) * self.leaving, now)
 
-    def _learn(self, report: Report) -> None:
+    def _learn(self, report: Report, now: float) -> None:
         is_newcomer, history = not self.history.round, report.history
         # A newcomer takes no history from a pod on its way out, which may be of a deleted job.
         if not history or (is_newcomer and report.phase is Phase.GONE):
             return
-        self.store(history=rules.merge(self.history, history))
-        if is_newcomer and history.given_up and not rules.any_finished(history):
-            self.store(retries_after=history.round)
+        self._remember(rules.merge(self.history, history))
+        if is_newcomer and history.given_up and not history.any_finished:
+            self._apply([Retries(history.round)], now)
 
     def _apply(self, events: list[PodEvent], now: float) -> None:
         for event in events:
             self.state = apply(self.state, event, now)
 
+    def _remember(self, history: History) -> None:
+        self.state = apply(self.state, Learned(history), 0.0)
+
     def _consider(self, evidence: Evidence, at: float, now: float) -> None:
-        if not self.inquiry.holds(evidence, at, now):
+        if not self.inquiry.holds(self.history, evidence, at, now):
             self._record(evidence, at)
 
     def _record(self, evidence: Evidence, at: float) -> None:
         when, judge = self.role.epoch + at, self.state.incarnation
-        self.store(history=rules.with_evidence(self.history, evidence, when, judge, self._silent))
+        self._remember(rules.with_evidence(self.history, evidence, when, judge, self._silent))
 
     def _judge(self, now: float) -> None:
         for evidence in self.state.evidence:
             self._consider(evidence, evidence.at, now)
-        for evidence, at in self.inquiry.step(now):
+        for evidence, at in self.inquiry.step(self.history, self.leaving, now):
             self._record(evidence, at)
-        restarts = self.role.restarts
-        reason = "" if restarts is None else rules.reason_to_give_up(self.history, restarts)
+        reason = self.giving_up
         if not reason or self.history.given_up:
             self._give_up_at = None
             return
@@ -301,17 +340,14 @@ class Participant(ABC):
         if now < self._give_up_at and not self.leaving:
             self.due = self._give_up_at
         elif self.leaving or not self._may_be_disrupted():
-            self.store(history=replace(self.history, given_up=reason))
+            self._remember(replace(self.history, given_up=reason))
 
     def _may_be_disrupted(self) -> bool:
         """Whether a pod that has not answered since the failure could still make it a free one."""
         return False
 
     def _release(self, launch: Launch, leader: str, now: float) -> None:
-        if self.history.round != self.state.round:
-            self.store(round=self.history.round, evidence=())
-        self.store(launch=launch, leader=leader)
-        self._apply([PhaseEvent.ADMITTED], now)
+        self._apply([Launched(launch, leader), PhaseEvent.ADMITTED], now)
 
     def _brief_fields(self) -> dict[str, Any]:
         state = self.state

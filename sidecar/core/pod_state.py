@@ -1,67 +1,27 @@
-"""What a pod must remember through a restart of its sidecar, and the table of its phases.
-
-`barrier.py` has the theory. The state is stored, so add a field only with a default.
-"""
+"""The table of a pod's phases, and what each event does to its state."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from enum import Enum
-from typing import Any
+from dataclasses import replace
+from typing import assert_never
 
 from sidecar.core import history as rules
-from sidecar.messages.fields import Count, Seconds, Text, Token
+from sidecar.core.pod_events import (
+    Admitted,
+    Change,
+    Checked,
+    Compared,
+    Fact,
+    Launched,
+    Learned,
+    PhaseEvent,
+    PodEvent,
+    Retries,
+    RunnerChosen,
+)
 from sidecar.messages.phase import Phase
-from sidecar.messages.wire import Evidence, Flaw, History, Launch
+from sidecar.messages.stored import Down, PodState
+from sidecar.messages.wire import Evidence
 from sidecar.wait_client import lifecycle
-
-
-@dataclass(frozen=True)
-class PodState:
-    incarnation: Token
-    launch: Launch | None = None  # It is set when the gate first opens.
-    admitted: tuple[Token, ...] = ()  # The leader's admissions, by rank.
-    master_seen: bool = False
-    phase: Phase = Phase.WAITING
-    round: int = 0  # The last one that this pod was released in.
-    leader: Token = ""  # The incarnation that admitted it.
-    history: History = field(default_factory=History)
-    evidence: tuple[Evidence, ...] = ()  # What this pod has seen of that round's end.
-    retries_after: Count = 0  # A round that the group had given up on before our waiter came.
-    # This pod's clock carries on through a restart.
-    born: float | None = None  # The system's monotonic clock at our time 0.
-    arrived: Seconds | None = None
-    waiting_since: Seconds = 0.0
-    released_at: Seconds | None = None
-    # Its command.
-    runner: str = ""  # The supervisor that was told to start it, until it has ended.
-    down: Text = ""  # How it ended, while no other has started.
-    went_on: bool = False  # It started without a release, by --on-timeout start.
-    flaws: tuple[Flaw, ...] = ()
-    digests: tuple[tuple[Text, Token], ...] = ()
-
-    @property
-    def is_open(self) -> bool:
-        """Whether the gate is open."""
-        return self.phase in (Phase.RELEASED, Phase.FINISHED)
-
-    def outdates(self, stored: "PodState") -> bool:
-        """Whether a sidecar that went by `stored` could start its rank alone."""
-        return (stored.round, stored.runner) != (self.round, self.runner)
-
-
-class PhaseEvent(Enum):
-    ADMITTED = "The leader admitted this pod."
-    SUCCEEDED = "Its command exited with 0, and nobody had asked it to stop."
-    RAN_AGAIN = "Without --restarts, a new waiter came after the command had finished."
-    RETURNED = "A new waiter came, and no command of this pod is running."
-    CHANGED = "Under --restarts, something changed, such as the group's history."
-
-
-class Noted(dict[str, Any]):
-    """New values for some of the fields that do not decide the phase."""
-
-
-PodEvent = PhaseEvent | Evidence | Noted
 
 
 def _always(_: PodState) -> bool:
@@ -114,12 +74,9 @@ IGNORED: dict[Phase, list[PhaseEvent]] = {
 
 def apply(state: PodState, event: PodEvent, now: float) -> PodState:
     """The state is replaced only if it differs, so that `is` tells whether to store it."""
-    if isinstance(event, Noted):
-        is_same = all(getattr(state, name) == value for name, value in event.items())
-        return state if is_same else replace(state, **event)
-    if isinstance(event, Evidence):
-        is_known = any(known.rank == event.rank for known in state.evidence)
-        return state if is_known else replace(state, evidence=(*state.evidence, event))
+    if not isinstance(event, PhaseEvent):
+        changed = _after(state, event, now)
+        return state if changed is state or changed == state else changed
     for wanted, condition, phase in TRANSITIONS[state.phase]:
         if wanted is event and condition(state):
             moved = _enter(state, event, phase, now)
@@ -129,9 +86,43 @@ def apply(state: PodState, event: PodEvent, now: float) -> PodState:
     return state
 
 
+def _after(state: PodState, event: Change, now: float) -> PodState:
+    match event:
+        case Learned(history):
+            return state if history is state.history else replace(state, history=history)
+        case Admitted(incarnations):
+            return replace(state, admitted=incarnations)
+        case Launched(launch, leader):
+            number = state.history.round
+            evidence = state.evidence if number == state.round else ()
+            return replace(state, launch=launch, leader=leader, round=number, evidence=evidence)
+        case Retries(after):
+            return replace(state, retries_after=after)
+        case Checked(flaws):
+            return replace(state, flaws=flaws)
+        case Compared(digests):
+            return replace(state, digests=digests)
+        case RunnerChosen(waiter):
+            return replace(state, runner=waiter, down=None)
+        case Down():
+            return replace(state, down=event)
+        case Evidence(rank=rank):
+            is_known = any(known.rank == rank for known in state.evidence)
+            return state if is_known else replace(state, evidence=(*state.evidence, event))
+        case Fact.ARRIVED:
+            return replace(state, arrived=now)
+        case Fact.STARTED_ANYWAY:
+            return replace(state, started_anyway=True)
+        case Fact.RUNNER_ENDED:
+            return replace(state, runner="")
+        case Fact.MASTER_LISTENS | Fact.MASTER_AWAITED:
+            return replace(state, master_seen=event is Fact.MASTER_LISTENS)
+    assert_never(event)
+
+
 def _enter(state: PodState, event: PhaseEvent, phase: Phase, now: float) -> PodState:
     if event is PhaseEvent.ADMITTED:
-        return replace(state, phase=phase, released_at=now, down="")
+        return replace(state, phase=phase, released_at=now, down=None)
     if event is PhaseEvent.RETURNED:
         retries_after = state.history.round if state.history.given_up else 0
         return replace(state, phase=phase, waiting_since=now, retries_after=retries_after)

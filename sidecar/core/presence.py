@@ -10,14 +10,11 @@ whether the name exists, until there is a sign that it has moved: another pod ca
 the name disappears, or another pod answers at the address.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sidecar.messages.causes import Cause
+from sidecar.messages.observation import Observation, Symptom
 from sidecar.messages.wire import Answer, Report
-
-SILENT = "accepts, then stays silent"
-CLOSED = "closes the connection"
-TIMED_OUT = "timed out"
 
 BAD_LOOKUPS_TO_DOUBT = 3
 _MOST_ADDRESSES = 4
@@ -28,23 +25,10 @@ _ASK_ANYWAY_AFTER = 600.0  # The address is asked for in the end, in case a new 
 _NO_SIDECAR_ANSWERS = (Cause.REFUSED, Cause.UNREACHABLE, Cause.NOT_MUSTER, Cause.MTU)
 
 
-@dataclass(frozen=True, slots=True)
-class Observation:
-    """The result of one look at a peer. It has an `answer` only if the peer answered as itself."""
-
-    cause: Cause | None
-    address: str = ""
-    detail: str = ""
-    answer: Answer | None = None
-    calling: bool = False  # A pod that claims this rank is polling us. Only hints use this.
-    twin: bool = False  # A second pod that claims this rank is polling us. Only hints use this.
-    heard: float | None = None  # When the answer came, if that was not just now.
-    skew: int = 0  # Its wall clock is at least this many seconds ahead of ours.
-
-
 def is_timeout(seen: Observation) -> bool:
     """Such a look proves nothing if this process was running late at the time."""
-    return seen.detail in (SILENT, TIMED_OUT) or seen.cause in (Cause.DNS_FAILURE, Cause.MTU)
+    is_late = seen.detail is Symptom.SILENT or seen.detail is Symptom.TIMED_OUT
+    return is_late or seen.cause in (Cause.DNS_FAILURE, Cause.MTU)
 
 
 def skew(answer: Answer, asked: float, answered: float) -> int:
@@ -176,8 +160,9 @@ class Presence:
         if not self.expects_another:
             self._calling_until = 0.0  # This pod was the caller, and it has gone.
         if seen.answer:  # Another pod has the address. It counts only once DNS leads to it.
-            return Observation(Cause.UNREACHABLE, seen.address, CLOSED)
-        if seen.detail in (CLOSED, SILENT):  # A sidecar answered there a moment ago.
+            return Observation(Cause.UNREACHABLE, seen.address, Symptom.CLOSED)
+        if seen.detail is Symptom.CLOSED or seen.detail is Symptom.SILENT:
+            # A sidecar answered there a moment ago.
             return replace(seen, cause=Cause.UNREACHABLE)
         return seen
 
@@ -207,7 +192,7 @@ class Presence:
         return seen
 
     def absent(self, seen: Observation, now: float) -> Observation:
-        if seen.detail == SILENT and seen.address == self.address:  # The sidecar has hung.
+        if seen.detail is Symptom.SILENT and seen.address == self.address:  # The sidecar has hung.
             seen = replace(seen, cause=Cause.UNREACHABLE)
         return replace(seen, calling=True) if now < self._calling_until else seen
 

@@ -27,6 +27,7 @@ class Cause(StrEnum):
     OTHER_RUN = "other_run"
     OTHER_SIZE = "other_size"
     OTHER_ROSTER = "other_roster"
+    OTHER_RELEASE = "other_release"
     MTU = "mtu"
     LEAVING = "leaving"
     UNKNOWN = "unknown"
@@ -49,10 +50,6 @@ class Cause(StrEnum):
     DISAGREE = "disagree"
     STALL = "stall"
 
-    @classmethod
-    def _missing_(cls, value: object) -> "Cause":
-        return cls.UNKNOWN  # a later release may name causes that this one does not know
-
     @property
     def reason(self) -> AbsenceReason:
         return _REASONS.get(self, AbsenceReason.BLOCKED)
@@ -67,9 +64,22 @@ _REASONS = {
     Cause.STALE_ADDRESS: AbsenceReason.WRONG_IDENTITY,
     Cause.OTHER_RUN: AbsenceReason.WRONG_IDENTITY,
     Cause.OTHER_ROSTER: AbsenceReason.WRONG_IDENTITY,
+    Cause.OTHER_RELEASE: AbsenceReason.WRONG_IDENTITY,
     Cause.OTHER_SIZE: AbsenceReason.SIZE_MISMATCH,
     Cause.LEAVING: AbsenceReason.LEAVING,
     Cause.FINISHED: AbsenceReason.LEAVING,
     Cause.MTU: AbsenceReason.UNREACHABLE,
     Cause.UNKNOWN: AbsenceReason.UNKNOWN,
 }
+
+
+class FailureCause(StrEnum):
+    """What kind of thing ended a round. It is a label of the metrics, so the list stays short."""
+
+    EXCEPTION = "exception"
+    EXIT = "exit"  # An exit code, with no exception seen.
+    SIGNAL = "signal"
+    MEMORY = "memory"
+    STALL = "stall"
+    EVICTION = "eviction"  # The pod was evicted, deleted or lost.
+    UNKNOWN = "unknown"

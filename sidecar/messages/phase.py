@@ -10,7 +10,3 @@ class Phase(StrEnum):
     FINISHED = "finished"
     GIVEN_UP = "given_up"
     GONE = "gone"
-
-    @classmethod
-    def _missing_(cls, value: object) -> "Phase":
-        return cls.WAITING  # a later release may have more phases

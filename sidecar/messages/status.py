@@ -1,7 +1,4 @@
-"""The messages that describe the group to people. No release or restart depends on their text.
-
-They cross the network, so add a field only with a default, and keep the spelling of the rest.
-"""
+"""The messages that describe the group to people. No release or restart depends on them."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -56,7 +53,6 @@ class GroupStatus:
     finished: Count = 0
     gone: Count = 0  # ranks that were shut down before they had finished
     not_listening: Count = 0
-    gathered: bool = False  # Every rank is unblocked. Unlike `whole`, it ignores --expect-port.
     more_warnings: Count = 0
     # The warnings that were left out, as (check, number).
     more_by_check: Annotated[tuple[tuple[Text, Count], ...], Field(max_length=MOST_CHECKS)] = ()
@@ -85,6 +81,6 @@ class RankTable:
     """Every rank as one pod sees it. A member fetches the leader's when someone asks for it."""
 
     incarnation: Token
-    ranks: Annotated[tuple[RankStatus, ...], Field(alias="standings")]
-    group: Annotated[GroupStatus | None, Field(alias="progress")] = None  # of the same moment
+    ranks: tuple[RankStatus, ...]
+    group: GroupStatus | None = None  # of the same moment
     stacks: Annotated[tuple[StackGroup, ...], Field(max_length=32)] = ()

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sidecar.messages.causes import Cause
+from sidecar.messages.causes import Cause, FailureCause
 from sidecar.messages.fields import (
     Address,
     Count,
@@ -26,8 +26,8 @@ from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import LookRequest, Origin, Stall, Watch
 from sidecar.messages.status import Arrival, GroupStatus
 
-# A new field with a default does not change this number. Any other change does.
-PROTOCOL = 1
+# Only sidecars with the same number work together. Raise it in a release that changes a message.
+PROTOCOL = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +81,7 @@ class Evidence:
     fatal: bool = False
     disruption: bool = False  # The pod was evicted, deleted or lost, and its command did not fail.
     origin: Origin = Origin.OWN
+    cause: FailureCause = FailureCause.UNKNOWN
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +98,7 @@ class Failure:
     ties: Ranks = ()  # failed at almost the same time
     silent: Ranks = ()  # had stopped answering before
     origin: Origin = Origin.OWN
+    cause: FailureCause = FailureCause.UNKNOWN
 
     @property
     def named(self) -> bool:
@@ -148,6 +150,27 @@ class History:
     free: Count = 0  # How many of the attempts do not count against the budget.
     began_for_free: bool = False  # The restart that began this attempt spent none of the budget.
 
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.judge and self.failures)
+
+    @property
+    def any_finished(self) -> bool:
+        return self.goodbyes.finished != "0"
+
+    @property
+    def restarts_used(self) -> int:
+        return self.attempt - self.free
+
+    @property
+    def lowest_running(self) -> int:
+        """The lowest rank that has not finished. It takes a finished leader's place."""
+        finished = int(self.goodbyes.finished, 16)
+        return (~finished & (finished + 1)).bit_length() - 1
+
+    def has_finished(self, rank: int) -> bool:
+        return bool(int(self.goodbyes.finished, 16) >> rank & 1)
+
 
 @dataclass(frozen=True, slots=True)
 class Report:
@@ -156,7 +179,7 @@ class Report:
     node: Text = ""
     opened: bool = False
     leaving: bool = False
-    phase: Phase | None = None  # Version 5127225 sends neither this field nor the next.
+    phase: Phase = Phase.WAITING
     round: Count = 0  # the last that it was released in
     cut_short: bool = False  # it is leaving, and has certainly not finished
     busy: bool = False  # under --restarts, processes of its command may be alive
@@ -179,11 +202,13 @@ class Report:
     # From the leader:
     leader_first: bool = False
     restarts: Count | None = None
-    progress: GroupStatus | None = None
+    gathered: bool = False  # Every rank is unblocked.
+    whole: bool = False  # They are also in an attempt, and listen on each --expect-port.
+    status: GroupStatus | None = None  # This is only ever shown.
     # Between the leader and its members, or between members once the leader has finished:
     watch: Watch | None = None
     question: LookRequest | None = None
-    stall: Stall | None = None  # only from a member; the leader's is in `progress`
+    stall: Stall | None = None  # only from a member; the leader's is in `status`
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,7 +226,7 @@ class Answer:
 
     report: Report
     protocol: int = PROTOCOL
-    edition: Token = ""  # The report's tag. A poll that gives it is held until there is news.
+    tag: Token = ""  # A poll that gives the report's tag is held until there is news.
     age: Seconds = 0.0
     admitted: Token = ""  # the incarnation admitted at the asker's rank
     # Hints: the asker's neighbours that the leader has found, and those that have only called.

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from sidecar.core.identity import mismatch
-from sidecar.core.presence import CLOSED, SILENT, TIMED_OUT, Observation
 from sidecar.messages.causes import Cause
+from sidecar.messages.identity import mismatch
+from sidecar.messages.observation import Observation, Symptom
 from sidecar.messages.status import RankTable
 from sidecar.messages.wire import PROTOCOL, Answer, Identity
 from sidecar.probes.http_client import explain, httpx
@@ -38,7 +38,7 @@ class PeerProbe:
         try:
             status, body = await self._get(address, target, self._limit, patience, padding)
         except httpx.ReadTimeout:
-            return Observation(Cause.NOT_MUSTER, address, SILENT)
+            return Observation(Cause.NOT_MUSTER, address, Symptom.SILENT)
         except BodyTooLarge as error:
             return Observation(Cause.NOT_MUSTER, address, str(error))
         except (httpx.HTTPError, OSError) as error:
@@ -53,7 +53,7 @@ class PeerProbe:
         """The leader's status of every rank, if it gives one."""
         limit = _BASE_BYTES + self._ours.size * _BYTES_PER_RANK
         try:
-            status, body = await self._get(address, "/v1/roll", limit, patience)
+            status, body = await self._get(address, "/v1/ranks", limit, patience)
             table = table_adapter().validate_json(body)
         except Exception:
             return None
@@ -96,11 +96,11 @@ class PeerProbe:
 
 def _failure(error: Exception, address: str) -> Observation:
     if isinstance(error, httpx.ConnectTimeout | TimeoutError):
-        return Observation(Cause.UNREACHABLE, address, TIMED_OUT)
+        return Observation(Cause.UNREACHABLE, address, Symptom.TIMED_OUT)
     if isinstance(error, ConnectionRefusedError):
         return Observation(Cause.REFUSED, address)
     if isinstance(error, httpx.ReadError | ConnectionResetError | BrokenPipeError):
-        return Observation(Cause.NOT_MUSTER, address, CLOSED)
+        return Observation(Cause.NOT_MUSTER, address, Symptom.CLOSED)
     if isinstance(error, OSError):
         return Observation(Cause.UNREACHABLE, address, explain(error))
     return Observation(Cause.NOT_MUSTER, address, "not HTTP")
@@ -113,7 +113,7 @@ def _misunderstood(body: bytes, address: str) -> Observation:
     except (ValueError, RecursionError, TypeError, LookupError):
         return Observation(Cause.NOT_MUSTER, address, "not a report")
     if isinstance(protocol, int) and protocol != PROTOCOL and 0 < protocol < 1000:
-        return Observation(Cause.OTHER_ROSTER, address, f"protocol {protocol}, not {PROTOCOL}")
+        return Observation(Cause.OTHER_RELEASE, address)
     return Observation(Cause.NOT_MUSTER, address, "a malformed report")
 
 

@@ -5,16 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sidecar.core import history as rules
-from sidecar.core.leader import Leader
-from sidecar.core.neighbours import neighbours
-from sidecar.core.participant import Participant
-from sidecar.core.peer import GOODBYE, Onsets, Peer
 from sidecar.messages.causes import Cause
+from sidecar.messages.facts import GOODBYE, Facts, Leading, Onsets, Peer
 from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import StackGroup
 from sidecar.messages.status import MOST_CHECKS, MOST_WARNINGS, GroupStatus, Problem, RankStatus
 from sidecar.messages.wire import Blocker, Evidence, Report
+from sidecar.neighbours import neighbours
 from sidecar.report import wording
 from sidecar.report.hints import Surroundings, link_problem, refine
 from sidecar.report.links import Edge, assign_blame
@@ -27,7 +24,6 @@ __all__ = ["Diagnosis", "Surroundings", "diagnose"]
 _MOST_PROBLEMS = 4
 _CLEARLY_APART = 10.0  # two ages that differ by less are given as one
 _SETTLED = 3.0
-_OLD_VERSION = Blocker(Cause.SETTINGS, "a version of Muster that lacks --restarts")
 # The details of a check or requirement that has no result yet.
 _NO_RESULT_YET = ("still running", "not run yet", "not checked yet")
 
@@ -45,7 +41,7 @@ class _Fault(NamedTuple):
     unready_since: float
 
 
-def diagnose(pod: Participant, around: Surroundings) -> Diagnosis:
+def diagnose(pod: Facts, around: Surroundings) -> Diagnosis:
     examination = _Examination(pod, around)
     examination.examine_self()
     for rank, peer in pod.peers.items():
@@ -54,7 +50,7 @@ def diagnose(pod: Participant, around: Surroundings) -> Diagnosis:
 
 
 class _Examination:
-    def __init__(self, pod: Participant, around: Surroundings) -> None:
+    def __init__(self, pod: Facts, around: Surroundings) -> None:
         self._pod, self._around = pod, around
         self._ranks: dict[int, RankStatus] = {}
         self._edges: list[Edge] = []
@@ -62,7 +58,7 @@ class _Examination:
         self._faults: dict[tuple[Cause, wording.Wording], dict[int, _Fault]] = defaultdict(dict)
         self._twins: dict[int, float] = {}
         self._lost = self._gone = 0
-        self._has_failed = pod.supervised and rules.has_failed(pod.history)
+        self._has_failed = pod.supervised and pod.history.has_failed
         self._was_released = bool(pod.state.launch or pod.history.round)
         goodbyes = pod.history.goodbyes
         self._remembered = [
@@ -77,9 +73,12 @@ class _Examination:
             None, node=pod.role.node, arrived=pod.state.arrived, phase=pod.phase
         )
         if pod.leaving:
-            self._add_goodbye(pod.rank, _goodbye(pod.brief_report()), pod.onsets)
+            was_released = pod.released or pod.state.round > 0
+            self._add_goodbye(
+                pod.rank, _goodbye(pod.phase, was_released, pod.cut_short), pod.onsets
+            )
             return
-        blockers = pod.blockers() + (pod.not_listening if pod.released else ())
+        blockers = pod.blockers + (pod.not_listening if pod.released else ())
         self._add_blockers(pod.rank, blockers, pod.onsets, pod.state.round)
         self._add_unheard_failure(pod.rank, pod.state.evidence, pod.onsets)
 
@@ -102,12 +101,8 @@ class _Examination:
             if report.incarnation != pod.state.incarnation:
                 other = Blocker(Cause.STALE_ADDRESS, "", "another pod is there")
                 self._add(rank, other, peer.since)
-        elif report and isinstance(pod, Leader):
+        elif report and pod.leading:
             self._examine_member(rank, peer, report)
-        elif report and report.phase is None and rank:
-            self._set(
-                rank, Cause.UNKNOWN, "is up; the rest is known only to the leader", peer.since
-            )
         elif report:
             self._add_blockers(rank, _blockers(report), peer.onsets, report.round)
             self._add_unheard_failure(rank, report.evidence, peer.onsets)
@@ -117,8 +112,8 @@ class _Examination:
         nodes = {rank: status.node for rank, status in self._ranks.items()}
         problems = self._problems_of_ranks(nodes)
         problems += [(0, each) for each in self._link_problems(nodes) + self._twin_problems()]
-        if isinstance(pod, Leader):
-            problems += [(0, each) for each in self._leaders_problems(pod, nodes)]
+        if pod.leading:
+            problems += [(0, each) for each in self._leaders_problems(pod.leading, nodes)]
         ordered = [problem for _, problem in sorted(problems, key=_urgency)]
         stall = pod.stall
         if stall:
@@ -132,7 +127,7 @@ class _Examination:
         for cause, count in causes.items():
             if cause:
                 absent[cause.reason.value] += count
-        holds = isinstance(pod, Leader) and pod.holds_members
+        holds = pod.leading and pod.leading.holds_members
         group = GroupStatus(
             present=causes[None],
             whole=pod.whole and not holds and self._around.leader_silent_since is None,
@@ -145,12 +140,11 @@ class _Examination:
             finished=causes[Cause.FINISHED],
             gone=self._gone,
             not_listening=causes[Cause.NOT_LISTENING],
-            gathered=pod.all_unblocked and not holds,
             more_warnings=left_out.total(),
             more_by_check=tuple(left_out.most_common(MOST_CHECKS)),
             warnings_hold=any(problem.cause is Cause.PREFLIGHT for problem in ordered),
             stall=stall and replace(stall, groups=()),
-            stalls=pod.inquiry.stall_count,
+            stalls=pod.stall_count,
         )
         return Diagnosis(group, self._ranks, stall.groups if stall else ())
 
@@ -158,16 +152,12 @@ class _Examination:
         """A neighbour hears of a goodbye at once, but of other phases only with a heartbeat."""
         if not peer.report or not (peer.said_goodbye or (peer.answers and self._pod.rank == 0)):
             return None
-        report = peer.report
-        inferred = Phase.RELEASED if report.opened else Phase.WAITING
-        return report.phase or (Phase.GONE if report.leaving else inferred)
+        return peer.report.phase
 
     def _examine_member(self, rank: int, peer: Peer, report: Report) -> None:
         pod = self._pod
         self._add_blockers(rank, _blockers(report), peer.onsets, report.round)
-        if pod.supervised and report.phase is None:
-            self._add(rank, _OLD_VERSION, peer.since)
-        elif self._has_failed and report.phase is Phase.RELEASED:
+        if self._has_failed and report.phase is Phase.RELEASED:
             failed_at = pod.history.failures[-1].when - pod.role.epoch
             self._add(rank, Blocker(Cause.STOPPING), max(failed_at, peer.since))
         if report.leader_address and not self._ranks[0].address:
@@ -224,19 +214,19 @@ class _Examination:
     def _goodbye_of(self, rank: int, peer: Peer) -> Blocker | None:
         """Its goodbye, as heard or as the group remembers it; none if another pod has come."""
         if peer.cause is Cause.LEAVING and peer.report:
-            return _goodbye(peer.report)
+            return _goodbye_in(peer.report)
         if peer.calling and not peer.answers:
             return None
         if peer.report:
             was_released = peer.report.opened or peer.report.round
             if peer.said_goodbye and was_released:
-                return _goodbye(peer.report)
+                return _goodbye_in(peer.report)
             if not was_released or peer.answers:
                 return None
         return next((said for bits, said in self._remembered if bits >> rank & 1), None)
 
     def _others_reach(self, rank: int) -> bool:
-        if not isinstance(self._pod, Leader) or rank == 0:
+        if not self._pod.leading or rank == 0:
             return False
         peer = self._pod.peers[rank]
         if peer.lost_at is not None:  # the others may just not have noticed yet
@@ -363,14 +353,14 @@ class _Examination:
         what, hint = wording.describe(cause, len(self._twins) > 1)
         return [Problem(cause, f"{who(self._twins)} {what}", hint, since, settles=True)]
 
-    def _leaders_problems(self, pod: Leader, nodes: dict[int, str]) -> list[Problem]:
-        problems = []
-        if pod.holds_members and pod.state.launch:
+    def _leaders_problems(self, leading: Leading, nodes: dict[int, str]) -> list[Problem]:
+        pod, problems = self._pod, []
+        if leading.holds_members and pod.state.launch:
             what = f"members wait for the leader to listen on port {pod.state.launch.master_port}"
             hint = "--leader-first; has its trainer started, with that port?"
             problems.append(Problem(Cause.LEADER_FIRST, what, hint, pod.state.released_at or 0.0))
-        problems += [self._dispute(*dispute, nodes) for dispute in pod.disputes().items()]
-        if not pod.released and pod.is_held_by_warning():
+        problems += [self._dispute(*dispute, nodes) for dispute in leading.disputes.items()]
+        if not pod.released and leading.is_held_by_warning:
             what, hint = "the group is held by --preflight strict", "fix the warning"
             since = max(peer.since for peer in pod.peers.values() if not peer.cause)
             problems.append(Problem(Cause.PREFLIGHT, what, hint, since))
@@ -410,11 +400,15 @@ def _blockers(report: Report) -> tuple[Blocker, ...]:
     return report.blockers + report.not_listening if report.opened else report.blockers
 
 
-def _goodbye(report: Report) -> Blocker:
-    if report.phase is Phase.FINISHED:
+def _goodbye_in(report: Report) -> Blocker:
+    return _goodbye(report.phase, report.opened or report.round > 0, report.cut_short)
+
+
+def _goodbye(phase: Phase, was_released: bool, cut_short: bool) -> Blocker:
+    if phase is Phase.FINISHED:
         return Blocker(Cause.FINISHED)
-    if report.opened or report.round:
-        return Blocker(Cause.LEAVING, wording.CUT_SHORT * report.cut_short)
+    if was_released:
+        return Blocker(Cause.LEAVING, wording.CUT_SHORT * cut_short)
     return Blocker(Cause.LEAVING, wording.NEVER_STARTED)
 
 

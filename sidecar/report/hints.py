@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from sidecar.core.leader import Leader
-from sidecar.core.member import Member
-from sidecar.core.participant import Participant
 from sidecar.messages.causes import Cause
+from sidecar.messages.facts import Facts
 from sidecar.messages.status import Problem
 from sidecar.messages.wire import Blocker
 from sidecar.report import wording
@@ -34,7 +32,7 @@ class Surroundings:
 
 
 def refine(
-    problem: Problem, fault: Blocker, pod: Participant, around: Surroundings, everyone: bool
+    problem: Problem, fault: Blocker, pod: Facts, around: Surroundings, everyone: bool
 ) -> Problem:
     """When `everyone` has the same cause, the fault is more likely ours or the platform's."""
     cause = problem.cause
@@ -44,7 +42,7 @@ def refine(
         what = "no pod has a DNS record, not even this one,"
         return Problem(Cause.NOBODY_RESOLVES, what, _SERVICE, problem.since)
     if cause is Cause.MISSING and everyone and not fault.subject:
-        is_first = isinstance(pod, Leader) and pod.size > 1
+        is_first = pod.leading and pod.size > 1
         return replace(problem, hint=_START_ORDER) if is_first else problem
     if cause is Cause.UNREACHABLE:
         return _unreachable(problem, fault, pod, around, everyone)
@@ -70,7 +68,7 @@ def link_problem(blame: Blame) -> Problem:
 
 
 def _unreachable(
-    problem: Problem, fault: Blocker, pod: Participant, around: Surroundings, everyone: bool
+    problem: Problem, fault: Blocker, pod: Facts, around: Surroundings, everyone: bool
 ) -> Problem:
     if everyone and len(pod.peers) > 1:
         what = f"this pod (rank {pod.rank}) is cut off: no peer answers it"
@@ -86,5 +84,5 @@ def _unreachable(
     return replace(problem, later_hint=later_hint, later=problem.since + _PROBABLY_DEAD)
 
 
-def _misses_leader(pod: Participant) -> bool:
-    return isinstance(pod, Member) and pod.peers[0].cause not in (None, Cause.UNKNOWN)
+def _misses_leader(pod: Facts) -> bool:
+    return bool(pod.following) and pod.peers[0].cause not in (None, Cause.UNKNOWN)

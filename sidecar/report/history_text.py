@@ -1,7 +1,6 @@
 """What has happened to the group, in words: its last failure, replacement or arrival."""
 
-from sidecar.core import history as rules
-from sidecar.core.participant import Participant
+from sidecar.messages.facts import Facts
 from sidecar.messages.status import GroupStatus
 from sidecar.messages.wire import Failure, History, Replacement
 from sidecar.report.summary import Sentence
@@ -25,18 +24,18 @@ def failure(failed: Failure) -> str:
     return text
 
 
-def attempt(history: History, restarts: int) -> str:
+def attempt(history: History, restarts: int, giving_up: str) -> str:
     """The same on every pod. Empty until something has failed."""
     if not history.failures:
         return ""
     if history.given_up:
         outcome = f"gave up: {history.given_up}"
-    elif reason := rules.reason_to_give_up(history, restarts):
-        outcome = f"giving up: {reason}"
+    elif giving_up:
+        outcome = f"giving up: {giving_up}"
     else:
-        is_pending = rules.has_failed(history)
+        is_pending = history.has_failed
         is_free = history.disrupted if is_pending else history.began_for_free
-        used = f"{rules.restarts_used(history) + (is_pending and not is_free)} of {restarts}"
+        used = f"{history.restarts_used + (is_pending and not is_free)} of {restarts}"
         outcome = "restarting" if is_pending else "restarted"
         outcome += f" without spending a restart ({used} used)" if is_free else f", {used}"
     return f"{failure(history.failures[-1])}; {outcome}"
@@ -50,19 +49,19 @@ def replacement(new: Replacement, ago: str = "") -> Sentence:
     return Sentence(f"{pod} joined as a replacement", ago, ", among pods that were running")
 
 
-def latest_event(pod: Participant, status: GroupStatus, wall: float) -> Sentence | None:
+def latest_event(pod: Facts, status: GroupStatus, wall: float) -> Sentence | None:
     """What the summary says of the group's past."""
     history, restarts = pod.history, pod.role.restarts
     own = [e for e in pod.state.evidence if e.rank == pod.rank and e.round == history.round]
-    if own and not rules.has_failed(history):
+    if own and not history.has_failed:
         return Sentence(f"this pod's command failed ({plain(own[0].how)})")
     if restarts is not None and history.failures:
-        return Sentence(attempt(history, restarts))
+        return Sentence(attempt(history, restarts, pod.giving_up))
     new, failed = history.replacement, history.failures[-1] if history.failures else None
     if failed and not (new and new.when > failed.when):
         again = ", and started again (--restarts would restart every rank together)"
         ago = f", {duration(wall - failed.when)} ago"
-        return Sentence(failure(failed), ago, "" if rules.has_failed(history) else again)
+        return Sentence(failure(failed), ago, "" if history.has_failed else again)
     if new:
         return replacement(new, f" {duration(wall - new.when)} ago")
     last = status.last_arrival
@@ -71,19 +70,11 @@ def latest_event(pod: Participant, status: GroupStatus, wall: float) -> Sentence
     return None
 
 
-def reason_for_giving_up(pod: Participant) -> str:
-    """Empty unless the group has given up, or is about to."""
-    restarts = pod.role.restarts
-    if restarts is None:
-        return ""
-    return pod.history.given_up or rules.reason_to_give_up(pod.history, restarts)
-
-
-def budget(pod: Participant) -> str:
+def budget(pod: Facts) -> str:
     """Which attempt this is, and how many restarts it has cost. Empty without --restarts."""
     history, restarts = pod.history, pod.role.restarts
     if restarts is None:
         return ""
-    number = f"Attempt {history.attempt}{' failed' * rules.has_failed(history)}"
-    used = rules.restarts_used(history)
+    number = f"Attempt {history.attempt}{' failed' * history.has_failed}"
+    used = history.restarts_used
     return f"{number}; {used} of {restarts} restart{'s' * (restarts != 1)} used"

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from sidecar.core import history as rules
-from sidecar.core.participant import Participant
 from sidecar.messages.causes import AbsenceReason, Cause
+from sidecar.messages.facts import Facts
 from sidecar.messages.phase import Phase
 from sidecar.messages.status import GroupStatus, RankStatus
 from sidecar.report import history_text
@@ -59,8 +58,8 @@ def rank_state(rank: RankStatus, group: GroupStatus) -> str:
     return _MARKS.get(rank.mark, "warning") if rank.mark else "ready"
 
 
-def headline(pod: Participant, seen: Snapshot) -> Headline:
-    if why := history_text.reason_for_giving_up(pod):
+def headline(pod: Facts, seen: Snapshot) -> Headline:
+    if why := pod.giving_up:
         return Headline("Given up" if pod.history.given_up else "Giving up", "given_up", why)
     if pod.phase is not Phase.RELEASED:
         return Headline(*_PHASES[pod.phase])
@@ -83,11 +82,11 @@ def notices(seen: Snapshot) -> list[str]:
     return [f"The leader (rank 0) {fate}, so this pod knows only its neighbours."]
 
 
-def timeline(pod: Participant, seen: Snapshot, now: float) -> list[TimelineEntry]:
+def timeline(pod: Facts, seen: Snapshot, now: float) -> list[TimelineEntry]:
     """The oldest first. If anything but a warning has happened, the present comes last."""
     entries = sorted(_past(pod, seen, now), key=lambda entry: -entry.ago_seconds)
     if any(entry.kind != "warning" for entry in entries):
-        is_running = pod.supervised and not rules.has_failed(pod.history)
+        is_running = pod.supervised and not pod.history.has_failed
         label = f"Attempt {pod.history.attempt}" if is_running else "This pod"
         state = headline(pod, seen)
         what = f"{state.text}: {state.why}" if state.why else state.text
@@ -95,7 +94,7 @@ def timeline(pod: Participant, seen: Snapshot, now: float) -> list[TimelineEntry
     return entries
 
 
-def _past(pod: Participant, seen: Snapshot, now: float) -> Iterator[TimelineEntry]:
+def _past(pod: Facts, seen: Snapshot, now: float) -> Iterator[TimelineEntry]:
     history, wall, ago = pod.history, pod.role.epoch + now, float("inf")
     for failure in history.failures:
         # Different pods' clocks dated them, so their order is kept whatever the dates say.

@@ -4,11 +4,11 @@ The log, `/ready`, `/peers` and the metrics each take one `Snapshot`, and read n
 group, so none of them can contradict itself.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from sidecar.core.member import Member
-from sidecar.core.participant import Participant
 from sidecar.messages.causes import Cause
+from sidecar.messages.facts import Facts
 from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import StackGroup
 from sidecar.messages.status import GroupStatus, Problem, RankStatus, RankTable
@@ -25,6 +25,7 @@ _LEADER_SILENT = Sentence("only neighbours are known, and the leader does not an
 
 @dataclass(frozen=True)
 class Snapshot:
+    pod: Facts
     group: GroupStatus
     clock: float  # now, on the clock of the pod that made `group`
     summary: str
@@ -39,13 +40,18 @@ class Snapshot:
 
 
 class View:
-    def __init__(self, pod: Participant, around: Surroundings) -> None:
-        self._pod, self._around = pod, around
+    def __init__(self, facts: Callable[[], Facts], around: Surroundings) -> None:
+        """`facts` gives the same value for as long as nothing has changed."""
+        self._facts, self._around = facts, around
         self._diagnoses: dict[float | None, Diagnosis] = {}  # by when the leader fell silent
-        self._revision = -1
+        self._diagnosed: Facts | None = None
         self._table: tuple[RankTable, float] | None = None  # the leader's, and when it came
         self._unanswered_at = -1.0
         self._uncounted_since: float | None = None
+
+    @property
+    def _pod(self) -> Facts:
+        return self._facts()
 
     @property
     def own_status(self) -> GroupStatus:
@@ -59,12 +65,12 @@ class View:
 
     def with_ranks(self, now: float) -> Snapshot:
         """A member uses the last table that `table_fetched` was given."""
-        leader = self._pod.leader if isinstance(self._pod, Member) else None
+        leader = following.leader if (following := self._pod.following) else None
         silent_since = self._leader_silent_since(now)
-        if leader and leader.progress and self._table and silent_since is None:
+        if leader and leader.status and self._table and silent_since is None:
             table, fetched_at = self._table
             if table.incarnation == leader.incarnation:
-                seen = self._leaders_snapshot(table.group or leader.progress, now, fetched_at)
+                seen = self._leaders_snapshot(table.group or leader.status, now, fetched_at)
                 return replace(seen, ranks=table.ranks, stacks=table.stacks)
         seen, stacks = self._own_snapshot(now, silent_since), self._diagnose(silent_since).stacks
         return replace(seen, ranks=self._ranks(silent_since), stacks=stacks)
@@ -86,8 +92,8 @@ class View:
         self._diagnoses.clear()
 
     def _leaders_status(self) -> GroupStatus | None:
-        leader = self._pod.leader if isinstance(self._pod, Member) else None
-        return leader.progress if leader else None
+        leader = following.leader if (following := self._pod.following) else None
+        return leader.status if leader else None
 
     def _leader_silent_since(self, now: float) -> float | None:
         """A frozen leader keeps its connections. It shows by not answering a request for its
@@ -106,12 +112,13 @@ class View:
         return min((p.since for p in unreported if heard < p.since < overdue), default=None)
 
     def _diagnose(self, silent_since: float | None = None) -> Diagnosis:
-        if self._revision != self._pod.revision or len(self._diagnoses) > 2:
-            self._revision = self._pod.revision
+        pod = self._pod
+        if self._diagnosed is not pod or len(self._diagnoses) > 2:
+            self._diagnosed = pod
             self._diagnoses.clear()
         if silent_since not in self._diagnoses:
             around = replace(self._around, leader_silent_since=silent_since)
-            self._diagnoses[silent_since] = diagnose(self._pod, around)
+            self._diagnoses[silent_since] = diagnose(pod, around)
         return self._diagnoses[silent_since]
 
     def _ranks(self, silent_since: float | None) -> tuple[RankStatus, ...]:
@@ -122,7 +129,7 @@ class View:
 
     def _own_snapshot(self, now: float, silent_since: float | None) -> Snapshot:
         group, is_silent = self._diagnose(silent_since).group, silent_since is not None
-        leaderless = isinstance(self._pod, Member)
+        leaderless = self._pod.following is not None
         age = now - self._pod.peers[0].heard if is_silent else 0.0
         remarks = [_LEADER_SILENT if is_silent else _LEADERLESS] if leaderless else []
         return self._snapshot(group, now, now, remarks, age, is_silent, leaderless)
@@ -148,12 +155,12 @@ class View:
         event = history_text.latest_event(pod, group, pod.role.epoch + now)
         summary = summarise(group, pod.size, clock, pod.released, event, remarks)
         whole = pod.whole and group.whole and not stale
-        return Snapshot(group, clock, *summary, age, stale, leaderless, whole)
+        return Snapshot(pod, group, clock, *summary, age, stale, leaderless, whole)
 
     def _as_uncounted(self, group: GroupStatus, now: float, clock: float) -> GroupStatus:
         """The leader cannot speak for this pod while it counts another at the same rank."""
         pod = self._pod
-        if not isinstance(pod, Member) or pod.is_counted:
+        if not pod.following or pod.following.is_counted:
             self._uncounted_since = None
             return group
         if self._uncounted_since is None:

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from sidecar.core.leader import Leader
-from sidecar.core.participant import Participant
 from sidecar.messages.causes import Cause
+from sidecar.messages.facts import Facts, Leading
 from sidecar.messages.status import Problem
 from sidecar.messages.wire import Flaw
 from sidecar.report.links import Edge, assign_blame
@@ -22,7 +21,7 @@ class Warned(NamedTuple):
     note: str  # for each of those ranks
 
 
-def warnings(pod: Participant, nodes: Mapping[int, str]) -> list[Warned]:
+def warnings(pod: Facts, nodes: Mapping[int, str]) -> list[Warned]:
     sources = [(pod.rank, pod.state.flaws, pod.closed_links, pod.onsets)]
     for rank, peer in pod.peers.items():
         report = peer.report
@@ -38,25 +37,25 @@ def warnings(pod: Participant, nodes: Mapping[int, str]) -> list[Warned]:
     for blame in assign_blame(edges, nodes):
         problem = _warning("ports", blame.what, _PORTS_HINT, blame.since)
         found.append(Warned(blame.ranks, problem, blame.what))
-    if isinstance(pod, Leader):
-        found += _of_the_whole_group(pod, nodes)
+    if pod.leading:
+        found += _of_the_whole_group(pod, pod.leading, nodes)
     # Only a few are shown, so one of each check comes first.
     first = {warned.problem.check: warned for warned in reversed(found)}
     return sorted(found, key=lambda warned: first[warned.problem.check] is not warned)
 
 
-def _of_the_whole_group(pod: Leader, nodes: Mapping[int, str]) -> Iterator[Warned]:
+def _of_the_whole_group(pod: Facts, leading: Leading, nodes: Mapping[int, str]) -> Iterator[Warned]:
     def found_at(rank: int) -> float:
         return pod.peers[rank].since if rank else pod.resumed_at
 
-    if clocks := pod.odd_clocks():
+    if clocks := leading.odd_clocks:
         offsets = {duration(abs(offset)) for offset in clocks.values()}
         apart = "up to " * (len(offsets) > 1) + duration(max(map(abs, clocks.values())))
         flaw = Flaw(
             "clock", f"the clock is {apart} off the others'", "is time synchronised on that node?"
         )
         yield _shared(flaw, clocks, min(map(found_at, clocks)), nodes)
-    if commands := pod.uncompared():
+    if commands := leading.uncompared:
         sides = [f"`{shorten(text, 60)}` on {who(ranks)}" for text, ranks in commands.items()]
         what = f"--agree cannot compare {' with '.join(sides)}"
         since = max(found_at(rank) for side in commands.values() for rank in side)

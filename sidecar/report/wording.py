@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from sidecar.core.presence import SILENT
 from sidecar.messages.causes import Cause
+from sidecar.messages.observation import Symptom
 from sidecar.text import plain, shorten, who
 
 # Forms of a cause that need other words. Each is passed as the subject or the detail.
@@ -57,7 +57,11 @@ _BY_CAUSE = {
         "[has|have] {detail}", "the settings disagree; give every pod the same --size"
     ),
     Cause.OTHER_ROSTER: Wording(
-        "[has|have] {detail}", "the settings disagree; give every pod the same --peers and image"
+        "[has|have] {detail}", "the settings disagree; give every pod the same --peers"
+    ),
+    Cause.OTHER_RELEASE: Wording(
+        "[runs|run] another release of Muster",
+        "give every pod the same image, and recreate them all",
     ),
     Cause.SETTINGS: Wording(
         "[has|have] {subject}", "the settings disagree; give every pod the same options"
@@ -100,7 +104,9 @@ _BY_FORM = {
         "[refuses|refuse] {port}", "[is its sidecar|are their sidecars] running?"
     ),
     (Cause.UNREACHABLE, LEFT): Wording(_NO_ANSWER, "a cached DNS record of the pod that left?"),
-    (Cause.UNREACHABLE, SILENT): Wording(_NO_ANSWER, "hung or short of CPU, or on a dead node?"),
+    (Cause.UNREACHABLE, Symptom.SILENT): Wording(
+        _NO_ANSWER, "hung or short of CPU, or on a dead node?"
+    ),
     (Cause.LEAVING, CUT_SHORT): Wording(
         "[was|were] shut down, and [has|have] had no replacement", "is it Pending?"
     ),

@@ -1,4 +1,4 @@
-"""Runs the protocol: the core, the loops that feed it, and the polls that wait on it.
+"""Runs the core, and stores and publishes what it decides. The loops in `watch/` feed it.
 
 It touches the world only through `Outside`, so the simulator runs this very code.
 """
@@ -10,19 +10,18 @@ from typing import Any
 
 from sidecar.core.alone import Alone
 from sidecar.core.decider import Decider
-from sidecar.core.exchange import Channel, Exchange, Question
+from sidecar.core.exchange import Channel, Exchange
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
 from sidecar.core.participant import Participant
-from sidecar.core.pod_state import PodState
-from sidecar.core.presence import Observation
-from sidecar.core.role import Role
+from sidecar.messages.observation import Observation
 from sidecar.messages.phase import Phase
-from sidecar.messages.wire import Answer
+from sidecar.messages.role import Role
+from sidecar.messages.status import GroupStatus
+from sidecar.messages.stored import PodState
 from sidecar.report.hints import Surroundings
 from sidecar.report.view import View
-from sidecar.runtime.long_polls import Caller, LongPolls
-from sidecar.runtime.watch.bare_peer import watch_bare_peer
+from sidecar.runtime.long_polls import LongPolls
 from sidecar.runtime.watch.delays import Timings
 from sidecar.runtime.watch.intervals import (
     GOODBYE_POLL,
@@ -32,7 +31,6 @@ from sidecar.runtime.watch.intervals import (
     RateLimit,
 )
 from sidecar.runtime.watch.outside import Outside
-from sidecar.runtime.watch.peer import Watcher
 
 SIGTERM_TO_SIGTERM = 0.25  # Between two containers that are stopped together.
 
@@ -43,36 +41,22 @@ class Driver:
     ) -> None:
         kind = Alone if role.bare_peers else Member if role.identity.rank else Leader
         self.participant: Participant = kind(role, state, resumed_at)
-        self.outside, self.now, self._roster = outside, outside.now, around.roster
-        self.view = View(self.participant, around)
+        self.outside, self.now = outside, outside.now
+        self.view = View(self.participant.facts, around)
         self.intervals = Intervals(self.participant.rank, self.participant.size)
         self.connects = Timings()
         watched = len(role.watched)
+        # This limits the looks that callers can cause, for all peers together.
         self.eager_limit = RateLimit(max(20, watched / 10), 4 * watched + 32, self.now)
-        self.exchange = Exchange(self.participant, self.view, f"{random.getrandbits(24):06x}")
+        self.exchange = Exchange(self.participant, self._status(), f"{random.getrandbits(24):06x}")
         self._loop = asyncio.get_running_loop()
         self.failed: asyncio.Future[None] = self._loop.create_future()
-        self._polls = {
-            c: LongPolls(watched + 64) for c in (self.exchange.full, self.exchange.brief)
-        }
-        self._watchers: dict[int, Watcher] = {}
+        self.polls = {c: LongPolls(watched + 64) for c in (self.exchange.full, self.exchange.brief)}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._hints: set[tuple[int, bool]] = set()  # (neighbour, found by the leader)
         self._revision = -1
         self._coalescing: asyncio.TimerHandle | None = None
         self._alarm: tuple[float, asyncio.TimerHandle] | None = None
         self._awaiting_master: asyncio.Task[None] | None = None
-
-    def start(self, connect_to_bare_peers: bool = False) -> None:
-        role, spotlight = self.participant.role, asyncio.Lock()
-        for rank in role.watched:
-            peer = self._roster[rank]
-            if role.bare_peers:
-                self.spawn(watch_bare_peer(self, rank, peer, connect_to_bare_peers, spotlight))
-            else:
-                self._watchers[rank] = Watcher(self, rank, peer.host)
-                self.spawn(self._watchers[rank].run())
-        self._wake_core()
 
     def say_goodbye(self) -> None:
         self.participant.leave(self.now())
@@ -123,26 +107,6 @@ class Driver:
     def observe(self, rank: int, seen: Observation) -> None:
         self.participant.observe(rank, seen, self.now())
         self.settle()
-        if rank == 0 and (answer := seen.answer):
-            hints = {(n, True) for n in answer.nearby} | {(n, False) for n in answer.expected}
-            for neighbour, _ in hints - self._hints:
-                if neighbour in self._watchers:
-                    self._watchers[neighbour].hint()
-            self._hints = hints
-
-    async def answer(self, question: Question, caller: Caller) -> Answer:
-        """Answer another sidecar's poll, when there is news."""
-        watcher = None if question.rank is None else self._watchers.get(question.rank)
-        if watcher:
-            watcher.call_began(question.incarnation, question.wait)
-        asked, answered = self.now(), True
-        if channel := self.exchange.ask(question):
-            rank = self.exchange.verified_rank(question)
-            answered = await self._polls[channel].hold(caller, question.wait, rank)
-        if watcher and question.wait:
-            watcher.call_ended(question.incarnation, answered)
-        now = self.now()
-        return self.exchange.answer(question, now, self.outside.wall_clock(), now - asked)
 
     def settle(self) -> None:
         """Act on whatever the core has decided: store it first, then tell it."""
@@ -153,8 +117,8 @@ class Driver:
             pod.give_port(self.outside.free_port(), self.now())
         self._revision = pod.revision
         self._store()
-        if published := self.exchange.publish_urgent():
-            self._wake(published)
+        if self.exchange.has_urgent_news:
+            self._wake(self.exchange.publish_urgent(self._status()))
         if self._coalescing is None:
             is_aftermath = self.exchange.release_is_unsaid
             delay = self.intervals.after_release() if is_aftermath else self.intervals.coalesce()
@@ -165,6 +129,11 @@ class Driver:
         if isinstance(pod, Leader) and pod.holds_members and (not awaiting or awaiting.done()):
             self._awaiting_master = self.spawn(self._await_master(pod))
         self._tell_waiters()
+
+    def wake_core(self) -> None:
+        self._alarm = None
+        self.participant.changed(self.now())
+        self.settle()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._loop.create_task(work)
@@ -187,23 +156,21 @@ class Driver:
             self._coalescing = self._loop.call_later(self.intervals.coalesce(), self._publish)
         else:
             self._coalescing = None
-            self._wake(self.exchange.publish())
+            self._wake(self.exchange.publish(self._status()))
+
+    def _status(self) -> GroupStatus | None:
+        return self.view.own_status if self.participant.rank == 0 else None
 
     def _wake(self, channels: list[Channel]) -> None:
         for channel in channels:
-            self._polls[channel].wake()
+            self.polls[channel].wake()
 
     def _set_alarm(self, due: float | None) -> None:
         if due is None or (self._alarm and self._alarm[0] == due):
             return
         if self._alarm:
             self._alarm[1].cancel()
-        self._alarm = due, self._loop.call_later(max(0, due - self.now()) + 0.001, self._wake_core)
-
-    def _wake_core(self) -> None:
-        self._alarm = None
-        self.participant.changed(self.now())
-        self.settle()
+        self._alarm = due, self._loop.call_later(max(0, due - self.now()) + 0.001, self.wake_core)
 
     async def _await_master(self, leader: Leader) -> None:
         while leader.holds_members and (launch := leader.state.launch):

@@ -32,7 +32,7 @@ class EventFile:
         if history.failures:
             failure, number = history.failures[-1], history.failure_count
             lines.pop(("failure", number), None)  # Earlier evidence may have corrected it.
-            if pod.inquiry.asker == pod.rank or (failure.named and failure.rank == pod.rank):
+            if history.lowest_running == pod.rank or (failure.named and failure.rank == pod.rank):
                 lines["failure", number] = f"Failure {number}: {history_text.failure(failure)}"
                 if history.given_up:
                     reason = f"Gave up after failure {number}: {history.given_up}"

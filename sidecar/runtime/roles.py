@@ -3,9 +3,9 @@
 import os
 
 from sidecar.config.settings import Settings
-from sidecar.core.identity import identify
-from sidecar.core.neighbours import watched_by
-from sidecar.core.role import Role
+from sidecar.messages.identity import identify
+from sidecar.messages.role import Role
+from sidecar.neighbours import watched_by
 from sidecar.wait_client.events import EXPLAIN_AFTER
 
 _EVENT_WAIT = 7.0  # Where that variable is set, the probe runs every 5 seconds.

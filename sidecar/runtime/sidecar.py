@@ -23,6 +23,7 @@ from sidecar.runtime.state_dir import StateDir
 from sidecar.runtime.state_file import StateFile, new_state
 from sidecar.runtime.summary_log import SummaryLog
 from sidecar.runtime.waiters import Waiters
+from sidecar.runtime.watch.peers import Peers
 from sidecar.runtime.watch.requirement import watch_requirement
 from sidecar.runtime.watch.trainer import watch_expected_ports
 from sidecar.runtime.wire import Encoder
@@ -64,6 +65,7 @@ class Sidecar(Driver):
         lacks_cluster_dns = pod.in_kubernetes and not pod.dns.cluster_domain
         around = Surroundings(settings.roster, lacks_cluster_dns)
         super().__init__(role, replace(state, born=born), around, self.machine, began - born)
+        self.peers = Peers(self, settings.roster)
         self.encoder = Encoder(self.view)
         self.peer_list = PeerList(self.participant, self.view, self.machine, self.intervals)
         self.held_requests = LongPolls(MOST_WAITERS)
@@ -75,9 +77,9 @@ class Sidecar(Driver):
             state_dir.write_hook()
         self._gates = (False, False, False)
 
-    def start(self, connect_to_bare_peers: bool = False) -> None:
+    def start(self) -> None:
         settings = self.settings
-        super().start(connect_to_bare_peers=settings.peer_check == "tcp")
+        self.peers.start(connect_to_bare_peers=settings.peer_check == "tcp")
         for wanted in settings.requirements:
             self.spawn(watch_requirement(self, wanted, self.machine.resolver, self.released))
         if settings.expected_ports:
@@ -105,10 +107,11 @@ class Sidecar(Driver):
             self._file.store(self.participant.state, urgent=True)
 
     def check_lock(self) -> None:
-        if not self.state_dir or self._own_waiter or not self.participant.command.needs_lock:
+        pod = self.participant
+        if not self.state_dir or self._own_waiter or not pod.command.needs_lock(pod.state):
             return
         if (locked := self.state_dir.has_waiter()) is not None:
-            self.participant.lock_seen(locked, self.now())
+            pod.lock_seen(locked, self.now())
             self.settle()
 
     def _store(self) -> None:

@@ -1,4 +1,4 @@
-"""`state.json`. Format 1 has gained fields over time, each with a default."""
+"""Reading and writing `state.json`. `messages/stored.py` has its schema and migrations."""
 
 import json
 import logging
@@ -9,14 +9,12 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from sidecar.config.pod import Pod
-from sidecar.core.pod_state import PodState
-from sidecar.messages.phase import Phase
+from sidecar.messages.stored import FORMAT, PodState, migrated
 from sidecar.messages.wire import Identity
 from sidecar.runtime.state_dir import StateDir
 
 log = logging.getLogger("muster")
 
-FORMAT = 1
 _NAME = "state.json"
 _SMALL_GROUP = 64
 
@@ -38,20 +36,15 @@ class StateFile:
             if (content := self._directory.read(_NAME)) is None:
                 return None
             stored = json.loads(content)
-            if stored["format"] != FORMAT:
-                raise ValueError(
-                    f"format {stored['format']!r:.20}, and this release reads {FORMAT}"
-                )
+            fields = migrated(stored)
             if stored["owner"] != self._owner:
                 path = self._directory.path
                 log.info("%s holds the state of another pod or run; it is ignored", path)
                 return None
-            state = self._checked(TypeAdapter(PodState).validate_python(stored["latch"]))
+            state = self._checked(TypeAdapter(PodState).validate_python(fields))
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             self._directory.warn(f"read {_NAME} in", error, "starting as a new pod")
             return None
-        if "phase" not in stored["latch"] and state.launch:  # Version 5127225 stored no phase.
-            state = replace(state, phase=Phase.RELEASED)
         self._stored = state
         return state
 
@@ -65,7 +58,7 @@ class StateFile:
             if state == replace(stored, history=history):
                 return
         self._tried = state
-        content = {"format": FORMAT, "owner": self._owner, "url": self._url, "latch": state}
+        content = {"format": FORMAT, "owner": self._owner, "url": self._url, "state": state}
         loss = "if this sidecar restarts, it will count as a new pod"
         if self._directory.write(_NAME, to_json(content), loss):
             self._stored = state

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from sidecar.core import history as rules
 from sidecar.core.participant import Participant
 from sidecar.report import history_text
 from sidecar.report.view import Snapshot, View
@@ -59,11 +58,11 @@ class SummaryLog:
             if restarts is None:
                 log.warning("%s", history_text.failure(last))
             else:
-                log.warning("%s", history_text.attempt(history, restarts))
+                log.warning("%s", history_text.attempt(history, restarts, self._pod.giving_up))
 
     def _write(self, seen: Snapshot) -> None:
         pod, stall = self._pod, seen.group.stall
-        if self._told_stall and not stall and seen.whole and not rules.has_failed(pod.history):
+        if self._told_stall and not stall and seen.whole and not pod.history.has_failed:
             log.info("the group is making progress again")
         self._told, self._told_at = seen.timeless_summary, self._now()
         self._told_release = pod.released

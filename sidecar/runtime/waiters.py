@@ -17,7 +17,6 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from sidecar.config.settings import Settings
-from sidecar.core import history as rules
 from sidecar.core.participant import Participant
 from sidecar.messages.causes import Cause
 from sidecar.messages.waiter import Command, Results
@@ -119,7 +118,7 @@ class Waiters:
 
     def tell(self) -> None:
         for line in self._lines:
-            if line.command and self._host.participant.command.order(line.command) != line.order:
+            if line.command and self._host.participant.order(line.command) != line.order:
                 self._send(line, line.command)
 
     def close(self) -> None:
@@ -175,7 +174,7 @@ class Waiters:
 
     def _send(self, line: _Line, command: Command) -> None:
         host, settings, pod = self._host, self._settings, self._host.participant
-        order = line.order = pod.command.order(command)
+        order = line.order = pod.order(command)
         seen = host.view.snapshot(host.now())
         if pod.supervised and command.supervises and line is not self._first_choice():
             seen = replace(seen, summary=_ONE_SUPERVISOR, timeless_summary=_ONE_SUPERVISOR)
@@ -200,6 +199,6 @@ class Waiters:
 def _last_failure(pod: Participant) -> str:
     history, role = pod.history, pod.role
     if role.restarts is not None:
-        return history_text.attempt(history, role.restarts)
-    has_failed = role.diagnose and rules.has_failed(history)
+        return history_text.attempt(history, role.restarts, pod.giving_up)
+    has_failed = role.diagnose and history.has_failed
     return history_text.failure(history.failures[-1]) if has_failed else ""

@@ -16,7 +16,7 @@ class Encoder:
 
     def answer(self, answer: Answer) -> bytes:
         head = (
-            f'{{"protocol":{PROTOCOL},"edition":"{answer.edition}","age":{answer.age:.3f},'
+            f'{{"protocol":{PROTOCOL},"tag":"{answer.tag}","age":{answer.age:.3f},'
             f'"clock":{answer.clock:.1f},"held":{answer.held:.1f},"admitted":"{answer.admitted}",'
         )
         if answer.counted:
@@ -31,7 +31,7 @@ class Encoder:
     def rank_table(self) -> bytes:
         if self._table[0] is not self._view.own_status:
             table = self._view.rank_table()
-            encoded = table_adapter().dump_json(table, by_alias=True, exclude_defaults=True)
+            encoded = table_adapter().dump_json(table, exclude_defaults=True)
             self._table = (table.group, encoded)
         return self._table[1]
 

@@ -12,9 +12,8 @@ in a group so small that it watches every rank.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from sidecar.core import history as rules
+from sidecar.messages.role import Role
 from sidecar.messages.stalls import (
     Activity,
     Look,
@@ -25,12 +24,9 @@ from sidecar.messages.stalls import (
     Watch,
     Worker,
 )
-from sidecar.messages.wire import Evidence
+from sidecar.messages.wire import Evidence, History
 from sidecar.stalls import naming
-from sidecar.text import plain
-
-if TYPE_CHECKING:
-    from sidecar.core.participant import Participant
+from sidecar.text import plain, ranks_in
 
 _FOR_ANSWERS, _FOR_THE_CULPRIT = 2.0, 4.0
 _FIRST_REVIEW, _LAST_REVIEW = 30.0, 3600.0
@@ -42,8 +38,10 @@ Timed = tuple[Evidence, float]  # The time is on this pod's clock.
 
 
 class Inquiry:
-    def __init__(self, pod: "Participant") -> None:
-        self._pod = pod
+    def __init__(self, role: Role) -> None:
+        self._role, self._rank, self._size = role, role.identity.rank, role.identity.size
+        self._history = History()  # As it was last given.
+        self._nodes: dict[int, str] = {}
         self.question: LookRequest | None = None
         self.stall: Stall | None = None
         self.stall_count = 0
@@ -53,17 +51,15 @@ class Inquiry:
         self._unwatched: set[int] = set()  # These answer, but cannot see any progress.
         self._looks: dict[int, Look] = {}
         self._held: dict[int, Timed] = {}
-        self._round, self._number, self._asked_at = 0, 0, 0.0
+        self._number, self._asked_at = 0, 0.0
         self._is_answered, self._review_after = False, _FIRST_REVIEW
         self._last: tuple[Stall, float] | None = None  # The latest stall, and when it last stood.
 
-    @property
-    def asker(self) -> int:
-        finished = int(self._pod.history.goodbyes.finished, 16)
-        return (~finished & (finished + 1)).bit_length() - 1
-
-    def hear(self, rank: int, watch: Watch | None, started: float, answers: bool) -> None:
+    def hear(
+        self, rank: int, node: str, watch: Watch | None, started: float, answers: bool
+    ) -> None:
         """`started` is that pod's time 0 on our clock."""
+        self._nodes[rank] = node
         self._quiet.pop(rank, None)
         self._looks.pop(rank, None)
         self._cut.discard(rank)
@@ -79,11 +75,10 @@ class Inquiry:
         if watch and watch.look and self.question and watch.look.question == self.question.number:
             self._looks[rank] = watch.look
 
-    def holds(self, evidence: Evidence, at: float, now: float) -> bool:
+    def holds(self, history: History, evidence: Evidence, at: float, now: float) -> bool:
         """Whether to wait before naming anyone for this."""
-        history = self._pod.history
-        self._follow_round()
-        if evidence.round != history.round or rules.has_failed(history):
+        self._follow(history)
+        if evidence.round != history.round or history.has_failed:
             return False
         if evidence.origin is Origin.OWN:
             return False
@@ -98,34 +93,35 @@ class Inquiry:
         """Another pod judges."""
         self._held, self.stall, self.question, self.due = {}, None, None, None
 
-    def step(self, now: float) -> list[Timed]:
+    def step(self, history: History, is_leaving: bool, now: float) -> list[Timed]:
         """The evidence that is now to be recorded."""
-        pod, self.due = self._pod, None
-        self._follow_round()
+        self.due = None
+        self._follow(history)
         if self.stall:
             self._last = self.stall, now
-        if rules.has_failed(pod.history):
+        if history.has_failed:
             held = list(self._held.values())  # One of these may have a fatal exit code.
             self.rest()
             return held
         if self._held:
-            return self._explain_failure(now)
-        if self.asker != pod.rank or not self._seems_stalled():
+            return self._explain_failure(is_leaving, now)
+        if history.lowest_running != self._rank or not self._seems_stalled():
             self.stall = self.question = None
             return []
         return self._find_stall(now)
 
     @property
     def _running(self) -> int:
-        return self._pod.size - int(self._pod.history.goodbyes.finished, 16).bit_count()
+        return self._size - int(self._history.goodbyes.finished, 16).bit_count()
 
-    def _follow_round(self) -> None:
-        if self._round != self._pod.history.round:
-            self._round, self._held, self._last = self._pod.history.round, {}, None
+    def _follow(self, history: History) -> None:
+        if self._history.round != history.round:
+            self._held, self._last = {}, None
             self.stall = self.question = None
+        self._history = history
 
     def _seems_stalled(self) -> bool:
-        if self._pod.rank not in self._quiet:
+        if self._rank not in self._quiet:
             return False
         return len(self._quiet) >= self._running or bool(self._cut and not self._unwatched)
 
@@ -136,7 +132,7 @@ class Inquiry:
         self._looks, self._asked_at, self._is_answered = {}, now, False
 
     def _find_stall(self, now: float) -> list[Timed]:
-        role = self._pod.role
+        role = self._role
         if not self.question:
             self._review_after = max(_FIRST_REVIEW, role.stall_after or 0)
             self._ask(now, after_failure=False)
@@ -161,7 +157,7 @@ class Inquiry:
 
     def _has_enough_answers(self, now: float) -> bool:
         if len(self._looks) < self._running:
-            self.due = self._asked_at + _FOR_ANSWERS + self._pod.size / 200
+            self.due = self._asked_at + _FOR_ANSWERS + self._size / 200
             if not self._cut or now < self.due:
                 self.due = self.due if self._cut else None
                 return False
@@ -170,10 +166,9 @@ class Inquiry:
             return False
         return len(self._looks) >= self._running or any(look.cut for look in self._looks.values())
 
-    def _explain_failure(self, now: float) -> list[Timed]:
-        pod = self._pod
-        self.due = self._asked_at + _FOR_THE_CULPRIT + pod.size / 200
-        if now < self.due and len(self._held) < self._running and not pod.leaving:
+    def _explain_failure(self, is_leaving: bool, now: float) -> list[Timed]:
+        self.due = self._asked_at + _FOR_THE_CULPRIT + self._size / 200
+        if now < self.due and len(self._held) < self._running and not is_leaving:
             return []
         held = sorted(self._held.values(), key=lambda timed: timed[1])
         culprit = self._culprit(held)
@@ -212,16 +207,14 @@ class Inquiry:
         return self._last[0] if at - self._last[1] < _KEPT_FOR.get(origin, 0.0) else None
 
     def _find(self, looks: dict[int, Look], by_stacks: bool) -> Stall:
-        pod, bits = self._pod, self._pod.history.goodbyes.finished
-        finished = [rank for rank in range(pod.size) if bits != "0" and rules.has(bits, rank)]
-        nodes = {rank: peer.report.node for rank, peer in pod.peers.items() if peer.report}
-        return naming.find(looks, finished, pod.size, nodes | {pod.rank: pod.role.node}, by_stacks)
+        finished = ranks_in(self._history.goodbyes.finished)
+        return naming.find(looks, finished, self._size, self._nodes, by_stacks)
 
     def _inferred(self, found: Stall, heading: str) -> Evidence:
         is_one_rank = len(found.ranks) == 1
         how = f"it {found.detail}" if is_one_rank else found.what
         return Evidence(
-            self._round,
+            self._history.round,
             min(found.ranks, default=0),
             found.node if is_one_rank else "",
             plain(f"{heading}: {how}" if heading else how, 260),

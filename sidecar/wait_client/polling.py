@@ -85,5 +85,5 @@ class Poller:
         if mark and fields.get("state_dir_mark") == mark:
             return True
         # A sandbox may give one volume a different device number in each container.
-        state = self._directory.state().get("latch")
+        state = self._directory.state().get("state")
         return isinstance(state, dict) and state.get("incarnation", 0) == fields.get("incarnation")

@@ -245,9 +245,9 @@ def test_a_real_group_is_released_through_a_flood(job, leader, call):
             with contextlib.suppress(OSError):
                 leader.get(f"/v1/report?rank=1&incarnation={number:x}")
 
-    edition = leader.get("/v1/report").json["edition"]
+    tag = leader.get("/v1/report").json["tag"]
     for number in range(700):
-        call(request(f"/v1/report?rank=1&incarnation={number:x}&since={edition}&wait=600"))
+        call(request(f"/v1/report?rank=1&incarnation={number:x}&since={tag}&wait=600"))
         call(request("/ready?wait=600"))
         call(b"GET /slow")
     call(request("/peers") * 300)

@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from pydantic_core import to_json
 
-from sidecar.core.identity import identify
 from sidecar.messages.causes import Cause
+from sidecar.messages.identity import identify
 from sidecar.messages.status import Arrival, GroupStatus, Problem, RankStatus
 from sidecar.messages.wire import Answer, Blocker, Report
 from sidecar.roster import parse_peers
@@ -40,16 +40,16 @@ def beside_a_hostile_peer(request, make_job):
     identity = identify(parse_peers("job-{rank}.svc", 2, job.port), rank, "", "ml")
     report = as_a_member if rank else as_the_leader
     ranks = (RankStatus(Cause.REQUIREMENT, "", HOSTILE, HOSTILE), RankStatus(None))
-    table = to_json({"incarnation": "abc", "standings": ranks})
+    table = to_json({"incarnation": "abc", "ranks": ranks})
 
     class Peer(BaseHTTPRequestHandler):
         def do_GET(self):
             query = dict(parse_qsl(urlsplit(self.path).query))
             time.sleep(0.3 * ("since" in query))
-            answer = Answer(report(identity, query.get("incarnation", "")), edition="1")
+            answer = Answer(report(identity, query.get("incarnation", "")), tag="1")
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(table if self.path == "/v1/roll" else to_json(answer))
+            self.wfile.write(table if self.path == "/v1/ranks" else to_json(answer))
 
         def log_message(self, *_):
             pass

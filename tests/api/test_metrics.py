@@ -13,8 +13,8 @@ from sidecar import __version__
 from sidecar.api.metrics import render
 from sidecar.config.pod import Pod
 from sidecar.config.settings import Options, make_settings
-from sidecar.core.presence import Observation
 from sidecar.messages.causes import Cause
+from sidecar.messages.observation import Observation
 from sidecar.messages.status import Arrival, GroupStatus, Problem
 from sidecar.messages.wire import Answer, Report
 from sidecar.runtime.sidecar import Sidecar

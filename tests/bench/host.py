@@ -51,7 +51,7 @@ class Supervised(Sidecar):
         self.settle()
 
     def _tell_waiters(self):
-        pod, order = self.participant, self.participant.command.order(self._command)
+        pod, order = self.participant, self.participant.order(self._command)
         if self._command.watched and order.question != self._command.watched.question:
             self.hang(order.question)
         if (

@@ -74,10 +74,10 @@ def leader_fan_out(size):
         time.sleep(3)
         for host in hosts:
             host.signal(signal.SIGSTOP)
-        edition = leader.get("/v1/report").json["edition"]
+        tag = leader.get("/v1/report").json["tag"]
         polls = []
         for rank, answer in enumerate(reports, 1):
-            query = f"rank={rank}&incarnation={answer['report']['incarnation']}&since={edition}"
+            query = f"rank={rank}&incarnation={answer['report']['incarnation']}&since={tag}"
             sock = stack.enter_context(connect(leader.host, job.port))
             polls.append(send(sock, f"/v1/report?{query}&wait=60"))
         spread = answer_spread(polls, go.touch)

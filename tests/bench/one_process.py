@@ -65,7 +65,7 @@ def throughput():
 
 def flood():
     """1,000 connections ask a leader of 1,024 for its costliest answers, as fast as they can."""
-    paths = itertools.cycle(["/peers", "/metrics", "/v1/roll", "/v1/report?rank=5&incarnation={}"])
+    paths = itertools.cycle(["/peers", "/metrics", "/v1/ranks", "/v1/report?rank=5&incarnation={}"])
 
     def press(pod, seconds):
         with selectors.DefaultSelector() as selector, contextlib.ExitStack() as stack:

@@ -102,7 +102,7 @@ class Launch:
                     pod.seen_open = is_open
 
     def first_opening(self):
-        """By the latches, which even a frozen or dead pod has left behind."""
+        """By the stored states, which even a frozen or dead pod has left behind."""
         return any(read_state(directory).get("launch") for directory in self.state_dirs)
 
     def state(self, pod):
@@ -213,5 +213,5 @@ class Launch:
 
 def read_state(directory):
     with contextlib.suppress(FileNotFoundError):
-        return json.loads((directory / "state.json").read_text())["latch"]
+        return json.loads((directory / "state.json").read_text())["state"]
     return {}

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
-from sidecar.core.identity import identify
+from sidecar.messages.causes import Cause
+from sidecar.messages.identity import identify
 from sidecar.messages.wire import Answer, Report
 from sidecar.probes.peer import CLOSED, SILENT, PeerProbe
 from sidecar.roster import Endpoint, parse_peers
@@ -191,7 +192,6 @@ def test_any_corruption_of_a_real_answer_is_survived(make_job):
         assert seen.detail.isprintable()
 
     with Impostor("127.0.0.1", port, lambda connection: answers(sent[0])(connection)):
-        from_the_future = json.loads(genuine) | {"new_field": 1}
-        from_the_future["report"]["progress"]["findings"][0]["cause"] = "new_cause"
-        assert asyncio.run(ask(from_the_future)).cause is None
+        other_release = json.loads(genuine) | {"protocol": 1}
+        assert asyncio.run(ask(other_release)).cause is Cause.OTHER_RELEASE
         corrupt()

@@ -2,37 +2,12 @@
 
 import json
 import os
-from pathlib import Path
 
 import psutil
 import pytest
 
-from sidecar.config.pod import Pod
-from sidecar.core.identity import identify
-from sidecar.core.pod_state import PodState
-from sidecar.messages.phase import Phase
-from sidecar.messages.wire import Launch
-from sidecar.roster import parse_peers
-from sidecar.runtime.state_dir import StateDir
-from sidecar.runtime.state_file import StateFile
 from tests.rig.crowd import Crowd
 from tests.rig.job import MUSTER
-
-
-def test_a_latch_of_format_1_still_opens(tmp_path):
-    """The file is as the first release wrote it. Never regenerate it."""
-    (tmp_path / "state.json").write_text(
-        Path(__file__).with_name("state-format-1.json").read_text()
-    )
-    identity = identify(parse_peers("job-{0..1}.svc", None, 7411), 0, "run-1", "ml")
-
-    directory = StateDir(tmp_path)
-
-    state = StateFile(directory, identity, Pod(uid="uid-1", boot_id="boot-1"), "").load()
-
-    launch = Launch("cc", "10.0.0.1,10.0.0.2", 29500)
-    assert state == PodState("aa", launch, ("", "bb"), True, Phase.RELEASED)
-    assert StateFile(directory, identity, Pod(uid="uid-1", boot_id="boot-2"), "").load() is None
 
 
 @pytest.mark.parametrize(
@@ -45,7 +20,7 @@ def test_a_latch_of_format_1_still_opens(tmp_path):
     ],
     ids=["torn", "zeroed", "newer", "too few addresses"],
 )
-def test_a_spoilt_latch_is_a_warning_and_opens_nothing(make_job, spoil):
+def test_a_spoilt_state_is_a_warning_and_opens_nothing(make_job, spoil):
     job = make_job(2)
     state = job.state_dir(1) / "state.json"
     pods = [job.start(0), job.start(1, "--state-dir", state.parent)]

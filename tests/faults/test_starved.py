@@ -7,8 +7,8 @@ import time
 import pytest
 import uvloop
 
-from sidecar.core.identity import identify
 from sidecar.messages.causes import Cause
+from sidecar.messages.identity import identify
 from sidecar.probes import peer
 from sidecar.roster import Endpoint, parse_peers
 

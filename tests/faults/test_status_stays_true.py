@@ -2,8 +2,8 @@
 
 import pytest
 
-from sidecar.core.presence import Observation
 from sidecar.messages.causes import Cause
+from sidecar.messages.observation import Observation
 from sidecar.messages.phase import Phase
 from sidecar.messages.wire import Report
 from tests.rig.sim.group import Group

@@ -74,7 +74,7 @@ def test_a_replacement_is_not_released_after_a_rank_has_finished(job, pods):
     assert replacement.stays_shut()
 
 
-def test_the_latch_of_another_pod_or_run_or_a_run_command_opens_nothing(job, pods):
+def test_the_state_of_another_pod_or_run_or_a_run_command_opens_nothing(job, pods):
     for pod in pods:
         pod.kill()
 

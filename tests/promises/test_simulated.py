@@ -11,8 +11,10 @@ from sidecar.core import history
 from sidecar.core.exchange import Exchange
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
+from sidecar.core.pod_events import Fact
 from sidecar.core.supervision import Supervision
 from sidecar.messages.stalls import Look, Watch
+from sidecar.messages.stored import End
 from sidecar.stalls.inquiry import Inquiry
 from sidecar.wait_client import lifecycle
 from tests.promises.simulated import faults, finish, restart, stall, start
@@ -88,13 +90,13 @@ def blind_to(**fields):
     return is_unblocked
 
 
-def keeps_master_seen(real, leader, /, **changes):
-    real(leader, **{k: v for k, v in changes.items() if (k, v) != ("master_seen", False)})
+def keeps_master_seen(real, leader, events, now):
+    real(leader, [event for event in events if event is not Fact.MASTER_AWAITED], now)
 
 
-def blames_an_unseen_exit(real, supervision, locked, now):
-    events = real(supervision, locked, now)
-    return events and supervision._failure("its supervisor had ended", now) + events
+def blames_an_unseen_exit(real, supervision, state, locked, now):
+    events = real(supervision, state, locked, now)
+    return events and supervision._ended(state, End.SUPERVISOR_DIED, now) + events
 
 
 def own_code_when_held(real, state):
@@ -111,9 +113,9 @@ def no_deadline_while_killing(real, state):
     return float("inf") if state.stage is lifecycle.Stage.KILLING else real(state)
 
 
-def silence_is_quiet(real, inquiry, rank, watch, started, answers):
+def silence_is_quiet(real, inquiry, rank, node, watch, started, answers):
     look = inquiry.question and Look(inquiry.question.number)
-    real(inquiry, rank, watch if answers else Watch(True, 0.0, look=look), started, True)
+    real(inquiry, rank, node, watch if answers else Watch(True, 0.0, look=look), started, True)
     if not answers:
         inquiry._has_enough_answers = lambda _: True
 
@@ -134,7 +136,7 @@ WRONG_RULES = {
         start, history, "with_goodbye", lambda _, past, *__: past, "no true cause",
     ),
     "the master is awaited only once": (
-        restart, Leader, "store", keeps_master_seen, "before the master",
+        restart, Leader, "_apply", keeps_master_seen, "before the master",
     ),
     "the budget is never spent": (restart, history, "is_spent", lambda *_: False, "overspent"),
     "an eviction spends the budget": (

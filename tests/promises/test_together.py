@@ -22,9 +22,9 @@ def test_the_leader_stays_for_a_member_that_has_not_heard_yet(make_job, tmp_path
     eventually(lambda: [p["rank"] for p in leader.get("/peers?problems=1").json["peers"]] == [0])
     slow.signal(signal.SIGSTOP)
     # Use up its held poll, or the admission would be waiting in its socket when it wakes.
-    edition = leader.get("/v1/report").json["edition"]
+    tag = leader.get("/v1/report").json["tag"]
     news.touch()
-    eventually(lambda: leader.get("/v1/report").json["edition"] != edition)
+    eventually(lambda: leader.get("/v1/report").json["tag"] != tag)
     go.touch()
     assert leader.opens()
 

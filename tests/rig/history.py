@@ -1,4 +1,4 @@
-"""Earlier releases, taken from this repository's history."""
+"""Whether this is a clone of the repository."""
 
 import shutil
 import subprocess
@@ -18,11 +18,3 @@ def require_commit(commit):
     if result.returncode == 1:
         pytest.skip(f"this clone lacks commit {commit}; run `git fetch --unshallow`")
     assert result.returncode == 0, result.stderr
-
-
-def extract(commit, directory, path="sidecar"):
-    """Puts `path`, as it was at that commit, into the directory, and returns the directory."""
-    require_commit(commit)
-    archive = subprocess.check_output(["git", "archive", commit, path], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", directory], input=archive, check=True)
-    return directory

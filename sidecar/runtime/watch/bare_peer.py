@@ -3,28 +3,29 @@
 import asyncio
 import errno
 
-from sidecar.core.presence import BAD_LOOKUPS_TO_DOUBT, Observation
+from sidecar.core.presence import BAD_LOOKUPS_TO_DOUBT
 from sidecar.messages.causes import Cause
+from sidecar.messages.observation import Observation
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.http_client import explain
 from sidecar.roster import Endpoint
-from sidecar.runtime.watch.outside import Host
+from sidecar.runtime.driver import Driver
 
 
 async def watch_bare_peer(
-    host: Host, rank: int, peer: Endpoint, connect: bool, turn: asyncio.Lock
+    driver: Driver, rank: int, peer: Endpoint, connect: bool, turn: asyncio.Lock
 ) -> None:
     """Such peers do not call us, so every pod must ask about every other. A release needs them
     all, so it is enough to ask often about one absent peer at a time: the one that has the `turn`.
     """
-    participant, intervals = host.participant, host.intervals
+    participant, intervals = driver.participant, driver.intervals
     while not participant.released and participant.peers[rank].cause:
-        host.observe(rank, await _look(host, peer, connect))
+        driver.observe(rank, await _look(driver, peer, connect))
         if participant.peers[rank].cause and await _acquire(
             turn, intervals.retry_bare(participant.peers_awaited)
         ):
             while not participant.released and participant.peers[rank].cause:
-                host.observe(rank, seen := await _look(host, peer, connect))
+                driver.observe(rank, seen := await _look(driver, peer, connect))
                 await asyncio.sleep(intervals.retry_bare(1) if seen.cause else 0)
             turn.release()
     bad_lookups = 0
@@ -37,10 +38,10 @@ async def watch_bare_peer(
         if participant.released:
             # Asking for the address again would leave it in the DNS cache for the next job.
             known = "" if bad_lookups else participant.peers[rank].address
-            seen = await _look(host, peer, connect, known)
+            seen = await _look(driver, peer, connect, known)
             bad_lookups = bad_lookups + 1 if seen.cause else 0
             if participant.peers[rank].cause or not 0 < bad_lookups < BAD_LOOKUPS_TO_DOUBT:
-                host.observe(rank, seen)
+                driver.observe(rank, seen)
 
 
 async def _acquire(lock: asyncio.Lock, patience: float) -> bool:
@@ -51,27 +52,27 @@ async def _acquire(lock: asyncio.Lock, patience: float) -> bool:
         return False
 
 
-async def _look(host: Host, peer: Endpoint, connect: bool, known: str = "") -> Observation:
+async def _look(driver: Driver, peer: Endpoint, connect: bool, known: str = "") -> Observation:
     try:
-        addresses = await host.outside.look_up(peer.host, connect, known)
+        addresses = await driver.outside.look_up(peer.host, connect, known)
     except DnsFailure as error:
         return Observation(Cause.DNS_FAILURE, detail=str(error))
     if not connect and addresses:
         return Observation(None, min(addresses))
     failures = []
     for address in addresses[:4]:
-        began = host.outside.now()
-        seen = await _connect(host, address, peer.port)
-        host.connects.record(host.outside.now() - began, seen.cause is None)
+        began = driver.outside.now()
+        seen = await _connect(driver, address, peer.port)
+        driver.connects.record(driver.outside.now() - began, seen.cause is None)
         if seen.cause is None:
             return seen
         failures.append(seen)
     return min(failures, key=lambda seen: seen.address, default=Observation(Cause.MISSING))
 
 
-async def _connect(host: Host, address: str, port: int) -> Observation:
+async def _connect(driver: Driver, address: str, port: int) -> Observation:
     try:
-        await host.outside.dial(address, port)
+        await driver.outside.dial(address, port)
     except OSError as error:
         refused = error.errno == errno.ECONNREFUSED
         return Observation(Cause.REFUSED if refused else Cause.UNREACHABLE, address, explain(error))

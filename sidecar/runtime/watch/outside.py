@@ -2,10 +2,7 @@
 
 from typing import Protocol
 
-from sidecar.core.participant import Participant
-from sidecar.core.presence import Observation
-from sidecar.runtime.watch.delays import Timings
-from sidecar.runtime.watch.intervals import Intervals, RateLimit
+from sidecar.messages.observation import Observation
 
 
 class Asker(Protocol):
@@ -40,17 +37,3 @@ class Outside(Protocol):
     def free_port(self) -> int: ...
 
     def listens(self, port: int) -> bool: ...
-
-
-class Host(Protocol):
-    """What a loop needs of the sidecar that runs it."""
-
-    participant: Participant
-    outside: Outside
-    intervals: Intervals
-    connects: Timings
-    eager_limit: RateLimit  # Limits the looks that callers can cause, for all peers together.
-
-    def observe(self, rank: int, seen: Observation) -> None: ...
-
-    def settle(self) -> None: ...

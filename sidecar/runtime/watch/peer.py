@@ -4,26 +4,32 @@
 """
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
-from sidecar.core.presence import Observation, Presence, is_timeout, skew
+from sidecar.core.presence import Presence, is_timeout, skew
 from sidecar.messages.causes import Cause
+from sidecar.messages.observation import Observation
+from sidecar.messages.wire import Answer
 from sidecar.probes.dns.client import DnsFailure
+from sidecar.runtime.driver import Driver
 from sidecar.runtime.watch.intervals import CALL_LINGERS, HINT_LASTS, OLD_POD_PATIENCE, RateLimit
-from sidecar.runtime.watch.outside import Host
 from sidecar.runtime.watch.path.packets import FullPackets
 from sidecar.runtime.watch.path.ports import try_spare_port, wants_port_tried
 from sidecar.runtime.watch.schedule import Schedule
 
 
 class Watcher:
-    def __init__(self, host: Host, rank: int, name: str) -> None:
-        self._host, self._rank, self._name = host, rank, name
-        self._outside, self._now = host.outside, host.outside.now
-        self._asker = host.outside.asker(rank)
+    def __init__(
+        self, driver: Driver, rank: int, name: str, on_answer: Callable[[Answer], None] | None
+    ) -> None:
+        self._on_answer = on_answer
+        self._driver, self._rank, self._name = driver, rank, name
+        self._outside, self._now = driver.outside, driver.outside.now
+        self._asker = driver.outside.asker(rank)
         self._presence = Presence()
         self._polls = RateLimit(20, 20, self._now)
-        self._schedule = Schedule(host.intervals, host.eager_limit, rank, self._now)
+        self._schedule = Schedule(driver.intervals, driver.eager_limit, rank, self._now)
         self._packets = FullPackets()
         self._dns_failures = 0
 
@@ -47,7 +53,7 @@ class Watcher:
 
     async def run(self) -> None:
         try:
-            await self._schedule.nap(self._host.intervals.first_look(self._rank))
+            await self._schedule.nap(self._driver.intervals.first_look(self._rank))
             while True:
                 found = await self._find()
                 while found:
@@ -73,7 +79,7 @@ class Watcher:
 
     async def _look(self, both_families: bool) -> tuple[list[str], Observation | None]:
         """The name's addresses, and the best result from those that we do not follow already."""
-        presence, was_released = self._presence, self._host.participant.state.launch is not None
+        presence, was_released = self._presence, self._driver.participant.state.launch is not None
         if was_released and (pause := presence.pause_before_lookup(self._now())):
             await asyncio.sleep(pause)
         known = presence.known_address(self._now()) if was_released else ""
@@ -108,11 +114,11 @@ class Watcher:
 
     async def _meet(self, address: str) -> Observation:
         began = self._now()
-        if self._host.participant.role.preflight:
+        if self._driver.participant.role.preflight:
             seen = await self._packets.ask(self._ask, address)
         else:
             seen = await self._ask(address)
-        self._host.connects.record(self._now() - began, seen.answer is not None)
+        self._driver.connects.record(self._now() - began, seen.answer is not None)
         return seen
 
     async def _ask_last_address(self) -> Observation | None:
@@ -125,31 +131,31 @@ class Watcher:
     async def _ask(
         self, address: str, padding: int = 0, patience: float = 0, since: str = "", wait: float = 0
     ) -> Observation:
-        participant, outside = self._host.participant, self._outside
+        participant, outside = self._driver.participant, self._outside
         query = f"rank={participant.rank}&incarnation={participant.state.incarnation}"
         if since:
             query += f"&since={since}&wait={wait:.2f}"
         if self._rank == 0 and participant.state.launch:
             query += f"&launch={participant.state.launch.digest}"
-        patience, asked = patience or wait + self._host.intervals.patience(), outside.wall_clock()
+        patience, asked = patience or wait + self._driver.intervals.patience(), outside.wall_clock()
         seen = await self._asker.ask(address, query, patience, padding)
         ahead = seen.answer and skew(seen.answer, asked, outside.wall_clock())
         return replace(seen, skew=ahead) if ahead else seen
 
     async def _follow(self, first: Observation) -> Observation | None:
         """Runs until the peer is lost. Returns its answer if it is found again at once."""
-        host, presence, began = self._host, self._presence, self._now()
+        driver, presence, began = self._driver, self._presence, self._now()
         presence.follow(first, began)
         if not presence.expects_another:
             self._schedule.calm_down()
-        host.observe(self._rank, presence.current(began))
+        self._observe(presence.current(began))
         polling, auditing = (
             asyncio.create_task(self._poll(first)),
             asyncio.create_task(self._audit()),
         )
         tasks: list[asyncio.Task[object]] = [polling, auditing]
-        if wants_port_tried(host.participant, self._rank):
-            tasks.append(asyncio.create_task(try_spare_port(host, self._rank, self._ask)))
+        if wants_port_tried(driver.participant, self._rank):
+            tasks.append(asyncio.create_task(try_spare_port(driver, self._rank, self._ask)))
         try:
             await asyncio.wait(tasks[:2], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -159,26 +165,26 @@ class Watcher:
         if not polling.done():
             return auditing.result()
         polling.result()
-        if self._now() - began < host.intervals.flapping:
+        if self._now() - began < driver.intervals.flapping:
             return None  # It keeps closing the connection, so try again later.
         self._schedule.failures = 0
-        await asyncio.sleep(host.intervals.spread() if self._rank == 0 else 0)
+        await asyncio.sleep(driver.intervals.spread() if self._rank == 0 else 0)
         return await self._ask_last_address() or await self._find()
 
     async def _poll(self, seen: Observation) -> None:
-        host, intervals = self._host, self._host.intervals
+        driver, intervals = self._driver, self._driver.intervals
         while answer := seen.answer:
             if answer.launch:
                 await asyncio.sleep(intervals.after_release())
             if not self._polls.take():
                 await asyncio.sleep(intervals.over_limit)
-            began, wait = self._now(), intervals.heartbeat(host.participant.released)
-            seen = await self._ask(seen.address, since=answer.edition, wait=wait)
+            began, wait = self._now(), intervals.heartbeat(driver.participant.released)
+            seen = await self._ask(seen.address, since=answer.tag, wait=wait)
             now = self._now()
             seen = self._presence.polled(seen, now)
             if seen.answer:
-                host.observe(self._rank, self._presence.current(now))
-                if seen.answer.edition == answer.edition and now - began < wait / 2:
+                self._observe(self._presence.current(now))
+                if seen.answer.tag == answer.tag and now - began < wait / 2:
                     await asyncio.sleep(intervals.not_held)
         self._presence.following = False
         self._tell_absent(seen, began)
@@ -196,22 +202,27 @@ class Watcher:
                 self._schedule.failures = 0
             self._tell_again()
 
+    def _observe(self, seen: Observation) -> None:
+        self._driver.observe(self._rank, seen)
+        if self._on_answer and seen.answer:
+            self._on_answer(seen.answer)
+
     def _tell_again(self) -> None:
         if self._presence.following:
-            self._host.observe(self._rank, self._presence.current(self._now()))
+            self._observe(self._presence.current(self._now()))
 
     def _tell_absent(self, seen: Observation, began: float) -> None:
         now = self._now()
         if not (is_timeout(seen) and self._outside.lagged_within(now - began)):
-            self._host.observe(self._rank, self._presence.absent(seen, now))
+            self._observe(self._presence.absent(seen, now))
 
     def _retry_delay(self) -> float:
         # Hurrying helps when a record is about to appear. When DNS is failing, it does harm.
         may_hurry = self._dns_failures < 2
-        return self._schedule.after_failure(self._host.participant.peers_awaited, may_hurry)
+        return self._schedule.after_failure(self._driver.participant.peers_awaited, may_hurry)
 
     def _audit_delay(self) -> float:
-        intervals = self._host.intervals
+        intervals = self._driver.intervals
         if self._presence.bad_lookups or self._presence.is_leaving or self._schedule.eager:
             return max(self._retry_delay(), intervals.between_bad_lookups())
-        return intervals.audit(len(self._host.participant.peers))
+        return intervals.audit(len(self._driver.participant.peers))

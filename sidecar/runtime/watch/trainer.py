@@ -6,16 +6,16 @@ from itertools import islice
 from sidecar.messages.causes import Cause
 from sidecar.messages.wire import Blocker, Flaw
 from sidecar.probes import checks, network
+from sidecar.runtime.driver import Driver
 from sidecar.runtime.watch.intervals import CHECK_PATIENCE, PEERS_POLL
-from sidecar.runtime.watch.outside import Host
 
 _BAD_LOOKUPS_TO_WARN = 3
 _MOST_PEERS = 16
 
 
 class TrainerChecks:
-    def __init__(self, host: Host, place: checks.Place) -> None:
-        self._host, self._place = host, place
+    def __init__(self, driver: Driver, place: checks.Place) -> None:
+        self._driver, self._place = driver, place
         self._local: list[Flaw] = []
         self._by_route: list[Flaw] = []
         self._by_name: list[Flaw] = []
@@ -28,7 +28,7 @@ class TrainerChecks:
 
     async def keep_checking(self, trainer: checks.TrainerFacts) -> None:
         """Once the peers are found, run the other checks. A name must fail several lookups."""
-        host, pod, bad_lookups = self._host, self._host.participant, 0
+        driver, pod, bad_lookups = self._driver, self._driver.participant, 0
         while not pod.state.launch and any(peer.cause for peer in pod.peers.values()):
             await asyncio.sleep(PEERS_POLL + pod.size / 1000)
         found = (peer.address for rank, peer in pod.peers.items() if rank != pod.rank)
@@ -39,24 +39,24 @@ class TrainerChecks:
             bad_lookups = bad_lookups + 1 if flaws else 0
             if not 0 < bad_lookups < _BAD_LOOKUPS_TO_WARN:
                 self._by_name, self._pending = flaws, False
-            is_held = not (pod.released or pod.state.runner or pod.state.went_on)
+            is_held = not (pod.released or pod.state.runner or pod.state.started_anyway)
             if is_held and self._local:  # A running trainer may have the master port itself.
                 await self.check_now(trainer)
             self._tell()
             if not flaws and not (is_held and self._local):
                 return
             await asyncio.sleep(
-                host.intervals.requirement(CHECK_PATIENCE * min(max(bad_lookups, 1), 30))
+                driver.intervals.requirement(CHECK_PATIENCE * min(max(bad_lookups, 1), 30))
             )
 
     def _tell(self) -> None:
         flaws = (*self._local, *self._by_route, *self._by_name)
-        self._host.participant.checked(flaws, self._pending, self._host.outside.now())
-        self._host.settle()
+        self._driver.participant.checked(flaws, self._pending, self._driver.outside.now())
+        self._driver.settle()
 
 
-async def watch_expected_ports(host: Host) -> None:
-    pod = host.participant
+async def watch_expected_ports(driver: Driver) -> None:
+    pod = driver.participant
     while True:
         listening = network.listeners() if pod.released else {}
         missing = tuple(
@@ -64,6 +64,6 @@ async def watch_expected_ports(host: Host) -> None:
             for port in pod.role.expected_ports
             if not listening.get(port)
         )
-        pod.listens(missing, host.outside.now())
-        host.settle()
-        await asyncio.sleep(host.intervals.socket_table(all_listen=not missing))
+        pod.listens(missing, driver.outside.now())
+        driver.settle()
+        await asyncio.sleep(driver.intervals.socket_table(all_listen=not missing))

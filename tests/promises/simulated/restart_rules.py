@@ -78,7 +78,7 @@ class Rules:
 
     def _check_start(self, waiter, pod, number):
         past, leader = waiter.told.history, waiter.told.leader
-        assert history.restarts_used(past) <= pod.role.restarts, "the budget is overspent"
+        assert past.restarts_used <= pod.role.restarts, "the budget is overspent"
         assert not history.has_ended(past, number), "a rank started in an attempt that had failed"
         assert (pod, leader, number) not in self._started, "a rank started alone"
         assert waiter.has_passed_checks, "a command started before its checks had passed"

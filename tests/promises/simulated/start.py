@@ -6,8 +6,8 @@ it ever is. Then the group must be released; or else every pod that is shut must
 
 import random
 
-from sidecar.core.neighbours import watched_by
 from sidecar.messages.causes import Cause
+from sidecar.neighbours import watched_by
 from tests.promises.simulated.faults import Faults, any_size
 from tests.rig.sim.group import Group
 

@@ -4,13 +4,14 @@ import asyncio
 import itertools
 import random
 
-from sidecar.core.identity import identify
-from sidecar.core.neighbours import watched_by
-from sidecar.core.pod_state import PodState
-from sidecar.core.role import Role
+from sidecar.messages.identity import identify
+from sidecar.messages.role import Role
+from sidecar.messages.stored import PodState
+from sidecar.neighbours import watched_by
 from sidecar.report.hints import Surroundings
 from sidecar.roster import parse_peers
 from sidecar.runtime.driver import Driver
+from sidecar.runtime.watch.peers import Peers
 from tests.rig.sim.clock import Clock, Loop
 from tests.rig.sim.network import Asker, Network
 from tests.rig.sim.waiter import Waiter
@@ -197,7 +198,8 @@ class Sidecar:
             pod.role, pod.state, around, self, self.now() * (pod.state.arrived is not None)
         )
         self.driver.failed.add_done_callback(lambda f: self._clock.errors.append(f.exception()))
-        self.driver.start()
+        self.peers = Peers(self.driver, pod.group.roster)
+        self.peers.start()
         self.recall()
         self.loop.call_later(1.1, self.look_at_lock)
         if pod.waiter:
@@ -211,8 +213,9 @@ class Sidecar:
         self.look_at_lock()
 
     def look_at_lock(self):
-        if self.driver.participant.command.needs_lock:
-            self.driver.participant.lock_seen(self.pod.waiter is not None, self.now())
+        core = self.driver.participant
+        if core.command.needs_lock(core.state):
+            core.lock_seen(self.pod.waiter is not None, self.now())
         self.driver.settle()
 
     def now(self):

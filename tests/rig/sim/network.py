@@ -3,9 +3,9 @@
 import asyncio
 
 from sidecar.core.exchange import Question
-from sidecar.core.identity import mismatch
-from sidecar.core.presence import CLOSED, SILENT, TIMED_OUT, Observation
 from sidecar.messages.causes import Cause
+from sidecar.messages.identity import mismatch
+from sidecar.messages.observation import Observation, Symptom
 from sidecar.probes.dns.client import DnsFailure
 
 
@@ -66,11 +66,11 @@ class Request:
             self.hold.set_result(False)
 
     def reset(self):
-        seen = Observation(Cause.NOT_MUSTER, self.address, CLOSED)
+        seen = Observation(Cause.NOT_MUSTER, self.address, Symptom.CLOSED)
         self.asker.loop.call_later(self.network.delay(), self.deliver, seen)
 
     async def _answer(self, question):
-        answer = await self.server.driver.answer(question, self)
+        answer = await self.server.peers.answer(question, self)
         self.server.serving.pop(self, None)
         if not self.network.is_lost(self.asker.pod, self.server.pod):
             seen = Observation(None, self.address, answer=answer)
@@ -87,7 +87,7 @@ class Asker:
         target = network.pods.get(address)
         if target is None or (sidecar.pod.rank, target.rank) in network.cuts:
             await asyncio.sleep(2)
-            return Observation(Cause.UNREACHABLE, address, TIMED_OUT)
+            return Observation(Cause.UNREACHABLE, address, Symptom.TIMED_OUT)
         if target.sidecar is None:
             await asyncio.sleep(network.delay())
             return Observation(Cause.REFUSED, address)
@@ -95,7 +95,7 @@ class Asker:
         request.server.serving[request] = sidecar.asking[request] = True
         if not network.is_lost(sidecar.pod, target):
             request.server.loop.call_later(network.delay(), request.arrive, parse(query))
-        silence = Observation(Cause.NOT_MUSTER, address, SILENT)
+        silence = Observation(Cause.NOT_MUSTER, address, Symptom.SILENT)
         timer, seen = sidecar.loop.call_later(patience, request.deliver, silence), silence
         try:
             seen = await request.reply

@@ -95,7 +95,7 @@ class Waiter:
         if self.state.stage is Stage.EXITED:
             code = lifecycle.exit_code(self.state._replace(leaving=self.pod.is_deleted))
             restarts = self.pod.role.restarts or 0
-            self.exit = code, self.told and history_text.attempt(self.told.history, restarts)
+            self.exit = code, self.told and history_text.attempt(self.told.history, restarts, "")
             self.pod.ended = self
             self.die()
         else:
@@ -117,7 +117,7 @@ class Waiter:
         """Called in the sidecar, whenever its core has changed."""
         core = sidecar.driver.participant
         if self._heard and self._heard[0] is sidecar:
-            order = core.command.order(self._heard[1])
+            order = core.order(self._heard[1])
             if (sidecar, order) != self._order:
                 self._order = sidecar, order
                 self._ordered_at = max(self._ordered_at, self.clock.now + self._lag()) + 1e-6

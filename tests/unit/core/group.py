@@ -3,14 +3,14 @@
 import itertools
 
 from sidecar.core.exchange import Exchange, Question
-from sidecar.core.identity import identify
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
-from sidecar.core.neighbours import watched_by
-from sidecar.core.pod_state import PodState
-from sidecar.core.presence import Observation
-from sidecar.core.role import Role
 from sidecar.messages.causes import Cause
+from sidecar.messages.identity import identify
+from sidecar.messages.observation import Observation
+from sidecar.messages.role import Role
+from sidecar.messages.stored import PodState
+from sidecar.neighbours import watched_by
 from sidecar.report.hints import Surroundings
 from sidecar.report.view import View
 from sidecar.roster import parse_peers
@@ -22,9 +22,9 @@ class Pod:
         identity = identify(group.roster, rank, "", "")
         role = Role(identity, watched_by(rank, group.size), 29500, epoch=started, **options)
         self.participant = (Member if rank else Leader)(role, state, self.now)
-        self.view = View(self.participant, Surroundings(group.roster, lacks_cluster_dns))
+        self.view = View(self.participant.facts, Surroundings(group.roster, lacks_cluster_dns))
         self.participant.changed(self.now)
-        self._exchange, self._published = Exchange(self.participant, self.view, ""), -1
+        self._exchange, self._published = Exchange(self.participant, None, ""), -1
 
     @property
     def now(self):
@@ -37,7 +37,7 @@ class Pod:
     def answer(self, asker):
         if self._published != self.participant.revision:
             self._published = self.participant.revision
-            self._exchange.publish()
+            self._exchange.publish(None if self.rank else self.view.own_status)
         question = Question(asker.rank, asker.participant.state.incarnation, "", "", 0)
         return self._exchange.answer(question, self.now, 0, 0)
 

@@ -1,10 +1,10 @@
 import pytest
 
 from sidecar.core.exchange import Exchange, Question
-from sidecar.core.identity import identify, mismatch
-from sidecar.core.neighbours import neighbours
-from sidecar.core.presence import Observation
 from sidecar.messages.causes import Cause
+from sidecar.messages.identity import identify, mismatch
+from sidecar.messages.observation import Observation
+from sidecar.neighbours import neighbours
 from sidecar.roster import parse_peers
 from tests.unit.core.group import Group
 
@@ -149,7 +149,7 @@ def test_names_that_say_their_namespace_may_span_several(peers):
     assert mismatch(identity(peers, 0, "", "one"), 1, identity(peers, 1, "", "two")) is None
 
 
-def test_a_released_pod_offers_no_spare_port_though_its_next_edition_is_not_out():
+def test_a_released_pod_offers_no_spare_port_though_its_next_report_is_not_out():
     """The port is closed by then, and a refusal from one that is offered is taken for a filter."""
     group = Group(2)
     group.arrive(0, 1, spare_port=40_000)

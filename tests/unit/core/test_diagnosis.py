@@ -1,11 +1,13 @@
 """The exact line for each cause."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.core.presence import Observation
 from sidecar.messages.causes import Cause
+from sidecar.messages.observation import Observation
 from sidecar.messages.wire import Evidence
 from tests.unit.core.group import Group, address
 
@@ -358,7 +360,7 @@ def test_any_mix_of_faults_fits_one_printable_line(after_release, absent, text):
     group.arrive(*fresh, requirements=[text * 40], node=text * 30)
     for pod in list(group.pods.values())[-1:] * after_release:
         failure = Evidence(pod.participant.state.round, pod.participant.rank, "", text * 30, 0, 1)
-        pod.participant.store(evidence=(failure,))
+        pod.participant.state = replace(pod.participant.state, evidence=(failure,))
         pod.participant.changed(pod.now)
 
     group.settle(then_wait=10_000)

@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from sidecar.core.presence import Observation, Presence
+from sidecar.core.presence import Presence
 from sidecar.messages.causes import Cause
+from sidecar.messages.observation import Observation
 from tests.rig.job import eventually
 from tests.rig.supervised import Supervised
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from sidecar.core.presence import Observation
+from sidecar.messages.observation import Observation
 
 
 class Ask(Protocol):

@@ -3,8 +3,8 @@
 The first question is padded to fill a jumbo frame, so a sound path costs no extra request.
 """
 
-from sidecar.core.presence import SILENT, Observation
 from sidecar.messages.causes import Cause
+from sidecar.messages.observation import Observation, Symptom
 from sidecar.runtime.watch.intervals import PACKET_PATIENCE
 from sidecar.runtime.watch.path import Ask
 
@@ -23,12 +23,14 @@ class FullPackets:
         if large.cause is not Cause.NOT_MUSTER:
             return large
         small = await ask(address)
-        if not small.answer or large.detail != SILENT:  # a proxy may just refuse long requests
+        if (
+            not small.answer or large.detail is not Symptom.SILENT
+        ):  # a proxy may just refuse long requests
             return small
         # A sidecar that is starting or overloaded is silent too, but also for small requests.
         for _ in range(_CONFIRMATIONS):
             large = await ask(address, _JUMBO, 2 * PACKET_PATIENCE)
-            if large.detail != SILENT:
+            if large.detail is not Symptom.SILENT:
                 return large
             if not (await ask(address, 0, PACKET_PATIENCE)).answer:
                 return large

@@ -6,9 +6,9 @@ shows a filter either way; a refusal shows one only while the peer says that it 
 
 import asyncio
 
-from sidecar.core.neighbours import tests_ports
 from sidecar.core.participant import Participant
-from sidecar.runtime.watch.outside import Host
+from sidecar.neighbours import tests_ports
+from sidecar.runtime.driver import Driver
 from sidecar.runtime.watch.path import Ask
 
 _FAILURES_TO_WARN = 2
@@ -22,31 +22,31 @@ def wants_port_tried(pod: Participant, rank: int) -> bool:
     )
 
 
-async def try_spare_port(host: Host, rank: int, ask: Ask) -> None:
-    peer, failures = host.participant.peers[rank], 0
+async def try_spare_port(driver: Driver, rank: int, ask: Ask) -> None:
+    peer, failures = driver.participant.peers[rank], 0
     port, address = peer.report.spare_port if peer.report else 0, peer.address
     while True:
-        began = host.outside.now()
+        began = driver.outside.now()
         try:
-            await host.outside.dial(address, port)
+            await driver.outside.dial(address, port)
         except OSError as error:
             answer = (await ask(address)).answer
             still_listens = answer is not None and answer.report.spare_port == port
-            if answer is None or host.outside.lagged_within(host.outside.now() - began):
+            if answer is None or driver.outside.lagged_within(driver.outside.now() - began):
                 failures = 0  # The whole pod is unreachable, or we were late ourselves.
             elif still_listens or not isinstance(error, ConnectionRefusedError):
                 failures += 1
             else:
-                return _tell(host, rank, is_open=peer.port_is_open is not False)
+                return _tell(driver, rank, is_open=peer.port_is_open is not False)
             if failures >= _FAILURES_TO_WARN:
-                _tell(host, rank, is_open=False)
+                _tell(driver, rank, is_open=False)
             if answer and not still_listens and failures != 1:
                 return None
-            await asyncio.sleep(host.intervals.port_retry(failures))
+            await asyncio.sleep(driver.intervals.port_retry(failures))
         else:
-            return _tell(host, rank, is_open=True)
+            return _tell(driver, rank, is_open=True)
 
 
-def _tell(host: Host, rank: int, is_open: bool) -> None:
-    host.participant.port_tried(rank, is_open, host.outside.now())
-    host.settle()
+def _tell(driver: Driver, rank: int, is_open: bool) -> None:
+    driver.participant.port_tried(rank, is_open, driver.outside.now())
+    driver.settle()

@@ -1,0 +1,29 @@
+"""The result of one look at a peer."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sidecar.messages.causes import Cause
+from sidecar.messages.wire import Answer
+
+
+class Symptom(StrEnum):
+    """The details of a look that a decision depends on. The values are only ever shown."""
+
+    SILENT = "accepts, then stays silent"
+    CLOSED = "closes the connection"
+    TIMED_OUT = "timed out"
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """It has an `answer` only if the peer answered as itself."""
+
+    cause: Cause | None
+    address: str = ""
+    detail: Symptom | str = ""
+    answer: Answer | None = None
+    calling: bool = False  # A pod that claims this rank is polling us. Only hints use this.
+    twin: bool = False  # A second pod that claims this rank is polling us. Only hints use this.
+    heard: float | None = None  # When the answer came, if that was not just now.
+    skew: int = 0  # Its wall clock is at least this many seconds ahead of ours.
