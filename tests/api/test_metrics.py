@@ -140,7 +140,7 @@ def the_leader_says_too_much(participant):
     findings = tuple(Problem(cause, "what", "hint", 0) for cause in list(Cause)[:8])
     reasons = {f"novel_{number}": 1 for number in range(32)}
     progress = GroupStatus(1, False, reasons, findings, 1, Arrival(1, 1.0, "node"))
-    report = Report(replace(participant.role.identity, rank=0), "abc", progress=progress)
+    report = Report(replace(participant.role.identity, rank=0), "abc", status=progress)
     participant.observe(0, Observation(None, "10.0.0.1", answer=Answer(report)), 1)
 
 
