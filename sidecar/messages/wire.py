@@ -103,7 +103,7 @@ class Failure:
     @property
     def named(self) -> bool:
         """False if the evidence names no one rank as the cause."""
-        return self.origin is not Origin.NOBODY
+        return self.origin.names_a_rank
 
     def is_own_failure_of(self, rank: int) -> bool:
         return self.rank == rank and self.origin.is_firm

@@ -30,7 +30,7 @@ def as_a_member(identity, asker):
 def as_the_leader(identity, asker):
     findings = (Problem(Cause.REQUIREMENT, HOSTILE, HOSTILE, 0),)
     progress = GroupStatus(1, False, {HOSTILE: 1}, findings, last_arrival=Arrival(0, 1, HOSTILE))
-    return Report(identity, "abc", node=HOSTILE, progress=progress)
+    return Report(identity, "abc", node=HOSTILE, status=progress)
 
 
 @pytest.fixture(params=["member", "leader"])
