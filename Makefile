@@ -9,15 +9,15 @@ CLUSTER_TESTS := $(PYTEST) --verbose --durations=10 tests/cluster
 # Otherwise each of the many processes in the tests would compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint generate test-torch test-dask test-system test-cluster test-faults \
-	test-cluster-shared test-cluster-timed test-cluster-long \
-	test-chart test-versions simulate bench bench-stalls bench-cluster bench-twins clean
+.PHONY: demo test lint generate test-torch test-frameworks test-dask test-system test-faults \
+	test-chart test-versions test-cluster test-cluster-shared test-cluster-timed test-cluster-long \
+	simulate bench bench-stalls bench-frameworks bench-cluster bench-twins clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/muster demo
 
 test: $(VENV)/.dev
-	$(PYTEST) -n 6 --dist worksteal -m "not (torch or dask or system or cluster or faults)"
+	$(PYTEST) -n 6 --dist worksteal -m "not (torch or frameworks or dask or system or cluster or faults)"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -30,6 +30,20 @@ generate: $(VENV)/.runtime
 
 test-torch: $(VENV)/.dev $(VENV)/.torch
 	$(PYTEST) -m torch
+
+# The frameworks pin libraries that Muster uses too, so they have an environment of their own.
+FRAMEWORKS := $(VENV)/frameworks
+
+test-frameworks: $(FRAMEWORKS)/.ready
+	$(FRAMEWORKS)/bin/python -m pytest $(ARGS) -n 2 --durations=5 tests/frameworks
+
+$(FRAMEWORKS)/.ready: pyproject.toml $(patsubst %,requirements/%.txt,runtime torch frameworks)
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python $(INSTALL) --no-compile --constraint requirements/dev.txt \
+		--requirement requirements/runtime.txt --requirement requirements/torch.txt \
+		--editable . pytest pytest-timeout pytest-xdist hypothesis
+	$(@D)/bin/python $(INSTALL) --no-compile --requirement requirements/frameworks.txt
+	touch $@
 
 test-dask: $(VENV)/.dev $(VENV)/.dask
 	$(PYTEST) -m dask
@@ -92,6 +106,10 @@ bench: $(VENV)/.dev
 bench-stalls: $(VENV)/.dev $(VENV)/.torch
 	$(BIN)/python -m tests.bench.hook
 	$(BIN)/python -m tests.bench.hangs $(ARGS)
+
+bench-frameworks: $(FRAMEWORKS)/.ready
+	$(FRAMEWORKS)/bin/python -m tests.frameworks.twins
+	$(FRAMEWORKS)/bin/python -m tests.frameworks.matrix $(ARGS)
 
 bench-cluster: $(VENV)/.dev
 	$(BIN)/python -m tests.cluster.bench $(ARGS)

@@ -18,15 +18,22 @@ jobs:
       fail-fast: false
       matrix:
         python: ["3.11"]
-        target: [lint, test, test-faults, test-torch, test-dask, test-versions, test-chart, image]
+        target:
+          - lint
+          - test
+          - test-faults
+          - test-torch
+          - test-frameworks
+          - test-dask
+          - test-versions
+          - test-chart
+          - image
         include:
           # The image runs this version.
           - {python: "3.12", target: test}
     steps:
       - uses: actions/checkout@v5
         with:
-          # The compatibility tests run earlier releases from the history.
-          fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
