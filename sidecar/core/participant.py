@@ -17,6 +17,7 @@ from sidecar.core.supervision import Situation, Supervision
 from sidecar.messages.causes import Cause
 from sidecar.messages.facts import GOODBYE, Facts, Onsets, Peer
 from sidecar.messages.observation import Observation
+from sidecar.messages.order import Order
 from sidecar.messages.phase import Phase
 from sidecar.messages.role import Role
 from sidecar.messages.stalls import LookRequest, Stall
@@ -25,7 +26,6 @@ from sidecar.messages.waiter import Command
 from sidecar.messages.wire import Answer, Blocker, Evidence, Flaw, History, Launch, Report
 from sidecar.neighbours import tests_ports
 from sidecar.stalls.inquiry import Inquiry
-from sidecar.wait_client.lifecycle import Order
 
 
 class Participant(ABC):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from sidecar.core import history as rules
 from sidecar.core.pod_events import Compared, Fact, PhaseEvent, PodEvent, Retries, RunnerChosen
 from sidecar.messages.causes import Cause, FailureCause
+from sidecar.messages.order import Order, Policy, shell_code
 from sidecar.messages.phase import Phase
 from sidecar.messages.role import Role
 from sidecar.messages.stalls import LookRequest, Watch
@@ -22,7 +23,6 @@ from sidecar.messages.wire import Blocker, Evidence
 from sidecar.stalls import looks
 from sidecar.stalls.processes import Watched
 from sidecar.text import plain
-from sidecar.wait_client.lifecycle import Order, shell_code
 
 _HOW = {
     End.UNSEEN: "its exit was not seen",
@@ -107,7 +107,7 @@ class Supervision:
         self._watch = None
         if waiter.watched and waiter.running and waiter.status is None and state.launch:
             self._watch = looks.watch(waiter.watched, state.launch.addresses, state.born or 0, now)
-        if waiter.went_on and not state.launch:
+        if waiter.without_release and not state.launch:
             events.append(Fact.STARTED_ANYWAY)
         if waiter.has_command and not waiter.unmet and not waiter.running:
             events.append(Compared(waiter.digests))
@@ -141,7 +141,8 @@ class Supervision:
 
     def order(self, pod: Situation, waiter: Command) -> Order:
         state, role = pod.state, self._role
-        order = Order("wait", state.round, 0, 0, role.restarts, role.stop_grace, role.diagnose)
+        policy = Policy(self._supervised, role.stop_grace, diagnose=role.diagnose)
+        order = Order("wait", state.round, policy)
         if waiter.running and (asked := pod.question):
             order = order._replace(question=asked.number, after_failure=asked.after_failure)
         if self._supervised:
@@ -181,7 +182,7 @@ class Supervision:
         if self._is_ahead(state, waiter):
             order = order._replace(round=waiter.round)
         if history.failures:
-            order = order._replace(delay=order.stop_grace + rules.back_off(history))
+            order = order._replace(delay=self._role.stop_grace + rules.back_off(history))
         if is_runner or (waiter.running and not waiter.started_anyway):
             # On a pod that is shutting down, the kubelet decides how long the command has.
             return order if self._pod_is_leaving else order._replace(action="stop")
@@ -205,7 +206,7 @@ class Supervision:
         state = pod.state
         if not state.is_open or waiter.terminated:
             return False
-        if waiter.unmet and not waiter.went_on and waiter.round < max(1, state.round):
+        if waiter.unmet and not waiter.without_release and waiter.round < max(1, state.round):
             return False
         if self._supervised:
             return self._is_in(state, Phase.RELEASED)

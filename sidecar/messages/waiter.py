@@ -23,7 +23,7 @@ class Command:
     supervises: bool = False
     live: bool = False
     saw_shut: bool = False  # It was waiting before the release.
-    went_on: bool = False  # It started the command without a release.
+    without_release: bool = False  # It started the command without a release.
     round: int = 0  # The last one that it started, or was told to stop.
     running: bool = False  # Some process of the command is alive.
     status: int | None = None  # How the command ended: its exit code, or minus a signal.
@@ -42,7 +42,7 @@ class Command:
     @property
     def started_anyway(self) -> bool:
         """Whether the command has yet to become part of an attempt."""
-        return self.went_on and not self.round
+        return self.without_release and not self.round
 
     def with_results(self, checks: Sequence[str], results: Results) -> "Command":
         unmet: list[Blocker] = []

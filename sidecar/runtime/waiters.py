@@ -14,11 +14,12 @@ from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from sidecar.config.settings import Settings
 from sidecar.core.participant import Participant
 from sidecar.messages.causes import Cause
+from sidecar.messages.order import LINK_VERSION, News, Order, order_to_json
 from sidecar.messages.waiter import Command, Results
 from sidecar.probes.checks import Place, TrainerFacts
 from sidecar.probes.dns.resolver import Resolver
@@ -27,7 +28,6 @@ from sidecar.runtime import launch
 from sidecar.runtime.driver import Driver
 from sidecar.runtime.watch.trainer import TrainerChecks
 from sidecar.stalls.processes import Watched
-from sidecar.wait_client.lifecycle import Order
 
 log = logging.getLogger("muster")
 
@@ -75,12 +75,13 @@ class Waiters:
         self._checking: asyncio.Task[None] | None = None
         self._lines: list[_Line] = []
         self._speaker: _Line | None = None  # The waiter whose reports are passed to the core.
-        self._closed = False
+        self._closed = self._has_turned_away = False
 
     @property
     def any_held(self) -> bool:
         return any(
-            line.command and line.command.idle and not line.command.went_on for line in self._lines
+            line.command and line.command.idle and not line.command.without_release
+            for line in self._lines
         )
 
     async def accept(self, listener: socket.socket) -> None:
@@ -101,8 +102,11 @@ class Waiters:
         self._lines.append(line := _Line(writer))
         reminding = self._host.spawn(self._keep_informed(line))
         try:
-            with contextlib.suppress(ConnectionError, ValueError):
+            with contextlib.suppress(ConnectionError, ValueError, AttributeError):
                 while text := await reader.readline():
+                    if (version := from_json(text).get("version")) != LINK_VERSION:
+                        self._turn_away(line, version)
+                        break
                     await self._hear(line, _WORDS.validate_json(text))
         finally:
             reminding.cancel()
@@ -126,6 +130,13 @@ class Waiters:
         waiter died.
         """
         self._closed = True
+
+    def _turn_away(self, line: _Line, version: object) -> None:
+        if not self._has_turned_away:
+            self._has_turned_away = True
+            log.warning("a waiter is of another release of Muster; run this one's muster-wait.py")
+        if version:
+            line.writer.write(to_json({"version": LINK_VERSION}) + b"\n")
 
     async def _hear(self, line: _Line, words: _Words) -> None:
         host, said = self._host, words.command
@@ -181,19 +192,17 @@ class Waiters:
         if line.writer.is_closing() or line.writer.transport.get_write_buffer_size() > 1 << 20:
             line.order = None  # it is not reading; try again when it speaks
             return
-        fields = order._asdict() | {
-            "summary": seen.summary,
-            "timeless_summary": seen.timeless_summary,
-            "present": seen.group.present,
-            "story": _last_failure(pod),
-            "stall_after": settings.stall_after,
-            "progress_file": settings.progress_file,
-            "environment": launch.environment(pod) if order.action == "start" else None,
-            "commands": pod.role.checks,
-            "command_timeout": settings.check_timeout,
-            "disputed": any(finding.cause is Cause.DISAGREE for finding in seen.group.findings),
-        }
-        line.writer.write(to_json(fields) + b"\n")
+        disagree = any(finding.cause is Cause.DISAGREE for finding in seen.group.findings)
+        news = seen.summary, seen.timeless_summary, seen.group.present, _last_failure(pod), disagree
+        policy = order.policy._replace(
+            stall_after=settings.stall_after,
+            progress_file=settings.progress_file,
+            checks=pod.role.checks,
+            check_timeout=settings.check_timeout,
+        )
+        environment = launch.environment(pod) if order.action == "start" else None
+        order = order._replace(policy=policy, environment=environment, news=News(*news))
+        line.writer.write(to_json(order_to_json(order) | {"version": LINK_VERSION}) + b"\n")
 
 
 def _last_failure(pod: Participant) -> str:

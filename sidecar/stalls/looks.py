@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from sidecar.messages.order import shell_code
 from sidecar.messages.stalls import MOST_WORKERS, Activity, Look, Origin, Watch, Worker
 from sidecar.messages.waiter import describe
 from sidecar.stalls.processes import Process, Watched
-from sidecar.wait_client.lifecycle import shell_code
 
 WAITS = (Activity.WAITING, Activity.EXCHANGING, Activity.ECHOED)
 

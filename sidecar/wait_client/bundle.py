@@ -4,6 +4,7 @@ import os
 import re
 
 MODULES = (
+    "../messages/order",
     "disk",
     "output",
     "environment",
@@ -20,7 +21,6 @@ MODULES = (
     "progress",
     "watcher",
     "diagnostics",
-    "events",
     "supervisor",
     "main",
 )

@@ -8,10 +8,10 @@ import os
 import resource
 import signal
 import time
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, Optional, Sequence, Tuple
 
+from sidecar.messages.order import shell_code
 from sidecar.wait_client.environment import become
-from sidecar.wait_client.lifecycle import shell_code
 from sidecar.wait_client.output import say
 from sidecar.wait_client.tree import adopt_orphans, kill_descendants, send_signal, spawn, status_of
 
@@ -116,7 +116,7 @@ class Checks:
         failed = (f"{name[:200]}: {why}" for name, (why, _) in self.results.items() if why)
         return next(failed, "")
 
-    def step(self, names: List[str], limit: float, disputed: bool) -> None:
+    def step(self, names: Sequence[str], limit: float, disputed: bool) -> None:
         """Run the next command that is due.
 
         While ranks disagree, each --agree is run again, because someone may fix the cause.

@@ -3,8 +3,8 @@
 import os
 from typing import Any, Callable, Dict, List, Optional
 
+from sidecar.messages.order import Order
 from sidecar.wait_client.kernel import oom_kills
-from sidecar.wait_client.lifecycle import Order
 from sidecar.wait_client.output import say
 from sidecar.wait_client.request import Json
 from sidecar.wait_client.watcher import CommandWatcher
@@ -26,11 +26,11 @@ class Diagnostics:
     def next_step(self) -> float:
         return self._watcher.next_step if self._watcher else float("inf")
 
-    def command_starts(self, order: Order, told: Json) -> Dict[str, str]:
+    def command_starts(self, order: Order) -> Dict[str, str]:
         """Returns the variables to set for the command, which are none without --diagnose."""
         self.report, self._oom_kills = None, oom_kills()
-        if order.diagnose:
-            options = told["stall_after"], told["progress_file"]
+        if order.policy.diagnose:
+            options = order.policy.stall_after, order.policy.progress_file
             self._watcher = self._safely(lambda: CommandWatcher(*options))
         return self._watcher.environment(os.environ, self._hook) if self._watcher else {}
 

@@ -18,7 +18,7 @@ import signal
 import time
 from typing import Dict, List
 
-from sidecar.wait_client.lifecycle import shell_code
+from sidecar.messages.order import shell_code
 from sidecar.wait_client.tree import (
     PASSED_ON,
     adopt_orphans,

@@ -9,6 +9,8 @@ import signal
 from enum import Enum
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
+from sidecar.messages.order import Order, shell_code
+
 TIMED_OUT = 124
 # How long the end of a command waits to be heard: under --restarts, and otherwise.
 _PATIENTLY, _BRIEFLY = 10.0, 2.0
@@ -54,21 +56,6 @@ class Action(Enum):
     TIME_OUT = "Say why the deadline passed."
 
 
-class Order(NamedTuple):
-    """What the sidecar wants. It is a whole state, so it may be repeated at any time."""
-
-    action: str = "wait"
-    round: int = 0
-    exit_code: int = 0
-    delay: float = 0.0  # How long to wait before exiting, or how long a restart may take.
-    restarts: Optional[int] = None
-    stop_grace: float = 10.0
-    diagnose: bool = False
-    question: int = 0  # The number of the leader's request for a look.
-    after_failure: bool = False  # A command that is not quiet is then looked at too.
-    awaits_cause: bool = False  # The command has failed, and the group has yet to say why.
-
-
 class State(NamedTuple):
     timeout: float
     may_start_anyway: bool
@@ -95,11 +82,11 @@ def _always(_: State) -> bool:
 
 
 def _is_attempt(state: State) -> bool:
-    return state.order.restarts is not None and state.round > 0
+    return state.order.policy.restarts and state.round > 0
 
 
 def _is_new(state: State) -> bool:
-    return state.order.restarts is None or state.order.round > state.round
+    return not state.order.policy.restarts or state.order.round > state.round
 
 
 def _has_finished(state: State) -> bool:
@@ -119,7 +106,7 @@ def _finished_too_late(state: State) -> bool:
 
 
 def _was_interrupted(state: State) -> bool:
-    return state.now < state.interrupted_at + state.order.stop_grace
+    return state.now < state.interrupted_at + state.order.policy.stop_grace
 
 
 def _is_news_to_command(state: State) -> bool:
@@ -127,7 +114,7 @@ def _is_news_to_command(state: State) -> bool:
 
 
 def _is_past_grace(state: State) -> bool:
-    return state.now >= state.since + state.order.stop_grace
+    return state.now >= state.since + state.order.policy.stop_grace
 
 
 def _is_ours_to_kill(state: State) -> bool:
@@ -256,7 +243,7 @@ def decide(state: State, event: Event, **facts: Any) -> Tuple[State, List[Action
 
 def deadline(state: State) -> float:
     """Between attempts, it does not count the time that the other ranks may take to stop."""
-    grace = state.order.stop_grace if state.round else 0
+    grace = state.order.policy.stop_grace if state.round else 0
     return state.since + state.timeout + max(grace, state.order.delay)
 
 
@@ -276,24 +263,20 @@ def exit_code(state: State) -> int:
     """A deleted rank must be replaced, but a Job takes 0 for done, and Kubeflow 1 for fatal."""
     if _has_finished(state):
         return 0
-    if state.order.restarts is not None and state.leaving:
+    if state.order.policy.restarts and state.leaving:
         return 128 + signal.SIGTERM
     if state.timed_out:
         return TIMED_OUT
-    if state.ending_signal and (state.status is None or state.order.restarts is not None):
+    if state.ending_signal and (state.status is None or state.order.policy.restarts):
         return 128 + state.ending_signal
     return state.order.exit_code if state.order.action == "exit" else shell_code(state.status or 0)
 
 
-def shell_code(status: int) -> int:
-    return status if status >= 0 else 128 - status
-
-
 def words(state: State) -> Dict[str, Any]:
-    """What the sidecar is told, under the names that `core/command.py` reads."""
+    """What the sidecar is told, under the names of `messages.waiter.Command`."""
     told = {name: getattr(state, name) for name in ("round", "status", "stopped")}
     told["terminated"] = state.terminated or state.timed_out  # Either way it no longer counts.
-    return dict(told, went_on=state.without_release, running=is_running(state))
+    return dict(told, without_release=state.without_release, running=is_running(state))
 
 
 def _events_in(state: State, event: Event) -> List[Event]:

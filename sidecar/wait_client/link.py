@@ -6,8 +6,11 @@ import select
 import socket
 from typing import Optional
 
+from sidecar.messages.order import LINK_VERSION, Order, order_from_json
 from sidecar.wait_client.disk import MOST_BYTES, SOCKET_NAME, Directory, SlowDisk
 from sidecar.wait_client.request import Json
+
+_OTHER_RELEASE = "the sidecar is of another release of Muster; run its own copy of muster-wait.py"
 
 
 class Link:
@@ -16,6 +19,7 @@ class Link:
         self._may_dial = sock is None
         self._sent: Optional[Json] = None
         self._unread = b""
+        self.trouble = "the sidecar has gone (is `muster serve` restarting?)"
 
     @property
     def has_room(self) -> bool:
@@ -38,21 +42,28 @@ class Link:
             self._sent = state
             try:
                 self.sock.settimeout(1)
-                self.sock.sendall(json.dumps(dict(state, **passing)).encode() + b"\n")
+                line = json.dumps(dict(state, version=LINK_VERSION, **passing))
+                self.sock.sendall(line.encode() + b"\n")
             except OSError:
                 self.close()
 
-    def receive(self) -> Optional[Json]:
+    def receive(self) -> Optional[Order]:
         """Once the socket is readable: the latest order, if a whole one has come."""
         try:
             data = self.sock.recv(1 << 20) if self.sock else b""
             lines, _, self._unread = (self._unread + data).rpartition(b"\n")
             if not data or len(self._unread) > MOST_BYTES:
                 raise ConnectionError
-            return dict(json.loads(lines.rpartition(b"\n")[2].decode())) if lines else None
+            if not lines:
+                return None
+            fields = dict(json.loads(lines.rpartition(b"\n")[2].decode()))
+            if fields.pop("version", None) == LINK_VERSION:
+                return order_from_json(fields)
+            self.trouble, self._may_dial = _OTHER_RELEASE, False
         except (OSError, ValueError, TypeError):
-            self.close()
-            return None
+            pass
+        self.close()
+        return None
 
     def close(self) -> None:
         """Close it for the cleaner too, which otherwise holds it until the tree has ended."""

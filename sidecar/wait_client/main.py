@@ -10,7 +10,6 @@ from typing import List, NoReturn, Optional, Tuple
 
 from sidecar.wait_client.disk import Directory
 from sidecar.wait_client.environment import become
-from sidecar.wait_client.events import print_new_events
 from sidecar.wait_client.front import hold_closed_descriptors
 from sidecar.wait_client.lifecycle import TIMED_OUT
 from sidecar.wait_client.link import Link
@@ -98,7 +97,7 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
     directory, summaries = Directory(options.state_dir), Summaries()
     poller = Poller(options.url, directory, summaries)
     if options.explain:
-        return 1 if print_new_events(options.state_dir) else poller.explain()
+        return poller.explain()
     job = Job(command, options.timeout, options.on_timeout, options.supervise, options.live)
     try:
         return _wait(job, directory, poller, summaries)

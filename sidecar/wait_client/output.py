@@ -58,14 +58,12 @@ class Summaries:
         self._shown, self._shown_at = "", time.monotonic() - 0.5
         self._quiet_for = 30.0
 
-    def note(self, summary: str, present: int = -1, timeless: object = None) -> None:
+    def note(self, summary: str, present: int = -1, timeless: str = "") -> None:
         """Show changes, at most one a second, and an ever rarer reminder.
 
-        `timeless` is the summary without its running times. An older sidecar sends none, and then
-        only a change in the number present counts as news.
+        `timeless` is the summary without its running times, if it has any.
         """
-        now, self._latest = time.monotonic(), summary
-        news = str(timeless or (summary if present < 0 else present))
+        now, news, self._latest = time.monotonic(), timeless or summary, summary
         if present >= self._present or now - self._when > _MEMORY:
             self._best, self._present, self._when = summary, present, now
         if news != self._shown and now - self._shown_at >= 1:

@@ -1,11 +1,9 @@
 """Waiting over HTTP: with no state directory, or beside a sidecar that has no socket there."""
 
-import os
 import time
 from typing import Optional
 
 from sidecar.wait_client.disk import Directory
-from sidecar.wait_client.events import EXPLAIN_AFTER
 from sidecar.wait_client.output import Summaries, printable, say
 from sidecar.wait_client.request import Json, get, url_in
 
@@ -32,20 +30,14 @@ class Poller:
             return None
 
     def explain(self) -> int:
-        """For the sidecar's liveness probe, whose output becomes an Event.
-
-        Returns 1 only while a waiter is held.
-        """
+        """Returns 1, and says why, only while a waiter is held."""
         try:
             _, fields = get(self._url or url_in(self._directory), "/ready", 2)
         except OSError:
             return 0
         if fields.get("ready") or not fields.get("waiter"):
             return 0
-        patience = os.environ.get(EXPLAIN_AFTER, "")
-        if patience.isdecimal() and fields.get("waited_seconds", 0) < int(patience):
-            return 0  # An ordinary wait is not worth a Warning.
-        print(printable(str(fields.get("timeless_summary") or fields.get("summary"))))
+        print(printable(fields["timeless_summary"]))
         return 1
 
     def _attempt(self, url: str, deadline: float, live: bool, with_env: bool) -> Optional[Json]:
@@ -65,12 +57,12 @@ class Poller:
                 raise CannotSupervise
             if status != 200 or fields.get("ready") is not True:
                 self._saw_shut = True
-                self._summaries.note(summary, present, fields.get("timeless_summary"))
+                self._summaries.note(summary, present, fields.get("timeless_summary", ""))
                 return None
         # A waiter that was held with the others starts with them, even if the leader has gone.
         is_leaderless = with_env and fields.get("leader_gone") and not self._saw_shut
         if is_leaderless or (fields.get("needs_connection") and self._directory.path):
-            self._summaries.note(str(summary), 0, fields.get("timeless_summary"))
+            self._summaries.note(str(summary), 0, fields.get("timeless_summary", ""))
             return None
         status, launch = get(url, "/env?format=json", 5) if with_env else (status, {})
         if status != 200:

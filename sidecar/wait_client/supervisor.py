@@ -6,6 +6,7 @@ import signal
 import time
 from typing import Any, List, NamedTuple, Optional
 
+from sidecar.messages.order import Order
 from sidecar.wait_client.checks import Checks
 from sidecar.wait_client.diagnostics import Diagnostics
 from sidecar.wait_client.environment import become, container_facts
@@ -13,7 +14,6 @@ from sidecar.wait_client.front import Front
 from sidecar.wait_client.lifecycle import (
     Action,
     Event,
-    Order,
     Stage,
     State,
     decide,
@@ -52,7 +52,7 @@ class Supervisor:
         self._name, self._facts = os.urandom(8).hex(), container_facts() if job.command else None
         self._checks, self._tree = Checks(), Tree()
         self._diagnostics = Diagnostics(link.directory.path)
-        self._told: Json = {}  # The sidecar's latest line.
+        self._has_heard = False
         self._failure = ""
         self._wakeup, wake = os.pipe()
         os.set_blocking(wake, False)
@@ -106,9 +106,9 @@ class Supervisor:
         if tree.has_just_emptied():
             self._handle(Event.ALL_ENDED)
         if sock and sock.fileno() in ready:
-            self._take_line(link.receive())
+            self._take(link.receive())
         if not link.sock and self._state.stage in (Stage.HELD, Stage.ENDED):
-            self._summaries.note("the sidecar has gone (is `muster serve` restarting?)")
+            self._summaries.note(link.trouble)
         diagnostics.step(self._state.order, link.has_room)
         self._handle(Event.TICK)
 
@@ -120,14 +120,15 @@ class Supervisor:
             self._do(action)
 
     def _do(self, action: Action) -> None:
-        state, tree, told = self._state, self._tree, self._told
+        state, tree = self._state, self._tree
+        order, policy = state.order, state.order.policy
         if action is Action.START:
-            self._start(told["environment"])
+            self._start(order.environment or {})
         elif action is Action.START_ANYWAY:
             self._summaries.go_on(state.timeout)
             self._start({})
-        elif action is Action.CHECK and told.get("commands"):
-            self._checks.step(told["commands"], told["command_timeout"], told["disputed"])
+        elif action is Action.CHECK:
+            self._checks.step(policy.checks, policy.check_timeout, order.news.ranks_disagree)
         elif action is Action.PASS_SIGNAL and self._front:
             tree.pass_on(state.last_signal, self._front.was_for_the_group(state.last_signal))
         elif action is Action.ASK_COMMAND:
@@ -135,7 +136,7 @@ class Supervisor:
         elif action is Action.ASK_LEFTOVERS:
             tree.ask_leftovers()
         elif action is Action.KILL:
-            tree.kill(state.order.stop_grace)
+            tree.kill(policy.stop_grace)
         elif action is Action.TIME_OUT:
             self._summaries.give_up(state.timeout, tree.unkillable or self._checks.trouble)
 
@@ -144,10 +145,10 @@ class Supervisor:
         self._summaries.forget()
         command, self._failure = self._job.command, ""
         if command and self._front:
-            changes = self._diagnostics.command_starts(self._state.order, self._told)
+            changes = self._diagnostics.command_starts(self._state.order)
             self._tree.start(command, launch, not self._front.on_terminal, changes)
         if launch and not self._summaries.quiet:
-            say(self._told["summary"])
+            say(self._state.order.news.summary)
         if not (command and self._front):
             raise SystemExit(become(command, launch) if command else 0)
 
@@ -161,15 +162,15 @@ class Supervisor:
         line["watched"] = self._diagnostics.report
         self._link.send(line, {"ended_ago": self._tree.ended_ago})
 
-    def _take_line(self, told: Optional[Json]) -> None:
-        if told is None:
+    def _take(self, order: Optional[Order]) -> None:
+        if order is None:
             return
-        job, is_first, self._told = self._job, not self._told, told
-        order = Order(**{name: told[name] for name in Order._fields if name in told})
+        job, policy, news = self._job, order.policy, order.news
+        is_first, self._has_heard = not self._has_heard, True
         if is_first and self._summaries.quiet:  # The sidecar of `muster run` has only now loaded.
             self._state = self._state._replace(since=time.monotonic())
-        must_stay = order.restarts is not None or order.diagnose
-        if not job.command and (must_stay or told["commands"]):
+        must_stay = policy.restarts or policy.diagnose
+        if not job.command and (must_stay or policy.checks):
             say(NEEDS_A_COMMAND)
             raise SystemExit(2)
         if job.command and not self._front and (must_stay or job.supervise):
@@ -182,12 +183,12 @@ class Supervisor:
                 self._link.let_go()
                 raise SystemExit(self._front.relay())
             signal.signal(signal.SIGCHLD, lambda *_: None)
-        if order.action != "start" and told["story"] != self._failure:
-            self._failure = told["story"]
+        if order.action != "start" and news.failure != self._failure:
+            self._failure = news.failure
             if self._failure and not self._summaries.quiet:
                 say(self._failure)
         if order.action in ("wait", "stop") and self._state.stage in (Stage.HELD, Stage.KILLING):
-            self._summaries.note(told["summary"], told["present"], told.get("timeless_summary"))
+            self._summaries.note(news.summary, news.present, news.timeless_summary)
         self._handle(Event.TICK, order=order)
 
     def _signals(self, front: Front) -> List[int]:

@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from sidecar.messages.order import LINK_VERSION, News, Order, order_to_json
 from tests.rig.impostor import Impostor, answers, stays_silent
 from tests.rig.job import eventually, free_port
 
@@ -56,7 +57,7 @@ def test_after_a_timeout_the_command_does_not_run_and_the_pod_stops_counting(mak
 @pytest.mark.parametrize("is_terminated", [False, True])
 def test_its_lock_has_gone_by_the_time_it_hangs_up(make_job, tmp_path, flags, is_terminated):
     """Or the sidecar would take the lock for another waiter's, and go on counting the pod."""
-    order = {"action": "wait", "summary": "1/2", "present": 1, "story": "heard", "commands": []}
+    order = order_to_json(Order(news=News(failure="heard"))) | {"version": LINK_VERSION}
     directory = os.open(tmp_path, os.O_RDONLY)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"/proc/self/fd/{directory}/muster.sock")
@@ -80,6 +81,19 @@ def test_its_lock_has_gone_by_the_time_it_hangs_up(make_job, tmp_path, flags, is
     os.close(directory)
 
     assert waiting.exit_code() == (143 if is_terminated else 124)
+
+
+def test_a_waiter_of_another_release_is_told_so(make_job, tmp_path):
+    job = make_job(1)
+    pod, client = gated(job, 0).up(), tmp_path / "client.py"
+    source = (job.state_dir(0) / "muster-wait.py").read_text()
+    client.write_text(source.replace(f"LINK_VERSION = {LINK_VERSION}", "LINK_VERSION = 99"))
+
+    waiting = job.run([sys.executable, client, "--state-dir", job.state_dir(0), "--timeout", 0])
+
+    assert eventually(lambda: "the sidecar is of another release" in waiting.log)
+    assert pod.log.count("a waiter is of another release") == 1
+    assert waiting.running
 
 
 @pytest.mark.faults

@@ -98,7 +98,7 @@ class Rules:
 
     def exited(self, waiter):
         pod, state, code = waiter.pod, waiter.state, waiter.exit[0]
-        if pod.is_deleted and state.order.restarts is not None:
+        if pod.is_deleted and state.order.policy.restarts:
             expected = 0 if waiter in self.finished_first else 143
             assert code == expected, f"a deleted pod exited {code}"
         if state.may_start_anyway and code:

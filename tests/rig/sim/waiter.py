@@ -165,7 +165,7 @@ class Waiter:
 
     def _say(self):
         is_stuck = self.state.stage is Stage.KILLING and self.tree.frozen_until > self.clock.now
-        watched = self.tree.watcher.report() if self.state.order.diagnose else None
+        watched = self.tree.watcher.report() if self.state.order.policy.diagnose else None
         said = lifecycle.words(self.state), dict(self.results), is_stuck, watched
         if said == self._said:
             return

@@ -4,8 +4,9 @@ from signal import SIGHUP, SIGINT, SIGTERM, SIGUSR1
 
 import pytest
 
+from sidecar.messages.order import Order, Policy
 from sidecar.wait_client import lifecycle
-from sidecar.wait_client.lifecycle import Action, Event, Order, Stage, State
+from sidecar.wait_client.lifecycle import Action, Event, Stage, State
 
 GRACE, TIMEOUT = 10, 100
 
@@ -13,13 +14,13 @@ GRACE, TIMEOUT = 10, 100
 class Waiter:
     """Each method tells `decide` of one thing, and returns the actions."""
 
-    def __init__(self, restarts=3, may_start_anyway=False):
+    def __init__(self, restarts=True, may_start_anyway=False):
         self.state = State(TIMEOUT, may_start_anyway, since=0)
         self._now, self._restarts, self.leaving = 0, restarts, False
         self.order("wait", 0)
 
     def order(self, action, number, **more):
-        order = Order(action, number, restarts=self._restarts, stop_grace=GRACE, **more)
+        order = Order(action, number, Policy(self._restarts, GRACE), **more)
         return self.tell(Event.TICK, order=order)
 
     def signal(self, number):
@@ -201,7 +202,7 @@ def test_a_rank_that_finishes_after_its_attempt_has_failed_runs_again():
 
 def test_without_restarts_the_commands_exit_code_comes_back_whatever_the_order():
     for order in ("start", "wait", "stop"):
-        waiter = running(restarts=None)
+        waiter = running(restarts=False)
         assert Action.ASK_LEFTOVERS not in waiter.command_ends(-9)
 
         waiter.order(order, 1)
@@ -274,7 +275,7 @@ def test_a_command_that_is_already_saving_gets_no_second_sigterm_but_other_signa
 
 
 def test_without_restarts_a_deleted_pod_exits_as_its_command_does():
-    waiter = running(restarts=None)
+    waiter = running(restarts=False)
 
     waiter.signal(SIGTERM)
     waiter.command_ends(3)
