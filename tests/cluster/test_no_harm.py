@@ -91,12 +91,13 @@ def test_a_pod_that_is_retried_after_a_rank_has_finished_starts_at_once(namespac
         each.await_phase(pods[finished], "Succeeded")
     time.sleep(30)  # The DNS cache forgets the finished pod.
 
-    began = time.time()
+    began = {}
     for each, pods in twins.items():
         each.attempt("exec", pods[2], "--", "touch", "/dev/shm/fail")
+        began[each] = time.time()
 
     retried = {each: (set(each.pods(4)) - set(pods)).pop() for each, pods in twins.items()}
-    without, ours = (started_at(each, pod) - began for each, pod in retried.items())
+    without, ours = (started_at(each, pod) - began[each] for each, pod in retried.items())
     print(f"the retry started after {without:.1f} s without Muster, and {ours:.1f} s with it")
     assert ours <= without + LATER
     assert "is that pod scheduled?" not in namespace.output(retried[namespace], "muster")
@@ -112,8 +113,9 @@ def test_a_pod_of_a_statefulset_that_has_shrunk_waits_a_minute_at_most(namespace
         for pod in each.pods(3):
             started_at(each, pod)
 
-    began = time.time()
+    began = {}
     for each, prepare in twins.items():
+        began[each] = time.time()
         if how == "scale":
             each.kubectl("scale", "statefulset/train", "--replicas=2")
             each.kubectl("delete", "pod", "train-1", "--wait=false")
@@ -123,9 +125,10 @@ def test_a_pod_of_a_statefulset_that_has_shrunk_waits_a_minute_at_most(namespace
             manifest["spec"]["template"]["metadata"]["annotations"] = {"example.com/edit": "2"}
             each.apply(*prepare([manifest, service]))
 
-    without, ours = (started_at(each, "train-1", began) - began for each in twins)
+    without, ours = (started_at(each, "train-1", began[each]) - began[each] for each in twins)
     print(f"rank 1 started after {without:.1f} s without Muster, and {ours:.1f} s with it")
     assert ours <= without + SECONDS_FOR_ABSENT_RANKS + LATER
     assert "Parallel" not in namespace.output("train-1", "muster")
     if how == "apply":
-        assert started_at(namespace, "train-0", began) - began <= ours + 2 * LATER
+        leader = started_at(namespace, "train-0", began[namespace]) - began[namespace]
+        assert leader <= ours + 2 * LATER

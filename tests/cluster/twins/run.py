@@ -112,8 +112,11 @@ class Twin:
         )
         is_intact = not was_stopped and not any(pod.is_deleted for pod in self.pods)
         settled_at = self.settled_at()
+        # An order to crash takes a moment to arrive, which is no part of the recovery.
+        crashes = self.victim.times("crashed") + self.victim.times("leaking")
+        hit_at = min((time for time in crashes if time > since), default=since)
         return Outcome(
-            seconds=0.0 if is_intact else settled_at and settled_at - since,
+            seconds=0.0 if is_intact else settled_at and settled_at - hit_at,
             has_ended=bool(settled_at and not ran_at),
             after_new_pod=ran_at - max(starts) if starts else None,
             new_pods=len(starts),
