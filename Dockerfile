@@ -13,6 +13,17 @@ RUN python3 -m pip --python /opt/muster install --no-deps . \
     && python3 -m sidecar.wait_client.bundle > /opt/muster/muster-wait.py \
     && chmod 755 /opt/muster/muster-wait.py
 
+# The small Python that the sidecar gives to the trainer's containers.
+FROM ${BASE} AS runtime
+RUN apt-get update -qq \
+    && apt-get install -qq --yes --no-install-recommends gcc libc6-dev
+COPY tools/runtime /src
+COPY --from=build /opt/muster/muster-wait.py /src/
+# The last steps try it. If the runtime does not work, `--on-timeout fail` fails the build.
+RUN python3 /src/build.py /src/muster-wait.py /out \
+    && mkdir /tmp/try /tmp/try-runtime && /out/provide /tmp/try \
+    && /tmp/try/wait --on-timeout fail --help > /dev/null
+
 FROM ${BASE}
 # `make generate` copies this from sidecar/__init__.py.
 ARG VERSION=0.2.0
@@ -24,6 +35,7 @@ LABEL org.opencontainers.image.title="Muster" \
 RUN python3 -m compileall -q -x '/(site-packages|test|lib2to3|idlelib|tkinter|turtledemo)/' \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=build /opt/muster /opt/muster
+COPY --from=runtime /out /opt/muster
 ENV PATH=/opt/muster/bin:$PATH
 USER 65532:65532
 EXPOSE 7411
