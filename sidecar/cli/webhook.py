@@ -23,6 +23,12 @@ _DIRECTORY = click.Path(path_type=Path)
     metavar="FILE",
     help="Objects to assume, beside those that are read from the cluster.",
 )
+@click.option(
+    "--configuration",
+    default="",
+    metavar="NAME",
+    help="Serve only the secret paths in this MutatingWebhookConfiguration. Default: serve anyone.",
+)
 @click.option("--api-server", metavar="URL", help="Default: that of this pod's cluster.")
 @click.option(
     "--service-account",
@@ -37,6 +43,7 @@ def webhook(
     host: str,
     port: int,
     assume: str | None,
+    configuration: str,
     api_server: str | None,
     service_account: Path,
     **given: Any,
@@ -52,7 +59,7 @@ def webhook(
     assumed = read_stream(assume).objects if assume else []
     defaults = gating.Defaults(request_from(image, given), assumed)
     client = api.Api(api_server or _own_api_server(), service_account)
-    server.serve(defaults, client, certificate.Certificate(tls_dir), host, port)
+    server.serve(defaults, client, certificate.Certificate(tls_dir), configuration, host, port)
 
 
 def _own_api_server() -> str:

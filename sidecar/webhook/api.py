@@ -25,10 +25,6 @@ class ApiError(Exception):
     """Something could not be read or made."""
 
 
-class Forbidden(ApiError):
-    """The API server refused the request."""
-
-
 class ApiCall(NamedTuple):
     action: str  # for an error, such as "list LimitRanges"
     path: str  # with any query
@@ -131,5 +127,4 @@ def _body(reply: httpx.Response, action: str) -> Manifest:
     if reply.is_success and isinstance(body, dict):
         return body
     said = body.get("message") if isinstance(body, dict) else None
-    problem = f"could not {action}: {plain(str(said or f'HTTP {reply.status_code}'), 300)}"
-    raise Forbidden(problem) if reply.status_code == 403 else ApiError(problem)
+    raise ApiError(f"could not {action}: {plain(str(said or f'HTTP {reply.status_code}'), 300)}")

@@ -1,6 +1,7 @@
 """The injector's routes. Any reply but 200 makes the API server admit the object as it is."""
 
 import asyncio
+import logging
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from sidecar.text import plain
+from sidecar.webhook.api import ApiError
+from sidecar.webhook.callers import Callers
 from sidecar.webhook.review import AdmissionReview, Reviewer, Terms, too_late
 
 # An update holds two objects, and etcd stores none over 1.5 MiB.
@@ -21,7 +24,8 @@ _DEFAULT_PATIENCE = 10
 _TIME_TO_REPLY = 0.15
 
 
-def make_app(reviewer: Reviewer) -> FastAPI:
+def make_app(reviewer: Reviewer, callers: Callers | None) -> FastAPI:
+    """Without `callers`, anyone is served."""
     app = FastAPI(title="Muster injector", openapi_url=None)
     metrics = reviewer.metrics
     # Off the loop, so that one large object holds up neither the probes nor the other reviews.
@@ -32,6 +36,14 @@ def make_app(reviewer: Reviewer) -> FastAPI:
     def refuse(status: int, reason: str, problem: str) -> HTTPException:
         metrics.failed(reason)
         return HTTPException(status, problem, {"connection": "close"})
+
+    async def check_caller(path: str, deadline: float) -> None:
+        try:
+            if not callers or await callers.is_api_server(path, deadline):
+                return
+        except ApiError as error:
+            logging.getLogger("muster").warning("refused a caller: %s", error)
+        raise refuse(403, "stranger", "only the API server is served")
 
     async def read(request: Request, body: bytearray, patience: float) -> AdmissionReview:
         too_large = f"the body is over {MAX_BODY >> 20} MiB; use `muster inject` on this workload"
@@ -55,13 +67,16 @@ def make_app(reviewer: Reviewer) -> FastAPI:
 
     # The chart sends what has the label `audit` to a path of its own, so no namespace is read.
     @app.post("/audit")
+    @app.post("/audit/{secret}")
     @app.post("/inject")
+    @app.post("/inject/{secret}")
     async def inject(request: Request) -> Response:
         # The API server says how long it will wait.
         stated = re.fullmatch(r"([1-9]|[12][0-9]|30)s", request.query_params.get("timeout", ""))
         patience = int(stated[1]) if stated else _DEFAULT_PATIENCE
-        now = time.monotonic()
-        terms = Terms(request.url.path == "/audit", now, now + patience - _TIME_TO_REPLY)
+        now, path = time.monotonic(), request.scope["path"]
+        terms = Terms(path.startswith("/audit"), now, now + patience - _TIME_TO_REPLY)
+        await check_caller(path, terms.deadline)
         body = bodies[id(request)] = bytearray()
         try:
             with metrics.seconds.time():

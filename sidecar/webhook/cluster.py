@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from threading import Semaphore
 
 from sidecar.text import plain
-from sidecar.webhook.api import LONGEST_REUSE, Answer, Api, ApiCall, ApiError, Forbidden
+from sidecar.webhook.api import LONGEST_REUSE, Answer, Api, ApiCall, ApiError
 from sidecar.webhook.services import shared_service
 from sidecar.webhook.verdict import Manifest
 
@@ -36,7 +36,6 @@ class Cluster:
     deadline: float
     # A review holds one of these while it computes, and gives it up while it waits for an answer.
     turns: Semaphore
-    may_be_forbidden: bool = False  # whether to go on without a policy that may not be read
 
     def surroundings(
         self, api: tuple[str, str], services: Collection[str] | None
@@ -49,7 +48,6 @@ class Cluster:
         answers = [("", self._definition(*api))] if "." in api[0] else []
         if self.namespace:
             answers += [(kind, self._list(kind)) for kind in _POLICIES]
-        optional = len(answers) if self.may_be_forbidden else 0
         if self.namespace and services is None:
             answers.append(("Service", self._list("Service")))
         elif self.namespace and services:
@@ -57,9 +55,8 @@ class Cluster:
             answers += [("", self._service(name, self.arrival)) for name in names]
         self._wait([answer for _, answer in answers])
         found = []
-        for index, (kind, answer) in enumerate(answers):
-            is_waived = index < optional and isinstance(answer.exception(), Forbidden)
-            if not is_waived and (body := answer.result()):
+        for kind, answer in answers:
+            if body := answer.result():
                 found += _items(kind, body) if kind else [body]
         return found
 

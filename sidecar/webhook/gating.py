@@ -46,17 +46,8 @@ def gate(
             verdict.results.append(NOT_LABELLED)
             continue
         is_audit = cluster.is_audit or AUDIT in labels
-        outcome = gate_workload(
-            survey,
-            workload,
-            _request_for(workload, defaults.request),
-            # Someone who lists the policies, or asks for this gate, does not need us to read them.
-            replace(
-                cluster,
-                is_audit=is_audit,
-                may_be_forbidden=bool(defaults.assumed) or "true" in labels,
-            ),
-        )
+        request = _request_for(workload, defaults.request)
+        outcome = gate_workload(survey, workload, request, replace(cluster, is_audit=is_audit))
         if is_audit and outcome.reason not in _PASSED_OVER:
             verdict.audited.append(Audited(outcome.reason or GATED, outcome.evidence_kind))
             verdict.warnings.extend(_audit_lines(outcome, had_gate))

@@ -1,11 +1,11 @@
-"""What became of the workloads that this replica saw."""
+"""What became of the workloads that this replica saw. Anyone may read it, so it names none."""
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from sidecar.manifests.finding import Reason
 from sidecar.webhook.verdict import GATED, HAS_MUSTER, NOT_LABELLED, Audited
 
-FAILURES = ("unreadable", "too_large", "late", "api", "bug")
+FAILURES = ("stranger", "unreadable", "too_large", "late", "api", "bug")
 
 
 class Metrics:
@@ -21,7 +21,7 @@ class Metrics:
         self._audited = Counter(
             "muster_injector_audited",
             "Workloads under muster/inject=audit, by what would have become of them.",
-            ["workload_namespace", "result", "evidence"],
+            ["result", "evidence"],
             registry=registry,
         )
         self.seconds = Histogram(
@@ -36,8 +36,8 @@ class Metrics:
     def judged(self, result: str) -> None:
         (self._gated if result == GATED else self._skipped.labels(result)).inc()
 
-    def audited(self, namespace: str, finding: Audited) -> None:
-        self._audited.labels(namespace, finding.result, finding.evidence).inc()
+    def audited(self, finding: Audited) -> None:
+        self._audited.labels(finding.result, finding.evidence).inc()
 
     def failed(self, reason: str) -> None:
         self._failed.labels(reason).inc()

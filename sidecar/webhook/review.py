@@ -74,7 +74,7 @@ class Reviewer:
         for result in verdict.results:
             self.metrics.judged(result)
         for finding in verdict.audited:
-            self.metrics.audited(namespace, finding)
+            self.metrics.audited(finding)
         # A controller drops the warnings that it is sent, so they are logged too.
         for warning in _warnings(verdict):
             log.info("%s: %s", namespace, warning)

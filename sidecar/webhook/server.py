@@ -11,6 +11,7 @@ from sidecar.manifests.finding import Reason
 from sidecar.manifests.inject import inject_object
 from sidecar.webhook.api import Api
 from sidecar.webhook.app import make_app
+from sidecar.webhook.callers import Callers
 from sidecar.webhook.certificate import Certificate
 from sidecar.webhook.gating import Defaults
 from sidecar.webhook.review import Reviewer
@@ -19,12 +20,14 @@ from sidecar.webhook.review import Reviewer
 _KEEP_ALIVE = 120
 
 
-def serve(defaults: Defaults, api: Api, certificate: Certificate, host: str, port: int) -> None:
+def serve(
+    defaults: Defaults, api: Api, certificate: Certificate, configuration: str, host: str, port: int
+) -> None:
     _try_out(defaults)
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s muster: %(message)s")
     logging.getLogger("muster").setLevel(logging.INFO)
     config = uvicorn.Config(
-        make_app(Reviewer(defaults, api)),
+        make_app(Reviewer(defaults, api), Callers(api, configuration) if configuration else None),
         ssl_certfile=certificate.chain,
         ssl_keyfile=str(certificate.key),
         ws="none",

@@ -26,10 +26,11 @@ def test_it_has_two_replicas_a_budget_and_may_write_nothing_but_new_services():
 
     assert made["Deployment"]["spec"]["replicas"] == 2
     assert made["PodDisruptionBudget"]["spec"]["selector"] == made["Deployment"]["spec"]["selector"]
-    services, *others, definitions = made["ClusterRole"]["rules"]
+    services, *others, own, definitions = made["ClusterRole"]["rules"]
     assert services["verbs"] == ["get", "list", "create"]
     assert {verb for rule in others for verb in rule["verbs"]} == {"list"}
-    assert definitions["verbs"] == ["get"]
+    assert own["verbs"] == definitions["verbs"] == ["get"]
+    assert own["resourceNames"] == [made["MutatingWebhookConfiguration"]["metadata"]["name"]]
     custom = {f"{kind.lower()}s.{group}" for group, kind in READERS if "." in group}
     assert custom <= set(definitions["resourceNames"])
 
@@ -65,11 +66,27 @@ def test_the_nearer_label_decides_where_a_workload_is_sent(of_namespace, of_work
         return matches(Field(Document("", 1, selector)), {"muster/inject": value} if value else {})
 
     assert paths == [
-        each["clientConfig"]["service"]["path"]
+        each["clientConfig"]["service"]["path"].rpartition("/")[0]
         for each in injector()["MutatingWebhookConfiguration"]["webhooks"]
         if selects(each["namespaceSelector"], of_namespace)
         and selects(each["objectSelector"], of_workload)
     ]
+
+
+@pytest.mark.parametrize("values", [{}, {"certManager": {"issuerRef": {"name": "internal"}}}])
+def test_each_install_has_secret_paths_that_only_its_webhook_configuration_holds(values):
+    def secrets(made):
+        webhooks = made.pop("MutatingWebhookConfiguration")["webhooks"]
+        return {each["clientConfig"]["service"]["path"].split("/")[2] for each in webhooks}
+
+    made = injector(**values)
+
+    (secret,), (another,) = secrets(made), secrets(injector(**values))
+    assert len(secret) == 40
+    assert secret != another
+    assert secret not in json.dumps(made)
+    arguments = pod_spec(made["Deployment"])["containers"][0]["args"]
+    assert "--configuration=train-injector.team" in arguments
 
 
 def test_with_cert_manager_the_chart_makes_no_key():
@@ -95,7 +112,7 @@ def test_defaults_become_flags():
 
     made = injector(defaults=defaults | {"timeout": 1000000})
 
-    assert pod_spec(made["Deployment"])["containers"][0]["args"][5:] == [
+    assert pod_spec(made["Deployment"])["containers"][0]["args"][6:] == [
         "--check=test $$(id -u) != 0",
         "--check=true",
         "--diagnose",

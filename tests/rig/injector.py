@@ -47,7 +47,7 @@ class ApiServer(ThreadingHTTPServer):
 
     def add(self, manifest, namespace="team"):
         plural = manifest["kind"].lower().replace("policy", "policie") + "s"
-        place = None if plural == "customresourcedefinitions" else namespace
+        place = None if plural.endswith(("definitions", "configurations")) else namespace
         self.objects[place, plural][manifest["metadata"]["name"]] = manifest
 
     def close(self):

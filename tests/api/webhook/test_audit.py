@@ -39,7 +39,7 @@ def test_it_is_told_in_a_warning_the_log_and_a_metric(injector, api, metadata, p
     assert (admitted.manifest, api.services) == (job, {})
     assert "Job/train: gated 4 pods" in admitted.warnings
     assert admitted.warnings.splitlines()[0].removeprefix("muster: ") in injector.log[logged:]
-    assert rise(before, injector.counts()) == {"audited launcher gated team": 1}
+    assert rise(before, injector.counts()) == {"audited launcher gated": 1}
 
 
 def test_it_also_says_what_would_be_left_alone(injector):
@@ -48,7 +48,7 @@ def test_it_also_says_what_would_be_left_alone(injector):
     admitted = injector.admit(one_pod(), path="/audit")
 
     assert "one pod has no peers" in admitted.warnings
-    assert rise(before, injector.counts()) == {"audited  not_a_group team": 1}
+    assert rise(before, injector.counts()) == {"audited  not_a_group": 1}
 
 
 def test_a_workloads_own_label_beats_its_namespaces(injector):

@@ -70,17 +70,13 @@ def test_a_workload_that_is_no_group_costs_no_request(injector, api):
     assert api.requests == []
 
 
-def test_without_the_right_to_read_only_what_was_asked_for_or_described_is_gated(
-    injector, upgraded, api
-):
+def test_nothing_is_gated_without_the_right_to_read_the_policies(injector, api):
     api.forbidden = ["limitranges"]
 
-    unasked = injector.admit(load("job"))
+    admitted = injector.admit(load("job"))
 
-    assert unasked.manifest == load("job")
-    assert "could not list limitranges" in unasked.warnings
-    assert is_gated(injector.admit(load("job", labels={"muster/inject": "true"})).manifest)
-    assert is_gated(upgraded.admit(load("job")).manifest)
+    assert admitted.manifest == load("job")
+    assert "could not list limitranges" in admitted.warnings
 
 
 def test_a_runtime_with_no_namespace_and_an_init_container_is_gated(injector, api):

@@ -1,6 +1,7 @@
 """Updates to workloads that exist, and may be running."""
 
 import json
+import re
 from copy import deepcopy
 from pathlib import Path
 
@@ -145,11 +146,13 @@ def test_a_slip_in_an_annotation_keeps_the_running_gate(injector):
     assert "'1h' is out of range" in admitted.warnings
 
 
-# Each line has a workload as it was written, and as the injector of release 2f5cdb6 stored it.
+# Each line has a workload as it was written, and as the injector of that release stored it.
 RELEASED = {
-    each["name"]: (each["written"], each["stored"])
-    for each in map(json.loads, Path(__file__).with_name("released.jsonl").read_text().splitlines())
+    f"{path.stem}-{each['name']}": (each["written"], each["stored"])
+    for path in sorted(Path(__file__).with_name("released").iterdir())
+    for each in map(json.loads, path.read_text().splitlines())
 }
+MUTABLE = [name for name in RELEASED if re.search("statefulset|cronjob|leaderworkerset", name)]
 
 
 @pytest.mark.parametrize("path", ["/inject", "/audit"])
@@ -163,7 +166,7 @@ def test_what_an_earlier_release_gated_survives_an_update(injector, written, sto
         assert (admitted.manifest, admitted.warnings) == (stored, "")
 
 
-@pytest.mark.parametrize("name", ["statefulset", "cronjob", "leaderworkerset"])
+@pytest.mark.parametrize("name", MUTABLE)
 def test_an_earlier_releases_gate_is_replaced_whole_when_the_image_changes(injector, name):
     written, stored = deepcopy(RELEASED[name])
     update = deepcopy(stored)

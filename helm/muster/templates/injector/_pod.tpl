@@ -26,6 +26,7 @@ containers:
       - --port={{ int .Values.injector.port }}
       - --tls-dir=/etc/muster/tls
       - --assume=/etc/muster/assume/assume.json
+      - --configuration={{ include "muster.injector.clusterName" . }}
       {{- include "muster.injector.defaults" . | trim | nindent 6 }}
     ports:
       - {name: https, containerPort: {{ int .Values.injector.port }}}

@@ -16,6 +16,11 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list]
+  # To know the secret paths, by which it tells the API server from other callers.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [get]
+    resourceNames: [{{ include "muster.injector.clusterName" . | quote }}]
   # An old operator's definition drops the field that makes a container a sidecar.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

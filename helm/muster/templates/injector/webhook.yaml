@@ -2,6 +2,9 @@
 {{- $injector := .Values.injector }}
 {{- $issuer := ($injector.certManager).issuerRef }}
 {{- $spared := concat (list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace) ($injector.excludeNamespaces | default list) }}
+{{- /* The injector serves only a caller who knows this word. An upgrade keeps it where it can. */}}
+{{- $installed := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (include "muster.injector.clusterName" .) }}
+{{- $secret := toJson $installed.webhooks | regexFind "/inject/[a-z0-9]{40}" | trimPrefix "/inject/" | default (randAlphaNum 40 | lower) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -28,7 +31,7 @@ webhooks:
       service:
         name: {{ include "muster.injector.name" $ | quote }}
         namespace: {{ $.Release.Namespace | quote }}
-        path: {{ ternary "/audit" "/inject" $isAudit }}
+        path: {{ ternary "/audit" "/inject" $isAudit }}/{{ $secret }}
       {{- if not $issuer }}
       caBundle: {{ get (include "muster.injector.tls" $ | fromYaml) "ca.crt" }}
       {{- end }}
