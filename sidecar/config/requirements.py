@@ -33,12 +33,13 @@ _SAFE_IN_A_TARGET = "%/?:@!$&'()*+,;=[]"
 @dataclass(frozen=True)
 class Requirement:
     kind: str  # the URL's scheme
-    label: str  # the URL as anyone may see it
+    label: str  # The URL as anyone may see it, so with no path, which may hold a secret.
     host: str = ""
     port: int = 0  # 0 for the kinds that have none
     count: int = 1  # addresses for dns, workers for Dask
     path: str = field(default="", repr=False)  # a file's path, or an HTTP path and query
     authorization: str = field(default="", repr=False)  # the value of that HTTP header
+    url: str = field(default="", repr=False)  # With its path, for this pod's own log.
 
 
 class _Malformed(Exception):
@@ -60,7 +61,7 @@ def parse_requirements(urls: Sequence[str], where: str = "--require") -> tuple[R
 def _told_apart(requirements: Sequence[Requirement]) -> Iterator[Requirement]:
     """Give each requirement a label of its own.
 
-    Two URLs may differ only in a hidden password or query.
+    Two URLs may differ only in what is hidden.
     """
     seen: Counter[str] = Counter()
     for requirement in requirements:
@@ -136,7 +137,10 @@ def _on_network(kind: str, label: str, authority: str, path: str, query: str) ->
     else:
         target = (path or "/") + (f"?{query}" if query else "")
     target = quote(target, safe=_SAFE_IN_A_TARGET)
-    return Requirement(kind, label, host, port, count, target, _basic_authorization(userinfo))
+    public = shorten(f"{kind}://{place}", _LABEL_LENGTH) + f"?workers={count}" * (kind == "dask")
+    return Requirement(
+        kind, public, host, port, count, target, _basic_authorization(userinfo), label
+    )
 
 
 def _count(query: str, name: str, least: int) -> int:

@@ -1,6 +1,7 @@
 """The loop that checks one `--require`: until it is met, and slowly again after the release."""
 
 import asyncio
+import logging
 
 from sidecar.config.requirements import Requirement
 from sidecar.probes import requirements
@@ -8,11 +9,15 @@ from sidecar.probes.dns.resolver import Resolver
 from sidecar.runtime.driver import Driver
 from sidecar.runtime.watch.intervals import REQUIREMENT_AUDIT
 
+log = logging.getLogger("muster")
+
 
 async def watch_requirement(
     driver: Driver, requirement: Requirement, resolver: Resolver, released: asyncio.Event
 ) -> None:
     pod, failures = driver.participant, 0
+    if requirement.url and requirement.url.rstrip("/") != requirement.label:
+        log.info("--require %s is shown to others as %s", requirement.url, requirement.label)
     while True:
         why_not = await requirements.check(requirement, resolver)
         failures = failures + 1 if why_not else 0

@@ -63,7 +63,19 @@ def test_any_encoded_password_reaches_the_header(user, password):
     wanted = parse_requirement(f"http://{quote(user, safe='')}:{quote(password, safe='')}@web/")
 
     assert base64.b64decode(wanted.authorization.split()[1]).decode() == f"{user}:{password}"
-    assert wanted.label == "http://***@web/"
+    assert (wanted.label, wanted.url) == ("http://web", "http://***@web/")
+
+
+def test_other_pods_are_told_no_path():
+    urls = [
+        "https://hooks.example/T0/sesame",
+        "https://hooks.example/b",
+        "dask://s/sesame?workers=2",
+    ]
+
+    labels = [wanted.label for wanted in parse_requirements(urls)]
+
+    assert labels == ["https://hooks.example", "#2 https://hooks.example", "dask://s?workers=2"]
 
 
 punctuation = st.text("/?#@:=&%[] a1", max_size=3)

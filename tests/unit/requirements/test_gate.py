@@ -8,19 +8,21 @@ from tests.unit.requirements.servers import Listener
 
 def test_every_pod_names_the_unmet_requirement_without_its_credentials(make_job, web):
     job = make_job(3)
-    target = "/up?token=sesame"
+    target = "/hidden?token=sesame"
     web.pages[target] = (503, b"sesame")
     url = f"http://me:sesame@127.0.0.1:{web.port}{target}"
     pods = [job.start(0), job.start(1), job.start(2, env={"MUSTER_REQUIRE": url})]
 
     for pod in pods:
-        assert f"http://***@127.0.0.1:{web.port}/up?token=***" in pod.up().says("HTTP 503")
+        assert f"waits on http://127.0.0.1:{web.port} [" in pod.up().says("HTTP 503")
         assert pod.stays_shut(0)
     seen = [pod.get(path).text for pod in pods for path in ("/ready", "/peers", "/metrics", "/")]
     web.pages[target] = (200, b"")
 
     assert all(pod.opens() for pod in pods)
     assert not any("sesame" in text for text in seen + [pod.log for pod in pods])
+    assert not any("/hidden" in text for text in [*seen, pods[0].log, pods[1].log])
+    assert f"http://***@127.0.0.1:{web.port}/hidden?token=***" in pods[2].log
 
 
 def test_all_must_be_met_and_each_stays_met_until_release(make_job, dns, tmp_path):
