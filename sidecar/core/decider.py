@@ -9,7 +9,7 @@ from sidecar.messages.identity import digest
 from sidecar.messages.role import Role
 from sidecar.messages.status import Arrival
 from sidecar.messages.stored import PodState
-from sidecar.messages.wire import History, Launch
+from sidecar.messages.wire import History, Launch, Lost
 
 
 class Decider(Participant):
@@ -39,7 +39,10 @@ class Decider(Participant):
     def _first_round(self, now: float) -> History:
         """A new history. If these pods ran an earlier job, only its round number is continued."""
         fresh = History(round=self.history.round + 1, began=self.role.epoch + now)
-        return replace(fresh, last_arrival=self._last_arrival())
+        since = self.state.waiting_since  # It is 0 unless these pods have run before.
+        since = since or min([0.0, *(peer.started for peer in self.peers.values() if peer.report)])
+        run_began, lost = max(self.role.epoch + since, 0.0), Lost(start=min(now - since, 1e9))
+        return replace(fresh, last_arrival=self._last_arrival(), run_began=run_began, lost=lost)
 
     def _last_arrival(self) -> Arrival | None:
         times = {rank: peer.arrived for rank, peer in self.peers.items()}

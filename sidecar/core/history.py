@@ -11,6 +11,7 @@ _MOST_FAILURES, _MOST_NAMED = 10, 4
 _NEAR_TIE = 0.25
 _PRECISION = 0.002  # of a time that was converted from another pod's clock
 _YOUNG, _LONGEST_BACK_OFF = 10.0, 30.0
+TO_GET_GOING, MOST_FALSE_STARTS = 60.0, 4
 
 
 def merge(ours: History, theirs: History) -> History:
@@ -97,7 +98,12 @@ def reason_to_give_up(history: History, restarts: int) -> str:
         return "another rank has already finished"
     if not restarts:
         return "--restarts is 0"
-    return f"{restarts} of {restarts} restarts are used" if is_spent(history, restarts) else ""
+    if is_spent(history, restarts):
+        return f"{restarts} of {restarts} restarts are used"
+    if _false_starts(history) >= MOST_FALSE_STARTS:
+        # What an attempt left in the container may be the cause, and only a new one is rid of it.
+        return f"{MOST_FALSE_STARTS} attempts in a row failed within {TO_GET_GOING:.0f}s"
+    return ""
 
 
 def is_spent(history: History, restarts: int) -> bool:
@@ -126,6 +132,7 @@ def next_round(history: History, began: float, is_attempt: bool) -> History:
     """What is kept of the rounds before. Under --restarts, one that `is_attempt` is counted."""
     failed = history.has_failed
     attempt = history.attempt + (failed and is_attempt)
+    lost = history.lost_by(began, is_attempt, 0.0)
     return History(
         round=history.round + 1,
         attempt=attempt,
@@ -139,7 +146,24 @@ def next_round(history: History, began: float, is_attempt: bool) -> History:
         else history.recovery,
         last_arrival=history.last_arrival,
         replacement=history.replacement,
+        false_starts=0 if history.given_up or not is_attempt else _false_starts(history),
+        run_began=history.run_began,
+        lost=replace(lost, restart=min(lost.restart, 1e9)),
     )
+
+
+def with_stall(history: History, since: float, until: float) -> History:
+    """Count a stall that has ended. If it ended in a failure, the time after that is a restart."""
+    until = min(until, history.failures[-1].when) if history.has_failed else until
+    lost = history.lost_by(until, False, until - since)
+    return replace(history, lost=lost, stall_ended=until, revisions=history.revisions + 1)
+
+
+def _false_starts(history: History) -> int:
+    """How many attempts in a row have failed early, with this one."""
+    if not history.has_failed or history.disrupted or history.failures[-1].ran >= TO_GET_GOING:
+        return 0
+    return history.false_starts + 1
 
 
 def _revise(known: Failure, other: Failure) -> Failure:

@@ -228,7 +228,7 @@ class Leader(Decider):
         history, before = self._next_round(now), self.state.admitted
         for report in members if self.released else [self.report()]:
             rank = report.identity.rank
-            if not before or report.incarnation != before[rank]:
+            if report.incarnation != before[rank] if before else not report.opened:
                 again = self.history.has_finished(rank)
                 newcomer = Replacement(rank, report.node, history.began, again)
                 return replace(history, replacement=newcomer)

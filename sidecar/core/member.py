@@ -115,11 +115,11 @@ class Member(Participant):
 
     def changed(self, now: float) -> None:
         number = self.history.round
-        if not self.leader:  # Without a leader, remember the neighbours' goodbyes for the next one.
-            for rank, peer in self.peers.items():
-                report = peer.report
-                if report and report.leaving and report.opened and report.round == number:
-                    self._remember(rules.with_goodbye(self.history, rank, report))
+        # The leader may be missing or may have missed a goodbye, so pass on the neighbours'.
+        for rank, peer in self.peers.items():
+            report = peer.report
+            if report and report.leaving and report.opened and report.round == number:
+                self._remember(rules.with_goodbye(self.history, rank, report))
         if self.supervised and self._judges and self._came_too_late():
             self._record(rules.replaced(number, self.rank), now)
         super().changed(now)

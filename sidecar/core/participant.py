@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from sidecar.core import history as rules
+from sidecar.core import joining
 from sidecar.core import peer as peers
 from sidecar.core.pod_events import Checked, Fact, Launched, Learned, PhaseEvent, PodEvent, Retries
 from sidecar.core.pod_state import apply
@@ -51,6 +52,7 @@ class Participant(ABC):
         self._cut_short = False
         self._awaited = set(role.watched)
         self._silent: set[int] = set()
+        self._running: dict[int, float] = {}  # Since when each peer is known to be released.
         self._give_up_at: float | None = None
 
     @property
@@ -96,6 +98,11 @@ class Participant(ABC):
     def whole(self) -> bool:
         between_attempts = self.supervised and not self.released
         return self.all_unblocked and not self.not_listening and not between_attempts
+
+    @property
+    def is_counted(self) -> bool:
+        """False while the leader counts another pod at this rank."""
+        return True
 
     @property
     def leader_is_gone(self) -> bool:
@@ -167,7 +174,11 @@ class Participant(ABC):
 
     def observe(self, rank: int, seen: Observation, now: float) -> None:
         peer, answer, state = self.peers[rank], seen.answer, self.state
-        is_news = peers.is_news(peer, seen)
+        is_news = peers.is_news(peer, seen) or seen.runs != (rank in self._running)
+        if not seen.runs:
+            self._running.pop(rank, None)
+        elif rank not in self._running:
+            self._running[rank] = now
         if answer:
             peer.heard = now if seen.heard is None else seen.heard
             peer.started = peer.heard - answer.age
@@ -247,15 +258,21 @@ class Participant(ABC):
         self.revision += 1
         self.due = None
         self.inquiry.hear(self.rank, self.role.node, self.command.watch(self.state), 0.0, True)
+        stall = self.inquiry.stall
         if self._judges:
             self._judge(now)
         else:
             self.inquiry.rest()
+        if stall and not self.inquiry.stall:
+            epoch = self.role.epoch
+            self._remember(rules.with_stall(self.history, epoch + stall.since, epoch + now))
         if self.supervised:
             self._apply([PhaseEvent.CHANGED], now)
         if self.state.arrived is None and not self.blockers():
             self._apply([Fact.ARRIVED], now)
         self._decide(now)
+        if self._running and not self.state.launch:
+            self._join(now)
         self.due = min(filter(None, [self.due, self.inquiry.due]), default=None)
         wants_runner = self.command.wants_runner(self.state)
         events = self.command.choose_runner(self._situation(), now) if wants_runner else []
@@ -263,6 +280,15 @@ class Participant(ABC):
         self._note_onsets(now)
         if any(isinstance(event, PhaseEvent | Evidence) for event in events):
             self.changed(now)  # The command turns out to have ended already.
+
+    def _join(self, now: float) -> None:
+        patience = joining.patience(self.role, self.history)
+        if patience is None or self.leaving or not self.is_counted or self.blockers():
+            return
+        if now >= (due := next(iter(self._running.values())) + patience):
+            self._release(joining.launch(self.role, self.peers), "", now)
+        else:
+            self.due = min(due, self.due or due)
 
     def _situation(self) -> Situation:
         return Situation(self.state, self.all_unblocked, self.leader_is_gone, self.question)
@@ -361,6 +387,7 @@ class Participant(ABC):
             "cut_short": self._cut_short,
             "busy": self.supervised and bool(state.runner),
             "node": self.role.node,
+            "master_port": state.launch.master_port if state.launch else 0,
             "spare_port": 0 if state.launch else self.role.spare_port,
         }
 

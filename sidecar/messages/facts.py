@@ -8,7 +8,7 @@ from sidecar.messages.phase import Phase
 from sidecar.messages.role import Role
 from sidecar.messages.stalls import Stall
 from sidecar.messages.stored import PodState
-from sidecar.messages.wire import Blocker, History, Report
+from sidecar.messages.wire import Blocker, History, Lost, Report
 
 GOODBYE = "goodbye"
 
@@ -116,3 +116,9 @@ class Facts:
     @property
     def supervised(self) -> bool:
         return self.role.restarts is not None
+
+    def lost(self, now: float, stalled_for: float) -> Lost:
+        """The time that the group has lost so far. Before the release, it is this pod's wait."""
+        if not self.history.round:
+            return Lost(start=(self.state.released_at or now) - self.state.waiting_since)
+        return self.history.lost_by(self.role.epoch + now, self.supervised, stalled_for)

@@ -4,7 +4,7 @@ Times are seconds on the sender's clock, counted from its start. An answer's `ag
 was, so a report stays the same while time passes and no two clocks need agree.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field
@@ -129,6 +129,15 @@ class Goodbyes:
 
 
 @dataclass(frozen=True, slots=True)
+class Lost:
+    """Seconds in which the group held its pods and did not train, by cause."""
+
+    start: Seconds = 0.0
+    restart: Seconds = 0.0
+    stall: Seconds = 0.0
+
+
+@dataclass(frozen=True, slots=True)
 class History:
     """What the group remembers. `history.py` has its rules."""
 
@@ -149,6 +158,10 @@ class History:
     disrupted: bool = False  # A pod was disrupted in this round, so the next restart is free.
     free: Count = 0  # How many of the attempts do not count against the budget.
     began_for_free: bool = False  # The restart that began this attempt spent none of the budget.
+    false_starts: Count = 0  # How many attempts in a row failed early, just before this one.
+    run_began: Timestamp = 0.0  # When the first pod came. It is 0 if that is not known.
+    lost: Lost = Lost()  # Only the delays that are over are counted here.
+    stall_ended: Timestamp = 0.0  # When the last stall that is counted there ended.
 
     @property
     def has_failed(self) -> bool:
@@ -168,6 +181,14 @@ class History:
         finished = int(self.goodbyes.finished, 16)
         return (~finished & (finished + 1)).bit_length() - 1
 
+    def lost_by(self, now: float, is_restarting: bool, stalled_for: float) -> Lost:
+        """With the delay that is going on at `now`, which is on the wall clock."""
+        lost = self.lost
+        if is_restarting and self.has_failed:
+            return replace(lost, restart=lost.restart + max(0.0, now - self.failures[-1].when))
+        uncounted = min(stalled_for, now - self.stall_ended)
+        return replace(lost, stall=lost.stall + max(0.0, uncounted))
+
     def has_finished(self, rank: int) -> bool:
         return bool(int(self.goodbyes.finished, 16) >> rank & 1)
 
@@ -184,6 +205,7 @@ class Report:
     cut_short: bool = False  # it is leaving, and has certainly not finished
     busy: bool = False  # under --restarts, processes of its command may be alive
     spare_port: Port = 0
+    master_port: Port = 0  # It is set at the release.
     history: History | None = None  # from a member, only what the leader may lack
     blockers: Annotated[tuple[Blocker, ...], Field(max_length=64)] = ()
     # From a member. Neighbours get only `evidence`, `flaws` and `not_listening`.

@@ -7,8 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from sidecar.messages.causes import Cause
-from sidecar.messages.identity import mismatch
-from sidecar.messages.observation import Observation, Symptom
+from sidecar.messages.observation import Observation, Symptom, verified
 from sidecar.messages.status import RankTable
 from sidecar.messages.wire import PROTOCOL, Answer, Identity
 from sidecar.probes.http_client import explain, httpx
@@ -86,12 +85,11 @@ class PeerProbe:
             return _misunderstood(body, address)
         if answer.protocol != PROTOCOL:
             return _misunderstood(body, address)
-        if wrong := mismatch(self._ours, self._rank, answer.report.identity):
-            return Observation(wrong[0], address, wrong[1])
+        seen = verified(self._ours, self._rank, address, answer)
         misfit = answer.launch and answer.launch.addresses.count(",") != self._ours.size - 1
-        if misfit or not answer.report.incarnation:
+        if seen.answer and (misfit or not answer.report.incarnation):
             return Observation(Cause.NOT_MUSTER, address, "a malformed report")
-        return Observation(None, address, answer=answer)
+        return seen
 
 
 def _failure(error: Exception, address: str) -> Observation:

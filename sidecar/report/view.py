@@ -150,7 +150,7 @@ class View:
         leaderless: bool = False,
     ) -> Snapshot:
         pod = self._pod
-        if not pod.released and pod.phase is Phase.WAITING and group.finished:
+        if pod.supervised and pod.phase is Phase.WAITING and group.finished:
             remarks = [_NEVER_RELEASED, *remarks]
         event = history_text.latest_event(pod, group, pod.role.epoch + now)
         summary = summarise(group, pod.size, clock, pod.released, event, remarks)

@@ -41,6 +41,8 @@ def _environment(launch: Launch, rank: int, leader: str) -> dict[str, str]:
         "NODE_RANK": str(rank),
     }
     values |= {f"PET_{name}": values[name] for name in TORCHRUN_SETTINGS}
+    if not addresses[0]:  # This pod joined after the leader had finished.
+        del values["MASTER_ADDR"], values["PET_MASTER_ADDR"]
     if len(listed := ",".join(addresses)) <= _LONGEST_VALUE:
         values["MUSTER_PEER_ADDRESSES"] = listed
     return values | {"MUSTER_LOCAL_ADDRESS": local, "MUSTER_INTERFACE": network.interface_of(local)}

@@ -3,9 +3,7 @@
 import pytest
 
 from sidecar.messages.causes import Cause
-from sidecar.messages.observation import Observation
 from sidecar.messages.phase import Phase
-from sidecar.messages.wire import Report
 from tests.rig.sim.group import Group
 from tests.unit.core.group import Group as Wired
 
@@ -76,7 +74,7 @@ def test_a_finished_rank_is_remembered_through_a_pause_a_restart_and_a_new_leade
     retried = group.add(0)
     group.run(20)
 
-    assert "rank 2 has finished; so this pod can never be released" in retried.summary
+    assert retried.summary == "2/3 present; released; rank 2 has finished"
 
 
 @pytest.mark.parametrize("rank", [0, 2])
@@ -118,18 +116,6 @@ def test_without_the_leader_a_blocked_neighbour_is_shown_as_blocked(group):
     group.run(1)
 
     assert member.status_of(2).cause is None
-
-
-def test_a_neighbour_of_the_first_release_is_unknown_without_the_leader():
-    wired = Wired(3)
-    wired.arrive(1, 2)
-    answer = wired.pods[2].answer(wired.pods[1])
-    old = type(answer)(Report(answer.report.identity, "abc"))
-    wired.cuts[1, 2] = Observation(None, "10.0.0.2", answer=old)
-
-    wired.settle()
-
-    assert wired.pods[1].view.rank_table().ranks[2].cause is Cause.UNKNOWN
 
 
 @pytest.mark.parametrize("has_a_table", [True, False])
@@ -260,7 +246,7 @@ def test_a_moment_of_dns_failure_does_not_cost_a_slow_retry():
         group.run(1)
         group.network.dns_is_down = True
         member.tell(
-            lambda sidecar: sidecar.driver._watchers[2].call_began(neighbour.state.incarnation, 0)
+            lambda sidecar: sidecar.peers._watchers[2].call_began(neighbour.state.incarnation, 0)
         )
         group.run(10)
         assert member.status_of(2).cause is Cause.DNS_FAILURE

@@ -156,7 +156,8 @@ class Launch:
                 self.first_release, self.first_leader = self.clock.now, pod
                 self.clock.after(0, self.ending)
         if state.launch and not before.launch:
-            assert state.incarnation in self.admitted, "released without having been counted"
+            has_joined = not state.leader and self.first_release is not None
+            assert has_joined or state.incarnation in self.admitted, "released though not counted"
             leaders = [each for each in self.group.every_pod if each.rank == 0]
             is_first = pod.role.leader_first and pod.rank
             assert not is_first or any(each.listens for each in leaders), (
@@ -233,7 +234,8 @@ class Launch:
         self.replace_for_good(1)
         self.check_true_cause({last.rank}, {Cause.FINISHED})
         assert self.group.pods[0].view.group.lost == 0, "a finished rank counts as lost"
-        assert "can never be released" in self.group.pods[1].summary
+        is_held = self.group.pods[1].role.leader_first
+        assert self.group.pods[1].released != is_held, "a retried pod waits for a finished rank"
 
     def counted_members(self):
         admitted = self.first_leader.state.admitted

@@ -4,8 +4,7 @@ import asyncio
 
 from sidecar.core.exchange import Question
 from sidecar.messages.causes import Cause
-from sidecar.messages.identity import mismatch
-from sidecar.messages.observation import Observation, Symptom
+from sidecar.messages.observation import Observation, Symptom, verified
 from sidecar.probes.dns.client import DnsFailure
 
 
@@ -105,8 +104,7 @@ class Asker:
             if seen is silence:
                 request.server.loop.call_soon(request.hang_up)
         identity = sidecar.driver.participant.role.identity
-        wrong = seen.answer and mismatch(identity, self._rank, seen.answer.report.identity)
-        return Observation(wrong[0], address, wrong[1]) if wrong else seen
+        return verified(identity, self._rank, address, seen.answer) if seen.answer else seen
 
     async def hang_up(self):
         pass
