@@ -139,5 +139,5 @@ def finish(worker, weights):
 
 # The collector would take a quarter of the time of the imports. The first step turns it on again.
 gc.disable()
-if "imports" in PHASES:
-    time.sleep(QUIET * (1 if os.environ["NODE_RANK"] == "1" else 0))
+if "imports" in PHASES and os.environ["NODE_RANK"] == "1":
+    time.sleep(QUIET)  # This pod reads its packages from slow storage.

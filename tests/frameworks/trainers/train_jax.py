@@ -36,4 +36,6 @@ for step in range(course.STEPS):
     mine = numpy.full((2, 8), (step + worker) % 5 / 5, "float32")
     weights = update(weights, jax.make_array_from_process_local_data(rows, mine))
     weights.block_until_ready()
+    if "silent steps" not in course.PHASES:  # With no counters, --stall-after needs output.
+        print("step", step, flush=True)
 course.finish(worker, numpy.asarray(weights).tolist())
