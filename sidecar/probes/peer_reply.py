@@ -4,13 +4,16 @@ import asyncio
 
 import httptools
 
-from sidecar.probes.http_client import httpx
+from sidecar.messages.observation import Symptom
 
 _MOST_FRAMING = 64 * 1024  # bytes that are not the body: headers, chunk sizes and trailers
 
 
-class BodyTooLarge(httpx.TransportError):
-    pass
+class BadReply(Exception):
+    """Something accepted the connection, and gave no usable reply."""
+
+    def __init__(self, detail: Symptom | str) -> None:
+        self.detail = detail
 
 
 class Reply:
@@ -47,25 +50,25 @@ class Reply:
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             garbled = True
         if len(self._body) > self._limit:
-            self._finish(BodyTooLarge(f"a reply of over {self._limit:,} bytes"))
+            self._finish(BadReply(f"a reply of over {self._limit:,} bytes"))
         elif self._complete:
             self._finish(None)
             return self._reusable and not garbled
         elif garbled or self._received - len(self._body) > _MOST_FRAMING:
-            self._finish(httpx.RemoteProtocolError("not HTTP"))
+            self._finish(BadReply("not HTTP"))
         return not self.over
 
     def cut_off(self, error: Exception | None) -> None:
         """A body of no stated size ends with its connection."""
         whole = self._status and not self._sized
-        self._finish(error or (None if whole else httpx.ReadError("closed")))
+        self._finish(error or (None if whole else BadReply(Symptom.CLOSED)))
 
     def time_out(self) -> None:
-        self._finish(httpx.ReadTimeout("timed out"))
+        self._finish(BadReply(Symptom.SILENT))
 
     def on_message_begin(self) -> None:
         if self._complete:
-            raise httpx.RemoteProtocolError("a second reply")  # this stops the parser
+            raise BadReply("a second reply")  # this stops the parser
 
     def on_header(self, name: bytes, _: bytes) -> None:
         self._sized = self._sized or name.lower() in (b"content-length", b"transfer-encoding")

@@ -1,6 +1,6 @@
-"""An httpx transport for asking one peer again and again: plain GETs, over a connection it keeps.
+"""Asking one peer again and again: plain GETs, over a connection that is kept.
 
-httpx's own goes through httpcore, anyio and h11, which took nearly half of a leader's CPU.
+httpx goes through httpcore, anyio and h11, which took nearly half of a leader's CPU.
 """
 
 import asyncio
@@ -9,10 +9,10 @@ import time
 from typing import cast
 
 from sidecar.probes.deadline import Deadline
-from sidecar.probes.http_client import httpx
 from sidecar.probes.peer_reply import Reply
+from sidecar.roster import Endpoint
 
-_REUSE_WITHIN = 5.0
+_REUSE_WITHIN, _CONNECT_PATIENCE = 5.0, 2.0
 
 # A held poll sends nothing for seconds, so let the kernel notice a host that has vanished.
 _KEEPALIVE = tuple(
@@ -27,48 +27,44 @@ _KEEPALIVE = tuple(
 )
 
 
-class PeerTransport(httpx.AsyncBaseTransport):
-    """Takes httpx's `timeout` and `target` extensions, and two of its own: `limit`, the most bytes
-    of a body, and `padding`, the size of a header to add.
-
-    The read timeout covers the whole reply, so a trickle cannot extend it. A response has only its
-    status and raw body, so nothing is followed or decompressed. The kernel's errors stay OSErrors.
-    """
-
-    def __init__(self) -> None:
+class PeerTransport:
+    def __init__(self, peer: Endpoint) -> None:
+        self._port = peer.port
+        self._head = f" HTTP/1.1\r\nhost: {peer}\r\n"  # A mesh routes plain HTTP by the host.
         self._idle: _Connection | None = None
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        loop, options = asyncio.get_running_loop(), request.extensions
-        head = b"".join([b"%b: %b\r\n" % header for header in request.headers.raw])
-        if options["padding"]:
-            head += b"padding: %b\r\n" % (b"x" * options["padding"])
-        message = b"GET %b HTTP/1.1\r\n%b\r\n" % (options["target"], head)
-        where = (request.url.host, request.url.port or 80)
-        reply, due = Reply(loop, options["limit"]), loop.time() + options["timeout"]["read"]
+    async def get(
+        self, address: str, target: str, limit: int, patience: float, padding: int = 0
+    ) -> tuple[int, bytes]:
+        """The status and at most `limit` bytes of body. Raises BadReply or OSError.
+
+        `patience` covers the whole reply, so a trickle cannot extend it. Nothing is followed or
+        decompressed. `padding` is the size of a header to add.
+        """
+        loop, where = asyncio.get_running_loop(), (address, self._port)
+        filler = f"padding: {'x' * padding}\r\n" if padding else ""
+        message = f"GET {target}{self._head}{filler}\r\n".encode()
+        reply, due = Reply(loop, limit), loop.time() + patience
         if self._idle and self._idle.serves(where):
             connection, self._idle = self._idle, None
             connection.ask(message, reply)
         else:
-            self._close_idle()
+            self.close()
             connection = _Connection(where, message, reply)
-            await _connect(loop, connection, options["timeout"]["connect"])
+            await _connect(loop, connection)
         deadline = Deadline(loop, due - loop.time(), reply.time_out)
         try:
-            status, body = await reply.read()
+            result = await reply.read()
         except BaseException:
             connection.close()
             raise
         finally:
             deadline.cancel()
-        self._close_idle()  # of a request that ran beside this one
+        self.close()  # of a request that ran beside this one
         self._idle = connection
-        return httpx.Response(status, stream=httpx.ByteStream(body))
+        return result
 
-    async def aclose(self) -> None:
-        self._close_idle()
-
-    def _close_idle(self) -> None:
+    def close(self) -> None:
         if self._idle:
             self._idle.close()
             self._idle = None
@@ -118,15 +114,10 @@ class _Connection(asyncio.Protocol):
             self._reply.cut_off(exc)
 
 
-async def _connect(
-    loop: asyncio.AbstractEventLoop, connection: _Connection, seconds: float
-) -> None:
-    try:
-        async with asyncio.timeout(None) as timeout:
-            deadline = Deadline(loop, seconds, lambda: timeout.reschedule(0))
-            try:
-                await loop.create_connection(lambda: connection, *connection.where)
-            finally:
-                deadline.cancel()
-    except TimeoutError:
-        raise httpx.ConnectTimeout("timed out") from None
+async def _connect(loop: asyncio.AbstractEventLoop, connection: _Connection) -> None:
+    async with asyncio.timeout(None) as timeout:
+        deadline = Deadline(loop, _CONNECT_PATIENCE, lambda: timeout.reschedule(0))
+        try:
+            await loop.create_connection(lambda: connection, *connection.where)
+        finally:
+            deadline.cancel()

@@ -23,6 +23,11 @@ async def connect(address: str, port: int) -> None:
             await _hang_up(sock)
 
 
+def explain(error: OSError) -> str:
+    """A few words on a failed connection."""
+    return os.strerror(error.errno).lower() if error.errno else "timed out"
+
+
 def _reached_itself(sock: socket.socket) -> bool:
     """Polling a free local port, the kernel sooner or later picks that port as our own end."""
     try:

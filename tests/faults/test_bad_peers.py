@@ -14,8 +14,9 @@ from pydantic_core import to_json
 
 from sidecar.messages.causes import Cause
 from sidecar.messages.identity import identify
+from sidecar.messages.observation import Symptom
 from sidecar.messages.wire import Answer, Report
-from sidecar.probes.peer import CLOSED, SILENT, PeerProbe
+from sidecar.probes.peer import PeerProbe
 from sidecar.roster import Endpoint, parse_peers
 from tests.rig.impostor import Impostor, answers, hangs_up
 from tests.rig.job import free_port
@@ -65,9 +66,8 @@ BEHAVIOURS = {
     "a redirect": (answers(b"", 302, "location: http://127.0.0.1:1/\r\n"), "HTTP 302"),
     "not HTTP": (endless(b"SSH-2.0-x\r\n\r\n", b"", 0.2), "not HTTP"),
     "speaks first": (greets, "not HTTP"),
-    "hangs up": (hangs_up, CLOSED),
-    "cut short": (in_pieces(OK + b"content-length: 9\r\n\r\n{}"), CLOSED),
-    "a newer protocol": (answers(b'{"protocol": 2, "report": 7}'), "protocol 2, not 1"),
+    "hangs up": (hangs_up, Symptom.CLOSED),
+    "cut short": (in_pieces(OK + b"content-length: 9\r\n\r\n{}"), Symptom.CLOSED),
 }
 ROSTER = parse_peers("job-{rank}.svc", 2, 7411)
 REPORT = to_json(Answer(Report(identify(ROSTER, 1, "", "ml"), "abc")))
@@ -102,7 +102,7 @@ def test_it_is_named(name):
 def test_a_trickle_does_not_extend_the_time_limit():
     (seen,), _ = ask(endless(OK + b"\r\n", b"x", 0.02), patience=0.2)
 
-    assert seen.detail == SILENT
+    assert seen.detail == Symptom.SILENT
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import uvloop
 
 from sidecar.messages.causes import Cause
 from sidecar.messages.identity import identify
-from sidecar.probes import peer
+from sidecar.messages.observation import Symptom
+from sidecar.probes import peer, peer_transport
 from sidecar.roster import Endpoint, parse_peers
 
 PATIENCE = 0.005
@@ -17,7 +18,7 @@ PATIENCE = 0.005
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(peer, "CONNECT_PATIENCE", PATIENCE)
+    monkeypatch.setattr(peer_transport, "_CONNECT_PATIENCE", PATIENCE)
 
 
 def ask_while_starved(address, port, patience=PATIENCE):
@@ -55,11 +56,11 @@ def test_a_connection_that_is_never_made_times_out():
         with socket.create_connection(address):  # fills the queue, so later packets are dropped
             seen = ask_while_starved(*address, patience=30)
 
-    assert (seen.cause, seen.detail) == (Cause.UNREACHABLE, peer.TIMED_OUT)
+    assert (seen.cause, seen.detail) == (Cause.UNREACHABLE, Symptom.TIMED_OUT)
 
 
 def test_an_answer_that_never_comes_times_out():
     with socket.create_server(("127.0.0.1", 0)) as server:
         seen = ask_while_starved(*server.getsockname())
 
-    assert (seen.cause, seen.detail) == (Cause.NOT_MUSTER, peer.SILENT)
+    assert (seen.cause, seen.detail) == (Cause.NOT_MUSTER, Symptom.SILENT)

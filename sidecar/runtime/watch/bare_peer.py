@@ -7,7 +7,7 @@ from sidecar.core.presence import BAD_LOOKUPS_TO_DOUBT
 from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation
 from sidecar.probes.dns.client import DnsFailure
-from sidecar.probes.http_client import explain
+from sidecar.probes.tcp import explain
 from sidecar.roster import Endpoint
 from sidecar.runtime.driver import Driver
 
