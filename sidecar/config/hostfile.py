@@ -1,6 +1,6 @@
 """`--peers-file`: a hostfile as MPI, DeepSpeed, Volcano or a text editor wrote it."""
 
-import codecs
+import json
 import re
 
 from sidecar.errors import ConfigError
@@ -27,8 +27,10 @@ def read_hostfile(path: str, source: str) -> list[str]:
 
 
 def parse_hostfile(content: bytes, source: str) -> list[str]:
+    # Bytes of another encoding do no harm in a comment.
+    text = content.decode(json.detect_encoding(content), errors="replace")
     lines: dict[str, int] = {}  # host -> the line that names it
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", _decode(content)), 1):
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         # Files joined with `cat` keep their byte order marks.
         if line := line.partition("#")[0].replace("\ufeff", "").strip():
             host = _host(line, f"{source}, line {number}")
@@ -41,12 +43,6 @@ def parse_hostfile(content: bytes, source: str) -> list[str]:
     if not lines:
         raise ConfigError(f"{source}: names no pods; give one host a line")
     return list(lines)
-
-
-def _decode(content: bytes) -> str:
-    """PowerShell writes UTF-16. Bytes of other encodings do no harm in a comment."""
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8", errors="replace")
 
 
 def _host(line: str, where: str) -> str:

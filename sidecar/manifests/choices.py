@@ -1,15 +1,15 @@
-"""The options of `inject` for one workload: its annotations, else the flags."""
+"""The options of `inject` for one workload: its annotations, its flags and an earlier run's."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import cast
 
 from sidecar.config.options import INJECT_OPTIONS, OPTIONS, Option
 from sidecar.errors import ConfigError
 from sidecar.manifests.field import Field
+from sidecar.manifests.finding import Finding
 from sidecar.manifests.read import quantity
-from sidecar.manifests.read.pod import Gate
+from sidecar.manifests.read.pod import PodTemplate
 from sidecar.text import plain
 
 # By option name. An option that repeats has one value a line, and a switch "true" or "false".
@@ -49,17 +49,32 @@ def annotated(owners: Sequence[Field]) -> dict[str, str]:
     return found
 
 
-def chosen_gate(choices: Choices) -> Gate | None:
-    return cast(Gate | None, choices.get("gate"))
+def earlier(pods: Sequence[PodTemplate]) -> dict[str, str]:
+    """The options that these pods already have. One that only the cluster knows is empty."""
+    noted = annotated([pod.template for pod in pods])
+    found = {name: noted[name] for name in REMEMBERED if name in noted}
+    for server in filter(None, (pod.server for pod in pods)):
+        for name, given in server.options({}).items():
+            if OPTIONS[name].injected == "sidecar":
+                found.setdefault(name, given.value or "")
+    return found
 
 
-def misspelt(owner: Field) -> list[Field]:
-    annotations = owner["metadata"]["annotations"]
-    return [
-        annotations[key]
-        for key in annotations.mapping()
-        if key.startswith("muster/") and key != SWITCH and key not in _ANNOTATIONS
-    ]
+def is_set(choices: Choices, *names: str) -> bool:
+    """Whether any of these options is given, and is not a switch that is off."""
+    return any(n in choices and (choices[n] != "false" or OPTIONS[n].metavar) for n in names)
+
+
+def has_condition(choices: Choices) -> bool:
+    """Whether the user asked for something that must hold before the trainer starts."""
+    return choices.get("preflight") == "strict" or is_set(choices, "require", "check", "agree")
+
+
+def misspelt(owners: Sequence[Field]) -> Iterator[Finding]:
+    for annotations in (owner["metadata"]["annotations"] for owner in owners):
+        for key in annotations.mapping():
+            if key.startswith("muster/") and key != SWITCH and key not in _ANNOTATIONS:
+                yield Finding(annotations[key], "is not an option", "correct it")
 
 
 def switches(owner: Field) -> set[str]:

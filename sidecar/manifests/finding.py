@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sidecar.errors import ConfigError
 from sidecar.manifests.field import Field
 from sidecar.manifests.yaml import render
 
@@ -51,29 +50,15 @@ class Finding:
 class NotGated(Exception):
     """Ends the work on one workload."""
 
-    def __init__(self, finding: Finding) -> None:
-        self.finding = finding
+    def __init__(self, where: Field, reason: Reason, problem: str, fix: str = "") -> None:
+        self.finding = Finding(where, problem, fix, reason)
 
 
-def not_gated(where: Field, reason: Reason, problem: str, fix: str = "") -> NotGated:
-    return NotGated(Finding(where, problem, fix, reason))
-
-
-def wrong_value(where: Field, problem: str, value: Any) -> Finding:
-    """A finding that one new value repairs."""
+def wrong_value(where: Field, problem: str, value: Any, done: str = "") -> Finding:
+    """A finding that one new value repairs. `done` says what that does, if the value does not."""
     spelled = render.flow(value)
-    return Finding(
-        where,
-        problem,
-        f"set it to {spelled}",
-        repair=lambda: where.set(value),
-        repaired=f"set to {spelled}",
-    )
-
-
-def refused(where: Field, error: ConfigError) -> Finding:
-    """The sidecar's own refusal, placed in the manifest."""
-    return Finding(where, str(error))
+    fix, done = f"set it to {spelled}", done or f"set to {spelled}"
+    return Finding(where, problem, fix, repair=lambda: where.set(value), repaired=done)
 
 
 def raised_limit(where: Field, default: int, least: int) -> list[Finding]:

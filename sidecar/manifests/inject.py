@@ -1,12 +1,13 @@
 """Gates each workload, or leaves it as it was and says why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sidecar.errors import ConfigError
-from sidecar.manifests import add, checks
+from sidecar.manifests import checks, migrations
+from sidecar.manifests.checks import service, wiring
 from sidecar.manifests.choices import AUDIT, REMEMBERED, Choices, Request, misspelt, switches
 from sidecar.manifests.field import Document, Field
 from sidecar.manifests.finding import Finding, NotGated, Reason
@@ -14,7 +15,7 @@ from sidecar.manifests.patch import deadline, resources
 from sidecar.manifests.patch.install import install, uninstall
 from sidecar.manifests.plan import Plan, make_plan
 from sidecar.manifests.read.group import Group, default_subdomain
-from sidecar.manifests.read.pod import PodTemplate, templates_in
+from sidecar.manifests.read.pod import pods_in
 from sidecar.manifests.read.workload import Workload
 from sidecar.manifests.survey import Survey
 
@@ -36,7 +37,6 @@ class Outcome:
     reason: Reason | None = None  # None if it is gated
     line: str = ""  # what was done, or why nothing was
     why: str = ""  # why it is not gated, without what became of it
-    evidence: str = ""  # what shows that its pods are a group, such as "it runs torchrun"
     evidence_kind: str = ""  # one of evidence.Kind
     notes: list[str] = field(default_factory=list)  # repairs and warnings
     # Objects that must exist for the pods to have names. The caller creates them.
@@ -46,35 +46,19 @@ class Outcome:
     is_changed: bool = False
 
 
-@dataclass(frozen=True)
-class Injected:
-    manifest: dict[str, Any]  # a patched copy
-    outcomes: list[Outcome]  # one for each workload in it
-
-
-def inject_object(
-    manifest: dict[str, Any], request: Request, context: Sequence[dict[str, Any]] = ()
-) -> Injected:
-    """For one object, such as an admission request's, with any Services or the like around it.
-
-    Changes no argument. Raises ConfigError only if the object is too malformed to survey.
-    """
-    root, *others = (Field(Document("", 1, deepcopy(each))) for each in (manifest, *context))
-    return Injected(root.value, inject(Survey([root], others), request))
-
-
 def inject(survey: Survey, request: Request) -> list[Outcome]:
     """Edits the surveyed objects."""
     outcomes = []
     for workload in survey.workloads:
         if any(AUDIT in switches(owner) for owner in workload.owners):
-            outcomes.append(_audit(survey, workload, request))
+            line = f"audit, nothing is changed: {rehearse(survey, workload, request).line}"
+            outcomes.append(Outcome(workload, Reason.OPTED_OUT, line, why=line))
             continue
         outcome = attempt(survey, workload, request)
         for finding in outcome.elsewhere:
             outcome.notes.append(_repair(finding))
-        for service in outcome.services:
-            survey.neighbours.add(Workload(Field(Document("", 1, service))))
+        for added in outcome.services:
+            survey.neighbours.add(Workload(Field(Document("", 1, added))))
         outcomes.append(outcome)
     return outcomes
 
@@ -102,11 +86,6 @@ def rehearse(survey: Survey, workload: Workload, request: Request) -> Outcome:
     return outcome
 
 
-def _audit(survey: Survey, workload: Workload, request: Request) -> Outcome:
-    line = f"audit, nothing is changed: {rehearse(survey, workload, request).line}"
-    return Outcome(workload, Reason.OPTED_OUT, line, why=line)
-
-
 def restore(workload: Workload, value: dict[str, Any]) -> None:
     workload.manifest.value.clear()
     workload.manifest.value.update(value)
@@ -118,98 +97,63 @@ def _leave(workload: Workload, finding: Finding) -> Outcome:
         line = f"{workload.manifest.place}: {line}"
     if finding.reason is Reason.INVALID:
         return Outcome(workload, finding.reason, line, why=line)
-    if finding.reason in _TAKEN_OUT and (stale := _injected_pods(workload)):
+    stale = [pod for pod in pods_in(workload.spec) if pod.is_injected]
+    if finding.reason in _TAKEN_OUT and stale:
+        list(migrations.upgrade(workload))
         for pod in stale:
             uninstall(pod)
         return Outcome(workload, finding.reason, f"{line} (took Muster out)", why=line)
     return Outcome(workload, finding.reason, f"{line} (left as it is)", why=line)
 
 
-def _injected_pods(workload: Workload) -> list[PodTemplate]:
-    return [pod for pod in map(PodTemplate, templates_in(workload.spec)) if pod.is_injected]
-
-
 def _gate(survey: Survey, workload: Workload, request: Request) -> Outcome:
-    outcome = Outcome(workload)
+    outcome = Outcome(workload, notes=list(migrations.upgrade(workload)))
     choices = survey.choices(workload, request.flags)
-    # Read before any repair, which may remove the evidence for an option.
-    groups = survey.groups(workload, choices)
-    shown = [survey.evidence_for(group) for group in groups]
-    plans = [make_plan(group, request, choices) for group in groups]
-    for plan in plans:
-        _stop_at_obstacle(plan.findings)
-        outcome.notes += [f"warning: {each}" for each in plan.findings if not each.fatal]
-        outcome.notes += [_repair(each) for each in plan.findings if each.repair]
-    _prepare(survey, outcome, plans, choices)
-
-    repaired = survey.groups(workload, choices)
-    members = {pod.template for group in groups for pod in group.pods}
-    for pod in _injected_pods(workload):
-        if pod.template not in members:
-            uninstall(pod)
-    limit_ranges = survey.neighbours.all("LimitRange", workload.namespace)
-    for group, current, plan in zip(groups, repaired, plans, strict=True):
-        if group.gate is None:
-            outcome.notes += [f"{workload.manifest.place}: {each}" for each in _advice(group, plan)]
-        _add_service(survey, current, outcome)
-        outcome.notes += map(_repair, current.additions)
-        for role in group.roles:
-            install(current, role, plan)
-            resources.follow_the_pod(group, role, limit_ranges, choices)
-            _remember(role.pod, request.flags)
-
-    _verify(survey, outcome, plans, choices, [group.is_asked for group in groups])
-    outcome.evidence_kind, outcome.evidence = shown[0]
-    told = (
-        f"{_described(group, plan)}, because {evidence.text}"
-        for group, plan, evidence in zip(groups, plans, shown, strict=True)
-    )
+    plans = [make_plan(group, request, choices) for group in survey.groups(workload, choices)]
+    shown = [survey.evidence_for(plan.group) for plan in plans]
+    told = (f"{_described(p)}, because {why.text}" for p, why in zip(plans, shown, strict=True))
     outcome.line = f"{workload.manifest.place}: {'; '.join(told)}"
+    outcome.evidence_kind = shown[0].kind
+
+    def read_again() -> Iterator[Plan]:
+        """The same plans, for the groups as they are after an edit."""
+        for plan, group in zip(plans, survey.groups(workload, choices), strict=True):
+            yield replace(plan, group=replace(group, is_asked=plan.group.is_asked))
+
+    for plan in plans:
+        _settle(outcome, [*wiring.check_other_setups(plan.group), *plan.findings])
+    for _ in range(_REPAIR_PASSES):
+        _settle(outcome, [f for plan in read_again() for f in plan.obstacles(survey.neighbours)])
+    for plan in list(read_again()):
+        _install(survey, outcome, plan, request.flags)
+    members = {pod.template for plan in plans for pod in plan.group.pods}
+    for pod in pods_in(workload.spec):
+        if pod.is_injected and pod.template not in members:
+            uninstall(pod)
+    for plan in read_again():
+        _settle(outcome, list(checks.of_muster(survey.neighbours, plan.group)))
+    outcome.notes += [f"warning: {each}" for each in misspelt(workload.owners)]
     return outcome
 
 
-def _prepare(survey: Survey, outcome: Outcome, plans: list[Plan], choices: Choices) -> None:
-    """Makes the repairs that the gate needs."""
-    workload = outcome.workload
-    for _ in range(_REPAIR_PASSES):
-        found: dict[Field, Finding] = {}
-        for group, plan in zip(survey.groups(workload, choices), plans, strict=True):
-            own = [each for pod in group.pods for each in checks.wiring.check_other_setups(pod)]
-            own += plan.check(survey.neighbours, group)
-            # Policies are judged once the sidecar's port is known.
-            _stop_at_obstacle([each for each in own if each.reason is not Reason.NETWORK])
-            found |= {each.where: each for each in own if each.repair}
-        outcome.elsewhere = [f for f in found.values() if not f.where.is_within(workload.manifest)]
-        inside = [each for each in found.values() if each not in outcome.elsewhere]
-        if not inside:
-            return
-        for finding in inside:
-            told = _repair(finding)
-            if finding.where.path[-1] not in ("subdomain", "serviceName"):  # said with its Service
-                outcome.notes.append(told)
-
-
-def _verify(
-    survey: Survey, outcome: Outcome, plans: list[Plan], choices: Choices, asked: list[bool]
-) -> None:
-    workload = outcome.workload
-    for group, plan, is_asked in zip(survey.groups(workload, choices), plans, asked, strict=True):
-        found = checks.of_muster(survey.neighbours, replace(group, is_asked=is_asked), survey.hosts)
-        if plan.gate != "none":
-            found += checks.network.check(survey.neighbours, group, plan.gate)
-        _stop_at_obstacle(found)
-        outcome.notes += [f"warning: {each}" for each in found if not each.fatal]
-        if plan.gate in ("probe", "none") and plan.choices.get("timeout", "0") != "0":
-            unused = f"the {plan.gate} gate has no deadline, so --timeout is not used"
-            outcome.notes.append(f"{workload.manifest.place}: {unused}")
-    for owner in workload.owners:
-        outcome.notes += [f"warning: {each.place}: is not an option" for each in misspelt(owner)]
-
-
-def _stop_at_obstacle(findings: list[Finding]) -> None:
+def _settle(outcome: Outcome, findings: list[Finding]) -> None:
+    """Stops at a fault that has no repair. Otherwise it repairs the workload, and warns."""
     for finding in findings:
         if finding.fatal and not finding.repair:
-            raise NotGated(finding)
+            raise NotGated(finding.where, finding.reason, finding.problem, finding.fix)
+    for finding in findings:
+        if not finding.repair:
+            note = f"warning: {finding}"
+        elif finding.where.is_within(outcome.workload.manifest):
+            note = _repair(finding)
+        else:
+            outcome.elsewhere = [
+                *(f for f in outcome.elsewhere if f.where != finding.where),
+                finding,
+            ]
+            continue
+        if note not in outcome.notes and not finding.is_routine:
+            outcome.notes.append(note)
 
 
 def _repair(finding: Finding) -> str:
@@ -219,36 +163,47 @@ def _repair(finding: Finding) -> str:
     return told
 
 
+def _install(survey: Survey, outcome: Outcome, plan: Plan, flags: Choices) -> None:
+    group, place = plan.group, outcome.workload.manifest.place
+    outcome.notes += [f"{place}: {each}" for each in _advice(plan)]
+    _add_service(survey, group, outcome)
+    _settle(outcome, group.additions)
+    limit_ranges = survey.neighbours.all("LimitRange", group.workload.namespace)
+    for role in group.roles:
+        install(plan, role)
+        resources.follow_the_pod(group, role, limit_ranges, plan.choices)
+        for name in filter(flags.__contains__, REMEMBERED):
+            role.pod.template["metadata"]["annotations"][f"muster/{name}"].set(flags[name])
+
+
 def _add_service(survey: Survey, group: Group, outcome: Outcome) -> None:
-    if not (missing := checks.service.missing(survey.neighbours, group)):
+    if not (missing := service.missing(survey.neighbours, group)):
         return
     name = missing.where.text()
-    for key, value in add.selector_for(group, name).items():
+    for key, value in service.selector_for(group, name).items():
         group.pods[0].template["metadata"]["labels"][key].set(value)
-    outcome.services.append(add.headless_service(group, name))
+    outcome.services.append(service.headless_service(group, name))
     told = f"{group.workload.manifest.place}: added the headless Service {name!r}"
     if name != default_subdomain(group.workload):
         told += "; if you keep one elsewhere, pass it in too, or this one replaces it"
     outcome.notes.append(told)
 
 
-def _remember(pod: PodTemplate, flags: Choices) -> None:
-    for name in REMEMBERED:
-        if name in flags:
-            pod.template["metadata"]["annotations"][f"muster/{name}"].set(flags[name])
+def _advice(plan: Plan) -> Iterator[str]:
+    if plan.gate in ("probe", "none") and plan.choices.get("timeout", "0") != "0":
+        yield f"the {plan.gate} gate has no deadline, so --timeout is not used"
+    if plan.group.gate is None:
+        yield from plan.group.advice if plan.gate != "none" else ()
+        if any(pod.spec["hostNetwork"].flag() for pod in plan.group.pods):
+            yield "under hostNetwork the sidecar's port is the node's, so a node takes one such pod"
 
 
-def _advice(group: Group, plan: Plan) -> Iterator[str]:
-    yield from group.advice if plan.gate != "none" else ()
-    if any(pod.spec["hostNetwork"].flag() for pod in group.pods):
-        yield "under hostNetwork the sidecar's port is the node's, so a node takes one such pod"
-
-
-def _described(group: Group, plan: Plan) -> str:
+def _described(plan: Plan) -> str:
+    group = plan.group
     pods = group.title or f"{group.size} pod{'s' * (group.size > 1)}"
     if plan.gate == "none":
         return f"observing {pods}"
     ending = "no deadline" if plan.gate == "probe" else deadline.described(plan.waiter_flags)
-    if budget := group.setting("restarts", plan.choices):
+    if budget := plan.choices.get("restarts"):
         ending += f", {budget} restart{'s' * (budget != '1')}"
     return f"gated {pods} ({plan.gate}, {ending})"

@@ -2,75 +2,88 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from sidecar.config.options import INJECT_OPTIONS
-from sidecar.manifests import checks
-from sidecar.manifests.choices import Choices, Request, chosen_gate
+from sidecar.manifests.checks import (
+    dns,
+    init_containers,
+    network,
+    restarts,
+    service,
+    wiring,
+    wrapping,
+)
+from sidecar.manifests.choices import Choices, Request, is_set
 from sidecar.manifests.finding import Finding, Reason
-from sidecar.manifests.patch import containers, deadline
+from sidecar.manifests.patch import deadline
+from sidecar.manifests.read.call import port_in
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Gate
 
+_NEED_EXEC = [option.name for option in INJECT_OPTIONS if option.needs_exec_gate]
 # These mean nothing without an option that needs the exec gate.
 _DEPENDENT = ("fatal-exit-codes", "stop-grace", "on-stall")
 
 
 @dataclass(frozen=True)
 class Plan:
+    group: Group
     image: str
     gate: Gate
     is_chosen: bool  # whether the gate is the user's choice, or already in the manifest
     choices: Choices  # less those that this group cannot have
     waiter_flags: list[str]
-    option_env: list[dict[str, str]]
-    has_restarts: bool
-    has_condition: bool
-    reports_failures: bool
     # About the options: what conflicts, what was dropped, and the workload's own retry policy.
     findings: list[Finding]
 
-    def check(self, neighbours: Neighbours, group: Group) -> list[Finding]:
-        """What stands in the way of this gate, in the group as it is now."""
-        return checks.of_workload(neighbours, group, self.gate, self.is_chosen)
+    @property
+    def port(self) -> int:
+        return port_in(self.choices.get("listen", ""))
+
+    def obstacles(self, neighbours: Neighbours) -> Iterator[Finding]:
+        """What stands in the way of this gate, whether or not the pods have Muster yet."""
+        group = self.group
+        yield from group.findings
+        yield from group.gated_findings if self.gate != "none" else ()
+        yield from service.check(neighbours, group, is_gated=self.gate != "none")
+        yield from dns.check(group)
+        yield from wiring.check_definition(neighbours, group)
+        yield from wrapping.check(group, self.gate, self.is_chosen)
+        if self.gate != "none":
+            yield from init_containers.check(neighbours, group)
+            yield from network.check(neighbours, group, self.gate, self.port)
 
 
 def make_plan(group: Group, request: Request, choices: Choices) -> Plan:
-    choices, found = _possible(group, choices)
-    needing = group.needing_exec(choices)
-    gate = chosen_gate(choices) or ("exec" if needing else group.gate or group.default_gate)
+    choices, found = _possible(group, {**group.options, **choices})
+    needing = _needing_exec(choices)
+    usual = "exec" if needing else group.gate or ("exec" if group.named_only_when_ready else "init")
+    gate = cast(Gate, choices.get("gate", usual))
     if needing and gate != "exec":
         found.append(Finding(group.workload.manifest, f"{needing} needs the exec gate, not {gate}"))
     if group.cannot_wrap and gate == "exec":
         found.append(group.cannot_wrap)
-    return Plan(
-        image=request.image,
-        gate=gate,
-        is_chosen="gate" in choices or gate == group.gate,
-        choices=choices,
-        waiter_flags=deadline.waiter_flags(group, choices, request.default_on_timeout),
-        option_env=containers.option_env(group, choices),
-        has_restarts=group.has_any(["restarts"], choices),
-        has_condition=group.has_condition(choices),
-        reports_failures=containers.reports_failures(group, choices),
-        findings=[*found, *checks.restarts.check(group, choices)],
-    )
+    found += restarts.check(group, choices)
+    flags = deadline.waiter_flags(group, choices, request.default_on_timeout)
+    is_chosen = "gate" in choices or gate == group.gate
+    return Plan(group, request.image, gate, is_chosen, choices, flags, found)
+
+
+def _needing_exec(choices: Choices) -> str:
+    return next((f"--{name}" for name in _NEED_EXEC if is_set(choices, name)), "")
 
 
 def _possible(group: Group, choices: Choices) -> tuple[Choices, list[Finding]]:
     """A trainer that the exec gate cannot wrap gets the plain gate, unless that skips a check."""
-    needing = group.needing_exec(choices)
-    is_settled = "gate" in choices or group.gate == "exec" or group.default_gate == "exec"
-    if not needing or is_settled or group.is_launcher or group.has_any(("check", "agree"), choices):
+    needing = _needing_exec(choices)
+    is_settled = "gate" in choices or group.gate == "exec" or group.named_only_when_ready
+    if not needing or is_settled or group.is_launcher or is_set(choices, "check", "agree"):
         return choices, []
-    if not (obstacle := next(_obstacles_to_exec(group), None)):
-        return choices, []
-    dropped = {*_DEPENDENT, *(option.name for option in INJECT_OPTIONS if option.needs_exec_gate)}
-    problem = f"{obstacle.problem}, so it gets the plain gate without {needing}"
-    warning = Finding(obstacle.where, problem, obstacle.fix, fatal=False)
-    return {name: value for name, value in choices.items() if name not in dropped}, [warning]
-
-
-def _obstacles_to_exec(group: Group) -> Iterator[Finding]:
-    found = [group.cannot_wrap, *checks.wrapping.check(group, "exec", is_chosen=False)]
-    return (each for each in found if each and each.reason is Reason.CANNOT_WRAP)
+    for obstacle in (group.cannot_wrap, *wrapping.check(group, "exec", is_chosen=False)):
+        if obstacle and obstacle.reason is Reason.CANNOT_WRAP:
+            problem = f"{obstacle.problem}, so it gets the plain gate without {needing}"
+            kept = {k: v for k, v in choices.items() if k not in (*_NEED_EXEC, *_DEPENDENT)}
+            return kept, [Finding(obstacle.where, problem, obstacle.fix, fatal=False)]
+    return choices, []

@@ -1,6 +1,5 @@
 """A file of manifests, YAML or JSON: the objects in it, and its text after they are edited."""
 
-import codecs
 import json
 import re
 import sys
@@ -127,10 +126,8 @@ class Stream:
 def _decode(content: bytes, source: str) -> str:
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{source}: is over {MAX_BYTES >> 20} MiB; pass only the manifests")
-    # PowerShell's `>` writes UTF-16.
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return content.decode("utf-16" if is_wide else "utf-8-sig")
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{source}:{line}: is not UTF-8 text; save it as UTF-8") from None

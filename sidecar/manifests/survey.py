@@ -1,21 +1,17 @@
 """The input as a whole: its workloads, and for each its options and groups."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 from sidecar.errors import ConfigError
 from sidecar.manifests import evidence, kinds
-from sidecar.manifests.checks.dns import pod_hosts
-from sidecar.manifests.checks.roster import by_first_label
-from sidecar.manifests.choices import REMEMBERED, Choices, annotated, opted
+from sidecar.manifests.choices import Choices, annotated, earlier, opted
 from sidecar.manifests.evidence import GroupEvidence
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import NotGated, Reason, not_gated
+from sidecar.manifests.finding import NotGated, Reason
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import templates_in
+from sidecar.manifests.read.pod import pods_in
 from sidecar.manifests.read.workload import Workload, unwrapped
 
 MAX_WORKLOADS = 2_000
@@ -32,13 +28,13 @@ class Survey:
 
         `is_mixed` says that nobody picked these objects out, so even a lone one may be no group.
         """
-        self._is_mixed = is_mixed
         self.neighbours = Neighbours([*objects, *context])
         self.workloads = [w for each in objects for w in unwrapped(each) if kinds.makes_pods(w)]
-        self._supported = sum(each.api in kinds.READERS for each in self.workloads)
-        if self._supported > MAX_WORKLOADS:
+        supported = sum(each.api in kinds.READERS for each in self.workloads)
+        self.has_several = is_mixed or supported > 1
+        if supported > MAX_WORKLOADS:
             raise ConfigError(
-                f"{objects[0].document.source}: holds {self._supported:,} workloads, and the limit "
+                f"{objects[0].document.source}: holds {supported:,} workloads, and the limit "
                 f"is {MAX_WORKLOADS:,}; split it"
             )
 
@@ -48,24 +44,18 @@ class Survey:
             if each.api in kinds.READERS or each.api[0] not in _BUILT_IN or each.wrapper:
                 return
         if self.workloads:
-            raise ConfigError(str(kinds.unsupported.explain(self.workloads[0]).finding))
+            raise ConfigError(str(kinds.unsupported(self.workloads[0]).finding))
         raise ConfigError(
             f"{source}: holds no manifests that make pods; pass a Kubernetes workload"
         )
-
-    @property
-    def has_several(self) -> bool:
-        return self._is_mixed or self._supported > 1
 
     def choices(self, workload: Workload, flags: Choices) -> dict[str, str]:
         """An annotation beats a flag, which beats what an earlier run was told."""
         if workload.api not in kinds.READERS:
             return {}
         if any(opted(owner) is False for owner in workload.owners):
-            raise not_gated(workload.manifest, Reason.OPTED_OUT, 'it has muster/inject: "false"')
-        earlier = annotated(templates_in(workload.spec))
-        remembered = {name: earlier[name] for name in REMEMBERED if name in earlier}
-        return {**remembered, **flags, **annotated(workload.owners)}
+            raise NotGated(workload.manifest, Reason.OPTED_OUT, 'it has muster/inject: "false"')
+        return {**earlier(pods_in(workload.spec)), **flags, **annotated(workload.owners)}
 
     def groups(self, workload: Workload, choices: Choices) -> list[Group]:
         """Those that there is evidence for. Raises NotGated if there are none."""
@@ -76,11 +66,11 @@ class Survey:
         if not self.has_several or evidence.request_for(workload):
             return groups
         if groups[0].size == 1 and not groups[0].is_launcher and not groups[0].gate:
-            raise not_gated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
+            raise NotGated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
         shown = [group for group in groups if group.gate or evidence.of(group, self.neighbours)]
         if not shown:
             problem = "nothing shows that its pods must start together"
-            raise not_gated(workload.manifest, Reason.NO_EVIDENCE, problem, evidence.HOW_TO_ASK)
+            raise NotGated(workload.manifest, Reason.NO_EVIDENCE, problem, evidence.HOW_TO_ASK)
         return [replace(group, is_asked=_has_resources_for_muster(group)) for group in shown]
 
     def evidence_for(self, group: Group) -> GroupEvidence:
@@ -92,18 +82,6 @@ class Survey:
         return GroupEvidence(
             "asked", "it has Muster already" if group.gate else "it was given alone"
         )
-
-    def hosts(self) -> dict[str, list[str]]:
-        return self._hosts
-
-    @cached_property
-    def _hosts(self) -> dict[str, list[str]]:
-        hosts: list[str] = []
-        for workload in self.workloads:
-            with suppress(NotGated, ConfigError):
-                for group in kinds.read_groups(workload, self.neighbours, {}):
-                    hosts += pod_hosts(group) if len(hosts) < 500_000 else []
-        return by_first_label(hosts)
 
 
 def _has_resources_for_muster(group: Group) -> bool:

@@ -3,9 +3,8 @@
 import json
 from contextlib import suppress
 
-from sidecar.manifests.add import SERVICE_LABEL
 from sidecar.manifests.finding import Reason
-from sidecar.manifests.read.pod import PodTemplate, templates_in
+from sidecar.manifests.read.pod import SERVICE_LABEL, PodTemplate, templates_in
 from sidecar.webhook import basis
 from sidecar.webhook.api import ApiError
 from sidecar.webhook.cluster import Cluster

@@ -8,12 +8,14 @@ import uvicorn
 
 from sidecar.errors import ConfigError
 from sidecar.manifests.finding import Reason
-from sidecar.manifests.inject import inject_object
+from sidecar.manifests.inject import inject
+from sidecar.manifests.survey import Survey
 from sidecar.webhook.api import Api
 from sidecar.webhook.app import make_app
 from sidecar.webhook.callers import Callers
 from sidecar.webhook.certificate import Certificate
 from sidecar.webhook.gating import Defaults
+from sidecar.webhook.record import root_of
 from sidecar.webhook.review import Reviewer
 
 # Longer than the API server keeps an idle connection, so that it never posts into a closing one.
@@ -57,7 +59,7 @@ def _try_out(defaults: Defaults) -> None:
         "metadata": {"name": "example"},
         "spec": {**pods, "template": {"spec": {"containers": [trainer]}}},
     }
-    (outcome,) = inject_object(job, defaults.request).outcomes
+    (outcome,) = inject(Survey([root_of(job)]), defaults.request)
     if outcome.reason is Reason.INVALID:
         raise ConfigError(f"these defaults would gate nothing: {outcome.line}")
 

@@ -6,8 +6,8 @@ Instead, a namespace's workloads share a fixed few.
 
 import zlib
 
-from sidecar.manifests.add import SERVICE_LABEL
 from sidecar.manifests.read.call import SIDECAR
+from sidecar.manifests.read.pod import SERVICE_LABEL
 from sidecar.roster import DEFAULT_PORT
 from sidecar.webhook.verdict import Manifest
 

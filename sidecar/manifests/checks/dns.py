@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sidecar.errors import ConfigError
-from sidecar.manifests.finding import Finding, refused, wrong_value
+from sidecar.manifests.finding import Finding, wrong_value
 from sidecar.manifests.read import downward
 from sidecar.manifests.read.group import Group
 from sidecar.roster import DEFAULT_PORT, parse_peers
@@ -14,7 +15,7 @@ def check(group: Group) -> Iterator[Finding]:
     try:
         _check_longest_names(group)
     except ConfigError as error:
-        yield refused(group.workload.manifest["metadata"]["name"], error)
+        yield Finding(group.workload.manifest["metadata"]["name"], str(error))
     for pod in group.pods:
         spec = pod.spec
         policy = spec["dnsPolicy"].text("ClusterFirst")
@@ -28,26 +29,22 @@ def check(group: Group) -> Iterator[Finding]:
 
 def pod_hosts(group: Group) -> list[str]:
     """The names that the workload gives its pods, in rank order. Empty if they are invalid."""
-    try:
-        return _hosts(group)
-    except ConfigError:
-        return []
+    with suppress(ConfigError):
+        return _hosts(downward.expand(group.peers, group.examples), group.size)
+    return []
 
 
-def _hosts(group: Group) -> list[str]:
-    peers = downward.expand(group.peers, group.examples)
-    if not peers:
-        return []
-    return [peer.host for peer in parse_peers(peers, group.size, DEFAULT_PORT, "pod names")]
+def _hosts(peers: str | None, size: int | None) -> list[str]:
+    return (
+        [each.host for each in parse_peers(peers, size, DEFAULT_PORT, "pod names")] if peers else []
+    )
 
 
 def _check_longest_names(group: Group) -> None:
     """Check the longest names first, so that a large group's other names need not be built."""
-    peers = (downward.expand(group.peers, group.examples) or "").replace(
-        "{rank}", str(group.size - 1)
-    )
+    peers = downward.expand(group.peers, group.examples) or ""
+    longest = re.sub(r"\{[0-9]+\.\.([0-9]+)\}", r"\1", peers).replace("{rank}", str(group.size - 1))
     try:
-        if peers:
-            parse_peers(re.sub(r"\{[0-9]+\.\.([0-9]+)\}", r"\1", peers), None, DEFAULT_PORT)
+        _hosts(longest, None)
     except ConfigError:
-        _hosts(group)
+        _hosts(peers, group.size)

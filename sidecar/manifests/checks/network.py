@@ -8,9 +8,7 @@ from sidecar.manifests.read.call import SIDECAR
 from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.neighbours import Neighbours, matches
 from sidecar.manifests.read.pod import GROUP_LABEL, Gate, PodTemplate
-from sidecar.roster import DEFAULT_PORT
 
-_EPHEMERAL = (32768, 60999)  # the ends of Linux's default range
 _MESHES = {"sidecar.istio.io/inject": "true", "linkerd.io/inject": "enabled"}
 _EXEMPTIONS = (
     "traffic.sidecar.istio.io/excludeOutboundPorts",
@@ -18,10 +16,8 @@ _EXEMPTIONS = (
 )
 
 
-def check(neighbours: Neighbours, group: Group, gate: Gate) -> Iterator[Finding]:
+def check(neighbours: Neighbours, group: Group, gate: Gate, port: int) -> Iterator[Finding]:
     for role in group.roles:
-        server = role.pod.server
-        port = server.port if server else DEFAULT_PORT
         if gate != "exec":
             yield from _check_mesh(role.pod, port)
         # A launcher uses only the port that mpirun needs anyway.
@@ -33,28 +29,6 @@ def _check_policies(
     neighbours: Neighbours, group: Group, role: ReplicaRole, port: int
 ) -> Iterator[Finding]:
     """A policy is never repaired, because its owner decides what it allows."""
-    for where, side in _closed(neighbours, group, role, port):
-        yield Finding(
-            where,
-            f"it keeps the sidecars of {group.workload.label!r} from reaching each other",
-            f"allow TCP port {port} {side} the group's own pods",
-            Reason.NETWORK,
-        )
-
-
-def check_other_ports(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
-    for role in group.roles:
-        closed = (each for port in _EPHEMERAL for each in _closed(neighbours, group, role, port))
-        for where, side in () if role.pod.spec["hostNetwork"].flag() else closed:
-            problem = "NCCL and gloo connect on ports that the kernel picks, which it keeps closed"
-            fix = f"allow every TCP port {side} the group's own pods"
-            yield Finding(where, problem, fix, Reason.NETWORK, fatal=False)
-
-
-def _closed(
-    neighbours: Neighbours, group: Group, role: ReplicaRole, port: int
-) -> Iterator[tuple[Field, str]]:
-    """The rules that keep the port closed within the group, each with "from" or "to"."""
     ours = {GROUP_LABEL: group.workload.label}
     policies = neighbours.policies_selecting(group.workload.namespace, role.labels | ours)
     for direction, side in (("ingress", "from"), ("egress", "to")):
@@ -64,7 +38,9 @@ def _closed(
             any(_admits(rule[side], peer.labels | ours, group) for rule in rules)
             for peer in group.roles
         ):
-            yield binding[0][direction], side
+            problem = f"it keeps the sidecars of {group.workload.label!r} from reaching each other"
+            fix = f"allow TCP port {port} {side} the group's own pods"
+            yield Finding(binding[0][direction], problem, fix, Reason.NETWORK)
 
 
 def _binds(spec: Field, direction: str) -> bool:
@@ -77,8 +53,7 @@ def _opens(rule: Field, port: int) -> bool:
     for each in rule["ports"]:
         first = each["port"].value
         in_range = isinstance(first, int) and first <= port <= each["endPort"].number(first)
-        is_named = first == SIDECAR and port not in _EPHEMERAL
-        if each["protocol"].text("TCP") == "TCP" and (in_range or is_named or first is None):
+        if each["protocol"].text("TCP") == "TCP" and (in_range or first in (SIDECAR, None)):
             return True
     return not rule["ports"].value
 

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from sidecar.config.options import OPTIONS
 from sidecar.errors import ConfigError
-from sidecar.manifests.choices import Choices
+from sidecar.manifests.choices import Choices, earlier, is_set
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding
+from sidecar.manifests.finding import Finding, wrong_value
 from sidecar.manifests.read.group import Group, Restarts
 from sidecar.manifests.read.pod import PodTemplate, own_command
 
@@ -21,36 +21,22 @@ _TORCHRUN = re.compile(
     r"\b(torchrun|torch\.distributed\.(run|launch)|accelerate launch|tune run)\b"
 )
 _OWN_RESTARTS = re.compile(r"(--max[-_]restarts[= ]|PET_MAX_RESTARTS=)[\"']?0*[1-9$]")
-# Commands that fail, or do their work twice, where the files of an earlier attempt remain.
-_NOT_REPEATABLE = re.compile(
-    r"\b(mkdir(?![^;&|\n]{0,200} (-[a-z]*p|--parents))|git clone|ln -s(?= )(?! -f)|mkfifo"
-    r"|useradd|ssh-keygen)(?= )|>> ?[^\s;&|]{0,200}host[^\s;&|]{0,20}",
-    re.IGNORECASE,
-)
 _PEER_FAILED = {"action": "Restart", "exitCodes": {"operator": "In", "values": [125]}}
 
 
 def check(group: Group, choices: Choices) -> Iterator[Finding]:
-    budget = group.setting("restarts", choices)
-    if budget is None:
+    if "restarts" not in choices:
         return
     if group.is_launcher or not group.restart_findings:
         problem = "--restarts cannot stop MPI ranks, which run under sshd and have no sidecar"
         yield Finding(group.workload.manifest, problem, "drop it, and let the launcher be retried")
         return
-    if "restarts" not in choices:
-        yield from _check_same_budget(group)
-    count, fatal, earlier = 0, frozenset[int](), frozenset[int]()
+    had, count = earlier(group.pods), 0
     with suppress(ConfigError):  # the check of the settings reports it
-        count = OPTIONS["restarts"].read(budget or None) or 0
-        fatal = OPTIONS["fatal-exit-codes"].read(group.setting("fatal-exit-codes", choices) or "")
-        earlier = OPTIONS["fatal-exit-codes"].read(group.setting("fatal-exit-codes", {}) or "")
-    is_new = group.setting("restarts", {}) is None
-    is_upgrade = not is_new and any(pod.is_from_version_0_1 for pod in group.pods)
-    yield from group.restart_findings(
-        Restarts(count, fatal, group.size, earlier, is_new, is_upgrade)
-    )
-    has_hook = group.has_any(("diagnose", "stall-after"), choices)
+        count = OPTIONS["restarts"].read(choices["restarts"] or None) or 0
+    fatal, is_new = _fatal_codes(choices), "restarts" not in had
+    yield from group.restart_findings(Restarts(count, fatal, group.size, _fatal_codes(had), is_new))
+    has_hook = is_set(choices, "diagnose", "stall-after")
     for pod in group.pods:
         yield from _check_pod(pod)
         yield from _check_own_policy(pod.trainer, bool(fatal))
@@ -59,14 +45,10 @@ def check(group: Group, choices: Choices) -> Iterator[Finding]:
         yield from _check_wrapper(wrapper["metadata"]["annotations"], bool(fatal))
 
 
-def _check_same_budget(group: Group) -> Iterator[Finding]:
-    servers = list(filter(None, (pod.server for pod in group.pods)))
-    given = [server.options({}).get("restarts") for server in servers]
-    budgets = [each.value if each else "" for each in given]
-    for server, budget in zip(servers, budgets, strict=True):
-        if budget != budgets[0]:
-            problem = "its --restarts is not the leader's, and a group has one budget"
-            yield Finding(server.container, problem, "set muster/restarts, and run `muster inject`")
+def _fatal_codes(choices: Choices) -> frozenset[int]:
+    with suppress(ConfigError):  # the check of the settings reports it
+        return frozenset(OPTIONS["fatal-exit-codes"].read(choices.get("fatal-exit-codes")))
+    return frozenset()
 
 
 def _check_pod(pod: PodTemplate) -> Iterator[Finding]:
@@ -87,13 +69,9 @@ def _check_own_policy(trainer: Field, has_fatal_codes: bool) -> Iterator[Finding
         problem = "the kubelet restarts this container, so a fatal exit code cannot fail its pod"
         yield Finding(trainer["restartPolicy"], problem, "remove it", fatal=False)
     elif rules.value and not any(_matches(rule["exitCodes"], 125) for rule in rules):
-        yield Finding(
-            rules,
-            "when the group gives up and these restart one rank, the others would fail their pods",
-            "add a rule that restarts on exit 125",
-            repair=lambda: rules.set([*rules.value, _PEER_FAILED]),
-            repaired="now also restarts a rank that exits 125 because another failed",
-        )
+        problem = "when the group gives up and these restart one rank, the others would fail"
+        done = "now also restarts a rank that exits 125 because another failed"
+        yield wrong_value(rules, problem, [*rules.value, _PEER_FAILED], done)
 
 
 def _matches(codes: Field, code: int) -> bool:
@@ -114,11 +92,6 @@ def _check_command(trainer: Field, needs_exit_code: bool) -> Iterator[Finding]:
             problem = "torchrun exits 1 whatever its worker's code, so --fatal-exit-codes misses it"
             fix = "add --diagnose, which sees the worker's own code"
             yield Finding(where, problem, fix, fatal=False)
-    if found := _NOT_REPEATABLE.search(script):
-        problem = (
-            f"the container's files remain between attempts, which `{found[0]}` may not expect"
-        )
-        yield Finding(where, problem, "make the script safe to run twice", fatal=False)
 
 
 def _check_wrapper(annotations: Field, has_fatal_codes: bool) -> Iterator[Finding]:

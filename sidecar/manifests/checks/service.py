@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
-from sidecar.manifests.add import SERVICE_LABEL
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, wrong_value
+from sidecar.manifests.read.call import SIDECAR
 from sidecar.manifests.read.group import Group, default_subdomain
 from sidecar.manifests.read.neighbours import Neighbours, selects
-from sidecar.manifests.read.pod import GROUP_LABEL
+from sidecar.manifests.read.pod import GROUP_LABEL, SERVICE_LABEL
+from sidecar.roster import DEFAULT_PORT
 
 
 def check(neighbours: Neighbours, group: Group, is_gated: bool) -> Iterator[Finding]:
@@ -40,6 +42,31 @@ def missing(neighbours: Neighbours, group: Group) -> Finding | None:
         "add one with clusterIP: None and publishNotReadyAddresses: true, "
         "or pass the file that has it too",
     )
+
+
+def selector_for(group: Group, name: str) -> dict[str, str]:
+    if name == default_subdomain(group.workload):
+        return {GROUP_LABEL: group.workload.label}
+    return {SERVICE_LABEL: name}
+
+
+def headless_service(group: Group, name: str) -> dict[str, Any]:
+    namespace = group.workload.namespace
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {
+            "name": name,
+            **({"namespace": namespace} if namespace else {}),
+            "labels": selector_for(group, name),
+        },
+        "spec": {
+            "clusterIP": "None",
+            "publishNotReadyAddresses": True,
+            "selector": selector_for(group, name),
+            "ports": [{"name": SIDECAR, "port": DEFAULT_PORT}],
+        },
+    }
 
 
 def _is_headless(service: Field) -> bool:

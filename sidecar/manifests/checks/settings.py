@@ -8,7 +8,7 @@ from sidecar.config.options import GROUP_OPTIONS
 from sidecar.config.pod import Pod as Host
 from sidecar.config.settings import Options, make_settings
 from sidecar.errors import ConfigError
-from sidecar.manifests.finding import Finding, Reason, refused
+from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.read.call import Call, words_of
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.pod import PodTemplate, covering_mount
@@ -38,7 +38,7 @@ def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
         settings = make_settings(Options(**values), Host(), server.environ | _trainer_ports(pod))
     except ConfigError as error:
         named = given.get(error.name) if isinstance(error, OptionError) else None
-        yield refused(named.where if named else server.container, error)
+        yield Finding(named.where if named else server.container, str(error))
         return
 
     asks_itself = any("/env" in word or "muster" in word for word in words_of(pod.trainer))

@@ -8,32 +8,34 @@ from sidecar.manifests.read.call import SIDECAR, WAITER, Call, call_in
 from sidecar.manifests.read.group import OPT_OUT, Group
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import PodTemplate, has_our_name, is_init, is_wrapped
-from sidecar.manifests.read.quantity import amount
 
 
 def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
     yield from _check_ports(pod, server)
     if server.subcommand == "serve":
         yield from _check_order(group, pod, server)
-        yield from _check_resources(pod, server)
-    if pod.waiter and is_init(pod.waiter.container):
-        yield from _check_resources(pod, pod.waiter)
     if server.is_switched_on("needs-waiter") and not pod.waiter:
         problem = "the pod counts only while `muster wait` runs, and no container here runs it"
         yield Finding(server.container, problem, "add the waiter, or drop MUSTER_NEEDS_WAITER")
 
 
-def check_absent(pods: list[PodTemplate], pod: PodTemplate) -> Iterator[Finding]:
-    """`pod` has no sidecar, though another template of the group has."""
-    servers = filter(None, (each.server for each in pods))
-    if not any("peer-check" in server.options({}) for server in servers):
-        problem = "these pods have no sidecar, so the others would never count them"
-        yield Finding(pod.spec, problem, "run `muster inject` again")
+def check_group(group: Group) -> Iterator[Finding]:
+    """Whether the sidecars of all the group's templates can work together."""
+    given = [pod.server.options({}) if pod.server else None for pod in group.pods]
+    budgets = [each["restarts"].value if each and "restarts" in each else "" for each in given]
+    fix = "run `muster inject` again"
+    for pod, options, budget in zip(group.pods, given, budgets, strict=True):
+        if options is None and not any("peer-check" in each for each in given if each):
+            problem = "these pods have no sidecar, so the others would never count them"
+            yield Finding(pod.spec, problem, fix)
+        elif options and given[0] and budget != budgets[0]:
+            problem = "its --restarts is not the leader's, and a group has one budget"
+            yield Finding(pod.spec, problem, fix)
 
 
-def check_other_setups(pod: PodTemplate) -> Iterator[Finding]:
+def check_other_setups(group: Group) -> Iterator[Finding]:
     """What `inject` would overwrite."""
-    for container in pod.containers:
+    for container in (each for pod in group.pods for each in pod.containers):
         name, call = container["name"].required().text(), call_in(container)
         is_ours = is_init(container) and has_our_name(container)
         if call and not is_ours and not is_wrapped(container):
@@ -73,27 +75,6 @@ def _check_ports(pod: PodTemplate, server: Call) -> Iterator[Finding]:
     if listen and host.startswith(("127.", "localhost", "[::1]")):
         problem = "on loopback, neither peers nor the kubelet's probes can reach the sidecar"
         yield Finding(listen.where, problem, f"listen on :{own}")
-
-
-def _check_resources(pod: PodTemplate, call: Call) -> Iterator[Finding]:
-    if pod.spec["resources"] or not all(map(_is_guaranteed, pod.own_containers)):
-        return
-    if not _is_guaranteed(call.container):
-        yield Finding(
-            call.container["resources"],
-            "without equal requests and limits here, the pod loses Guaranteed QoS and CPU pinning",
-            "make them equal",
-            fatal=False,
-        )
-
-
-def _is_guaranteed(container: Field) -> bool:
-    requests, limits = container["resources"]["requests"], container["resources"]["limits"]
-    # A limit alone also sets the request.
-    return all(
-        limits[name] and amount(requests[name] or limits[name]) == amount(limits[name])
-        for name in ("cpu", "memory")
-    )
 
 
 def check_definition(neighbours: Neighbours, group: Group) -> Iterator[Finding]:

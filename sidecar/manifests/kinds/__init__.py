@@ -6,7 +6,7 @@ A reader raises NotGated where the workload holds no group that could be gated.
 from collections.abc import Callable
 
 from sidecar.manifests.choices import Choices
-from sidecar.manifests.finding import Reason, not_gated
+from sidecar.manifests.finding import NotGated, Reason
 from sidecar.manifests.kinds import (
     job,
     jobset,
@@ -15,13 +15,13 @@ from sidecar.manifests.kinds import (
     mpijob,
     statefulset,
     training_runtime,
-    unsupported,
     volcano,
 )
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import templates_in
 from sidecar.manifests.read.workload import Workload
+from sidecar.text import plain
 
 Reader = Callable[[Workload, Neighbours, Choices], list[Group]]
 
@@ -37,6 +37,19 @@ READERS: dict[tuple[str, str], Reader] = {
     ("batch.volcano.sh", "Job"): volcano.read,
 }
 
+_RAY = "Ray's workers wait for the head themselves, and have no fixed names"
+_UNNUMBERED = "its pods have no ranks or fixed names"
+_UNSUPPORTED = {
+    "RayCluster": _RAY,
+    "RayJob": _RAY,
+    "RayService": _RAY,
+    "TrainJob": "a TrainJob cannot add containers; pass its runtime",
+    "Deployment": f"a Deployment is not supported: {_UNNUMBERED}",
+    "ReplicaSet": f"a ReplicaSet is not supported: {_UNNUMBERED}",
+    "DaemonSet": f"a DaemonSet is not supported: {_UNNUMBERED}",
+    "Pod": "a bare Pod is not supported: nothing says who its peers are",
+}
+
 _PARENTS = {kind for _, kind in READERS} | {"CronJob", "AppWrapper"}
 # `kubectl apply` drops an object's owners, but not these.
 _PARENT_LABELS = {
@@ -50,13 +63,13 @@ def makes_pods(workload: Workload) -> bool:
         workload.manifest["apiVersion"].required()
     if workload.api[1] in ("CustomResourceDefinition", "PodTemplate"):
         return False
-    is_known = workload.api in READERS or workload.api[1] in unsupported.REASONS
+    is_known = workload.api in READERS or workload.api[1] in _UNSUPPORTED
     return is_known or bool(templates_in(workload.manifest))
 
 
 def read_groups(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
     if workload.api not in READERS:
-        raise unsupported.explain(workload)
+        raise unsupported(workload)
     _refuse_a_child(workload)
     return READERS[workload.api](workload, neighbours, choices)
 
@@ -68,4 +81,13 @@ def _refuse_a_child(workload: Workload) -> None:
         parents += [(metadata["labels"][label], kind) for label, kind in _PARENT_LABELS.items()]
     for where, kind in parents:
         if where and kind in _PARENTS:
-            raise not_gated(where, Reason.OWNED, f"its {kind} decides the group", "inject that")
+            raise NotGated(where, Reason.OWNED, f"its {kind} decides the group", "inject that")
+
+
+def unsupported(workload: Workload) -> NotGated:
+    manifest = workload.manifest
+    name = plain(f"{manifest['apiVersion'].text()} {manifest['kind'].text()}", 80).strip()
+    unknown = f"{name} is not supported: Muster does not know how it names its pods"
+    return NotGated(
+        manifest["kind"], Reason.UNSUPPORTED, _UNSUPPORTED.get(workload.api[1], unknown)
+    )

@@ -4,7 +4,7 @@ from functools import partial
 
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
+from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
 from sidecar.manifests.kinds import job_policy
 from sidecar.manifests.read.group import Group, ReplicaRole, checked_size, name_of, subdomain_for
 from sidecar.manifests.read.neighbours import Neighbours
@@ -19,7 +19,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     spec = workload.spec.required()
     size = pod_count(spec)
     if size == 0 or (size == 1 and spec["completionMode"].text() != "Indexed"):
-        raise not_gated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
+        raise NotGated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
     require_indexed(spec, default_mode="NonIndexed")
     name, example = name_of(workload, "JOB_NAME")
     pod = PodTemplate(spec["template"])
@@ -31,7 +31,6 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         workload,
         [ReplicaRole(pod, size, True, policy, "$(JOB_INDEX)", controller_labels=labels)],
         size=min(size, MAX_SIZE) if waves else checked_size(size, spec["completions"]),
-        size_field=spec["completions"],
         peers=f"{name}-{{rank}}.{subdomain_for(workload, pod.spec['subdomain'])}",
         run_id="$(JOB_UID)",
         examples={"JOB_NAME": example},
@@ -55,7 +54,7 @@ def require_indexed(spec: Field, default_mode: str) -> None:
     if spec["completionMode"].text(default_mode) != "Indexed":
         problem = "the Job is not Indexed, so its pods have no ranks or host names"
         fix = "set it to Indexed if they work together"
-        raise not_gated(spec["completionMode"], Reason.NOT_INDEXED, problem, fix)
+        raise NotGated(spec["completionMode"], Reason.NOT_INDEXED, problem, fix)
 
 
 def completions_findings(spec: Field) -> list[Finding]:

@@ -41,7 +41,7 @@ def findings(
     own = own_rules(spec, pod, restarts)
     allowed = retries(spec) or any(r["action"].text() == "Ignore" and r["onExitCodes"] for r in own)
     # The limit of a Job that would not have retried was raised when it got these rules.
-    was_final = not restarts.is_upgrade and any(_is_final_rule(each, name) for each in rules)
+    was_final = any(_is_final_rule(each, name) for each in rules)
     is_final = (was_final or not allowed) and not is_recreated
 
     wanted = _fatal_rules(name, restarts.fatal_exit_codes)
@@ -49,7 +49,7 @@ def findings(
         wanted.append(_rule("Count", name, "In", [_PEER_FAILED]))  # the culprit's code decides
     wanted += [rule.value for rule in own]
     wanted += [_EVICTED, _final_rule(name, restarts.group_size == 1)] if is_final else []
-    yield from _rule_findings(spec, wanted, restarts.is_upgrade)
+    yield from _rule_findings(spec, wanted)
     for rule in own:
         yield from _own_rule_warnings(rule, name, restarts)
 
@@ -92,7 +92,7 @@ def _limit_findings(spec: Field, pods: int, per_index: int, total: int) -> Itera
         yield wrong_value(spec["maxFailedIndexes"], problem, 0)
 
 
-def _rule_findings(spec: Field, wanted: list[Rule], is_upgrade: bool) -> Iterator[Finding]:
+def _rule_findings(spec: Field, wanted: list[Rule]) -> Iterator[Finding]:
     policy, replacement = spec["podFailurePolicy"], spec["podReplacementPolicy"]
     fix = "run `muster inject`"
     if len(wanted) > _MOST_RULES:
@@ -116,8 +116,6 @@ def _rule_findings(spec: Field, wanted: list[Rule], is_upgrade: bool) -> Iterato
 
         problem = "it keeps a pod on a dead node from being replaced"
         done = "removed, so that a pod on a dead node is replaced"
-        if is_upgrade:
-            done += "; the Job now retries after the group gives up, unless backoffLimit is 0"
         yield Finding(policy, problem, fix, repair=remove, repaired=done)
     if wanted and replacement.text("Failed") != "Failed":
         yield wrong_value(replacement, "a podFailurePolicy needs Failed", "Failed")

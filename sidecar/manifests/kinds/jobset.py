@@ -6,7 +6,7 @@ from functools import partial
 
 from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
+from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
 from sidecar.manifests.kinds import job, job_policy
 from sidecar.manifests.kinds.stages import stages
 from sidecar.manifests.read.group import (
@@ -43,7 +43,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
             groups.append(replace(group, is_awaited=is_awaited))
     if not groups:
         problem = "no two of its pods start together" if len(jobs) > 1 else "one pod has no peers"
-        raise not_gated(spec["replicatedJobs"], Reason.NOT_A_GROUP, problem)
+        raise NotGated(spec["replicatedJobs"], Reason.NOT_A_GROUP, problem)
     return groups
 
 
@@ -82,7 +82,6 @@ def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
         workload,
         roles,
         size=size,
-        size_field=spec["replicatedJobs"],
         peers=",".join(entries),
         run_id=RUN_ID,
         examples={"JOBSET_NAME": example},
@@ -161,7 +160,7 @@ def refuse_own_barrier(spec: Field, choices: Choices) -> None:
     if strategy.text() == "InPlaceRestart":
         problem = "its own in-place restart agent already holds the pods"
         fix = "to use --restarts instead, remove this and the agent" * ("restarts" in choices)
-        raise not_gated(strategy, Reason.UNSUPPORTED, problem, fix)
+        raise NotGated(strategy, Reason.UNSUPPORTED, problem, fix)
 
 
 def hostname_findings(spec: Field) -> Iterator[Finding]:

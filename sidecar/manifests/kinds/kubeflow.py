@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, Reason, not_gated, raised_limit, wrong_value
+from sidecar.manifests.finding import Finding, NotGated, Reason, raised_limit, wrong_value
 from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, checked_size, name_of, span
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import PodTemplate
@@ -25,6 +25,7 @@ class _Kind(NamedTuple):
     bystanders: tuple[str, ...] = ()
 
 
+_LABEL = "training.kubeflow.org"
 KINDS = {
     "PyTorchJob": _Kind("pytorchReplicaSpecs", "pytorch", "OnFailure", ("Master", "Worker")),
     "TFJob": _Kind(
@@ -53,18 +54,16 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
             rank = "" if roles else "$(REPLICA_INDEX)"
             pod = PodTemplate(replicas[key]["template"], kind.container)
             policy = restart_policy(replicas[key], kind.restart_policy)
-            roles.append(
-                ReplicaRole(pod, count, not roles, policy, rank, "$(POD_NAME)", labels(name, key))
-            )
+            labels = {f"{_LABEL}/job-name": name, f"{_LABEL}/replica-type": key}
+            roles.append(ReplicaRole(pod, count, not roles, policy, rank, controller_labels=labels))
             entries.append(f"{name}-{key}-{span(0, count)}")
     size = sum(role.count for role in roles)
     if size < 2 and not any(role.pod.server for role in roles):
-        raise not_gated(replica_specs, Reason.NOT_A_GROUP, "one pod has no peers")
+        raise NotGated(replica_specs, Reason.NOT_A_GROUP, "one pod has no peers")
     group = Group(
         workload,
         roles,
         size=checked_size(size, replica_specs),
-        size_field=replica_specs,
         peers=",".join(entries),
         examples={"REPLICA_JOB": example},
         named_only_when_ready=True,
@@ -73,11 +72,6 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         restart_findings=partial(_restart_findings, spec, roles),
     )
     return [group]
-
-
-def labels(job: str, replica_type: str) -> dict[str, str]:
-    prefix = "training.kubeflow.org"
-    return {f"{prefix}/job-name": job, f"{prefix}/replica-type": replica_type}
 
 
 def restart_policy(replica: Field, default: str) -> str:
@@ -116,10 +110,7 @@ def _policy_findings(
     for role in roles:
         policy = role.pod.template.parent["restartPolicy"]
         endless = "a pod that keeps ending with a code from 128 is recreated without limit"
-        if policy.text() == "ExitCode" and restarts.is_upgrade:
-            in_place = True
-            yield wrong_value(policy, endless, "OnFailure")
-        elif policy.text() == "ExitCode":
+        if policy.text() == "ExitCode":
             yield Finding(policy, endless, "use OnFailure with a backoffLimit", fatal=False)
         elif role.restart_policy == "Never":
             problem = "under Never a lost pod fails the job, with or without --restarts"
@@ -128,7 +119,7 @@ def _policy_findings(
     if in_place and limit:
         times = limit.number(0) if restarts.is_new else 1
         yield from raised_limit(limit, 0, times * size * (limit.number(0) > 0))
-    elif in_place and (restarts.fatal_exit_codes or restarts.is_upgrade):
+    elif in_place and restarts.fatal_exit_codes:
         problem = "without it, a job that has failed for good would restart for ever"
         yield wrong_value(limit, problem, 6 * size)
         if not run_policy["cleanPodPolicy"]:

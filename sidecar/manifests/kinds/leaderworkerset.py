@@ -1,6 +1,7 @@
 """LeaderWorkerSet: each replica g is a group of `<name>-<g>` and workers `<name>-<g>-<w>`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
@@ -47,7 +48,6 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         workload,
         roles,
         size=size,
-        size_field=templates["size"],
         peers=f"{leader}.{subdomain}{workers}",
         roster={},  # from LWS_LEADER_ADDRESS and LWS_GROUP_SIZE, which follow a resize
         # In an update, a new leader is up while the old workers still run.
@@ -77,13 +77,9 @@ def _order(policy: Field, port: int) -> Finding:
     if not port:
         fix = "set it to LeaderCreated, or give the leader only a tcpSocket readiness probe"
         return Finding(policy, _ORDERED, fix, Reason.ORDERED)
-    return Finding(
-        policy,
-        _ORDERED,
-        f"set it to LeaderCreated, and use --leader-first with --master-port {port}",
-        repair=wrong_value(policy, _ORDERED, "LeaderCreated").repair,
-        repaired=f"set to LeaderCreated; the workers are still held until port {port} listens",
-    )
+    done = f"set to LeaderCreated; the workers are still held until port {port} listens"
+    fix = f"set it to LeaderCreated, and use --leader-first with --master-port {port}"
+    return replace(wrong_value(policy, _ORDERED, "LeaderCreated", done), fix=fix)
 
 
 def _readiness_port(leader: PodTemplate, worker: PodTemplate) -> int:

@@ -5,7 +5,7 @@ workers would deadlock. All that they run is sshd.
 """
 
 from sidecar.manifests.choices import Choices
-from sidecar.manifests.finding import Reason, not_gated
+from sidecar.manifests.finding import NotGated, Reason
 from sidecar.manifests.kinds import kubeflow, sshd
 from sidecar.manifests.read.call import words_of
 from sidecar.manifests.read.group import Group, ReplicaRole, checked_size, name_of, span
@@ -18,15 +18,14 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     version = workload.manifest["apiVersion"]
     if not version.text().startswith("kubeflow.org/v2"):
         problem = "before v2beta1 the operator waits for the workers itself, and uses no ssh"
-        raise not_gated(version, Reason.UNSUPPORTED, problem)
+        raise NotGated(version, Reason.UNSUPPORTED, problem)
     spec, replica_specs = workload.spec, workload.spec["mpiReplicaSpecs"].required()
     name, example = name_of(workload, "REPLICA_JOB")
     workers = replica_specs["Worker"]["replicas"]
     if not workers.number(0):
-        raise not_gated(workers, Reason.NOT_A_GROUP, "the launcher has no workers to wait for")
+        raise NotGated(workers, Reason.NOT_A_GROUP, "the launcher has no workers to wait for")
     size = checked_size(workers.number(0), workers)
     launcher = PodTemplate(replica_specs["Launcher"].required()["template"])
-    check = sshd.check_for(launcher, PodTemplate(replica_specs["Worker"]["template"]), choices)
     policy = kubeflow.restart_policy(replica_specs["Launcher"], "OnFailure")
     labels = {"training.kubeflow.org/job-name": name, "training.kubeflow.org/job-role": "launcher"}
     is_elastic = "discover_hosts" in " ".join(words_of(launcher.trainer))
@@ -34,15 +33,10 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         workload,
         [ReplicaRole(launcher, 1, True, policy, "", f"{name}-launcher", labels)],
         size=size,
-        size_field=workers,
         peers=f"{name}-worker-{span(0, size)}.{name}",
-        options={"peer-check": check.peer_check},
         examples={"REPLICA_JOB": example},
-        title=check.title,
-        is_launcher=True,
         declared_by="its kind is MPIJob",
         retries=spec["runPolicy"]["backoffLimit"].number(6) > 0,  # the launcher is a Job
-        may_stay_short=check.is_guess or is_elastic or kubeflow.may_run_short(spec, size),
-        advice=check.advice,
+        may_stay_short=is_elastic or kubeflow.may_run_short(spec, size),
     )
-    return [group]
+    return [sshd.launcher_group(group, PodTemplate(replica_specs["Worker"]["template"]), choices)]

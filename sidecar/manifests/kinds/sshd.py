@@ -1,10 +1,11 @@
 """How an MPI launcher can tell that a worker is up. The port is often only in the image."""
 
 import re
-from typing import NamedTuple
+from dataclasses import replace
 
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.read.call import words_of
+from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.pod import PodTemplate, port_of
 
 _SSHD_PORT = re.compile(r"sshd\b[^;&|\n]{0,200}?(?:\s-[A-Za-z]*p\s*|Port[= ])([0-9]{1,5})\b")
@@ -14,41 +15,36 @@ _CLIENT_PORT = re.compile(r"(?:rsh_args|ssh_args|\bssh\b)[^;&|\n]{0,80}?-p ?([0-
 _KUBEFLOW_IMAGE = re.compile(r"(^|/)mpioperator/|kubeflow/trainer/|/home/mpiuser/\.sshd_config")
 
 
-class Check(NamedTuple):
-    peer_check: str
-    is_guess: bool = False
-
-    @property
-    def title(self) -> str:
-        port = self.peer_check.partition(":")[2]
-        return (
-            f"the launcher, until its workers {f'answer on port {port}' if port else 'have names'}"
-        )
-
-    @property
-    def advice(self) -> list[str]:
-        if self.is_guess or self.peer_check == "dns":
-            guessed = (
-                "that port is a guess" if self.is_guess else "sshd's port is not in the manifest"
-            )
-            return [f"{guessed}; set it with --ssh-port or muster/ssh-port"]
-        return []
+def launcher_group(group: Group, worker: PodTemplate, choices: Choices) -> Group:
+    """`group` has the launcher as its only role, and the workers as its roster."""
+    check, is_guess = _check_for(group.pods[0], worker, choices)
+    port = check.partition(":")[2]
+    sign = f"answer on port {port}" if port else "have names"
+    doubt = "that port is a guess" if is_guess else "sshd's port is not in the manifest"
+    return replace(
+        group,
+        options={"peer-check": check},
+        title=f"the launcher, until its workers {sign}",
+        is_launcher=True,
+        may_stay_short=group.may_stay_short or is_guess,
+        advice=[f"{doubt}; set it with --ssh-port or muster/ssh-port"] * (is_guess or not port),
+    )
 
 
-def check_for(launcher: PodTemplate, worker: PodTemplate, choices: Choices) -> Check:
+def _check_for(launcher: PodTemplate, worker: PodTemplate, choices: Choices) -> tuple[str, bool]:
     if port := choices.get("ssh-port") or _stated_port(launcher, worker):
-        return Check(f"tcp:{port}")
+        return f"tcp:{port}", False
     container = worker.trainer
     text = " ".join([container["image"].text(), *words_of(container)])
     if words_of(container)[:1] in (["sleep"], ["tail"]):  # it runs no sshd
-        return Check("dns")
+        return "dns", False
     if _KUBEFLOW_IMAGE.search(text):
-        return Check("tcp:2222", is_guess=True)
+        return "tcp:2222", True
     users = (owner["securityContext"]["runAsUser"].number(0) for owner in (container, worker.spec))
     # Port 22 needs root, and under hostNetwork it is the node's own.
     if any(users) or worker.spec["hostNetwork"].flag() or re.search(r"sshd\b.{0,200}\s-f", text):
-        return Check("dns")
-    return Check("tcp:22", is_guess=True)
+        return "dns", False
+    return "tcp:22", True
 
 
 def _stated_port(launcher: PodTemplate, worker: PodTemplate) -> int:

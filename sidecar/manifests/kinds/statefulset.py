@@ -3,7 +3,7 @@
 from sidecar.manifests import evidence
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, Reason, not_gated, wrong_value
+from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
 from sidecar.manifests.read import image
 from sidecar.manifests.read.group import (
     Group,
@@ -27,7 +27,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     spec = workload.spec
     pod = PodTemplate(spec["template"])
     if not spec["replicas"].number(1):
-        raise not_gated(spec["replicas"], Reason.NOT_A_GROUP, "it has no pods")
+        raise NotGated(spec["replicas"], Reason.NOT_A_GROUP, "it has no pods")
     name, _ = name_of(workload)
     size = checked_size(spec["replicas"].number(1), spec["replicas"])
     first = spec["ordinals"]["start"].number(0)
@@ -44,7 +44,6 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         workload,
         [ReplicaRole(pod, size, True, "Always", "" if first else "$(POD_INDEX)")],
         size=size,
-        size_field=spec["replicas"],
         peers=f"{name}-{ordinals}.{subdomain_for(workload, spec['serviceName'])}",
         subdomain=spec["serviceName"],
         # In a rolling update, the first new pod would wait for peers that have no sidecar yet.
@@ -60,7 +59,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         problem = (
             "it looks like a database or server, whose pods must be able to start independently"
         )
-        raise not_gated(workload.manifest, Reason.NOT_A_GROUP, problem, evidence.HOW_TO_ASK)
+        raise NotGated(workload.manifest, Reason.NOT_A_GROUP, problem, evidence.HOW_TO_ASK)
     return [group]
 
 

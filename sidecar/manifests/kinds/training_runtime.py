@@ -6,7 +6,7 @@ from functools import partial
 
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, Reason, not_gated
+from sidecar.manifests.finding import Finding, NotGated, Reason
 from sidecar.manifests.kinds import job, jobset, sshd
 from sidecar.manifests.read.call import SIDECAR
 from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, checked_size
@@ -26,10 +26,10 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     policy, spec = workload.spec["mlPolicy"], workload.spec["template"]["spec"]
     jobset.refuse_own_barrier(spec, choices)
     if policy["flux"]:
-        raise not_gated(policy["flux"], Reason.UNSUPPORTED, "Flux waits for its own brokers")
+        raise NotGated(policy["flux"], Reason.UNSUPPORTED, "Flux waits for its own brokers")
     if not policy["torch"] and not policy["mpi"]:
         problem = "each TrainJob sets its own size, and only torch and MPI runtimes tell a sidecar"
-        raise not_gated(policy, Reason.UNKNOWN_SIZE, problem)
+        raise NotGated(policy, Reason.UNKNOWN_SIZE, problem)
     users = neighbours.users_of(workload)
     sizes = [
         each["numNodes"].number(1) for each in (policy, *(u["spec"]["trainer"] for u in users))
@@ -58,7 +58,6 @@ def _torch(
         workload,
         [role],
         size=size,
-        size_field=policy["numNodes"],
         peers=peers,
         roster={"MUSTER_PEERS": peers},  # sized by PET_NNODES
         run_id=jobset.RUN_ID,
@@ -106,36 +105,28 @@ def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) ->
     jobs = spec["replicatedJobs"].required()
     launcher, node = jobs.named("launcher"), jobs.named("node")
     if not launcher or not node:
-        raise not_gated(jobs, Reason.NOT_A_GROUP, "it has no launcher with nodes to wait for")
+        raise NotGated(jobs, Reason.NOT_A_GROUP, "it has no launcher with nodes to wait for")
     pod = _pod(launcher)
     in_order = spec["startupPolicy"]["startupPolicyOrder"].text() == "InOrder"
     if node["dependsOn"].named("launcher") or (in_order and launcher.path < node.path):
-        raise not_gated(
-            node, Reason.ORDERED, "the nodes are created only after the launcher starts"
-        )
-    check = sshd.check_for(pod, _pod(node), choices)
+        raise NotGated(node, Reason.ORDERED, "the nodes are created only after the launcher starts")
     resources = _asked(users) if launcher == _trainer_job(jobs) else None
     policy = jobset.restart_policy(pod)
-    return Group(
+    group = Group(
         workload,
         [ReplicaRole(pod, 1, True, policy, "", jobset.HOSTNAME, resources=resources)],
         size=size,
-        size_field=workload.spec["mlPolicy"]["numNodes"],
         peers="",
         roster={"MUSTER_PEERS_FILE": "/etc/mpi/hostfile"},
-        options={"peer-check": check.peer_check},
         sidecar_mounts=[_HOSTFILE_MOUNT],
-        title=check.title,
-        is_launcher=True,
         declared_by="it is an MPI runtime",
         retries=jobset.retries(spec, [launcher]),
         overridable=True,
-        may_stay_short=check.is_guess,
         is_queued=any(map(names_a_queue, users)),
         findings=list(jobset.hostname_findings(spec)),
         gated_findings=list(jobset.not_ready_findings(spec)),
-        advice=check.advice,
     )
+    return sshd.launcher_group(group, _pod(node), choices)
 
 
 def _pod(replicated_job: Field) -> PodTemplate:

@@ -11,7 +11,7 @@ from functools import partial
 
 from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
-from sidecar.manifests.finding import Finding, Reason, not_gated, raised_limit, wrong_value
+from sidecar.manifests.finding import Finding, NotGated, Reason, raised_limit, wrong_value
 from sidecar.manifests.kinds import sshd
 from sidecar.manifests.kinds.stages import stages
 from sidecar.manifests.read.group import (
@@ -36,7 +36,7 @@ _IMPLY_SVC = ("mpi", "pytorch", "tensorflow", "ray")
 def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
     spec, plugins = workload.spec, workload.spec["plugins"]
     if "ray" in plugins.mapping():
-        raise not_gated(plugins["ray"], Reason.UNSUPPORTED, "Ray's workers wait for the head")
+        raise NotGated(plugins["ray"], Reason.UNSUPPORTED, "Ray's workers wait for the head")
     tasks = {
         dns_name(task["name"]) if task["name"].text() else f"default{index}": task
         for index, task in enumerate(spec["tasks"].required())
@@ -55,7 +55,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
             group = _group(workload, members, is_all=len(members) == len(tasks))
             groups.append(replace(group, is_awaited=any(stage[0] in own for own in needs.values())))
     if not groups:
-        raise not_gated(spec["tasks"], Reason.NOT_A_GROUP, "no two of its pods start together")
+        raise NotGated(spec["tasks"], Reason.NOT_A_GROUP, "no two of its pods start together")
     return groups
 
 
@@ -69,7 +69,6 @@ def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
         workload,
         roles,
         size=size,
-        size_field=spec["tasks"],
         peers=_hosts(name, tasks),
         examples={"VOLCANO_JOB": example},
         operator_service=name,
@@ -92,27 +91,21 @@ def _launcher(workload: Workload, tasks: dict[str, Field], choices: Choices) -> 
     name, example = name_of(workload, "VOLCANO_JOB")
     master, worker = (_argument(arguments, key) or key for key in ("master", "worker"))
     if master not in tasks or worker not in tasks or not _count(tasks[worker]):
-        raise not_gated(arguments, Reason.NOT_A_GROUP, "it has no master with workers to wait for")
+        raise NotGated(arguments, Reason.NOT_A_GROUP, "it has no master with workers to wait for")
     role, workers = _role(name, master, tasks[master], True), {worker: tasks[worker]}
     stated = {"ssh-port": port} if (port := _argument(arguments, "port")) else {}
-    check = sshd.check_for(role.pod, PodTemplate(tasks[worker]["template"]), {**stated, **choices})
-    return Group(
+    group = Group(
         workload,
         [role],
         size=checked_size(_count(tasks[worker]), tasks[worker]["replicas"]),
-        size_field=tasks[worker]["replicas"],
         peers=_hosts(name, workers),
-        options={"peer-check": check.peer_check},
         examples={"VOLCANO_JOB": example},
-        title=check.title,
-        is_launcher=True,
         declared_by="it uses Volcano's mpi plugin",
         retries=bool(_retry_actions(spec, tasks)),
-        may_stay_short=check.is_guess,
         findings=list(_name_findings(workers)),
         gated_findings=list(_gang_findings(spec, workers, is_all=False)),
-        advice=check.advice,
     )
+    return sshd.launcher_group(group, PodTemplate(tasks[worker]["template"]), {**stated, **choices})
 
 
 def _role(job: str, name: str, task: Field, leads: bool) -> ReplicaRole:
@@ -236,13 +229,8 @@ def _plugin_findings(plugins: Field) -> Iterator[Finding]:
     if not _has_service(plugins):
         # By default the plugin would also fence the pods in.
         arguments = [f"{_PUBLISH}=true", "--disable-network-policy=true"]
-        yield Finding(
-            plugins["svc"],
-            "without this plugin the pods have no DNS names",
-            f"set it to [{', '.join(arguments)}]",
-            repair=lambda: plugins["svc"].set(arguments),
-            repaired="added, so that the pods have DNS names",
-        )
+        problem = "without this plugin the pods have no DNS names"
+        yield wrong_value(plugins["svc"], problem, arguments, "added, so that the pods have names")
 
 
 def _publish_findings(plugins: Field) -> Iterator[Finding]:

@@ -1,22 +1,29 @@
 """The containers and volume that Muster adds. The chart's _containers.tpl makes the same."""
 
+from copy import deepcopy
 from typing import Any
 
-from sidecar.config.options import INJECT_OPTIONS, OPTIONS
-from sidecar.manifests.choices import Choices
+from sidecar.config.options import OPTIONS
+from sidecar.manifests.choices import Choices, is_set
 from sidecar.manifests.field import Field
 from sidecar.manifests.read import downward
 from sidecar.manifests.read.call import SIDECAR, WAITER
 from sidecar.manifests.read.group import Group, ReplicaRole
-from sidecar.manifests.read.pod import STATE_DIR, Gate
+from sidecar.manifests.read.pod import STATE_DIR, Gate, PodTemplate
 
 VOLUME = "muster-state"
 
 _CLIENT_IN_IMAGE = "/opt/muster/muster-wait.py"
-EXPLAIN = ["python3", "-IS", _CLIENT_IN_IMAGE, "--explain", "--state-dir", STATE_DIR]
+_EXPLAIN = ["python3", "-IS", _CLIENT_IN_IMAGE, "--explain", "--state-dir", STATE_DIR]
 _ORDINARY_WAIT = 30  # seconds that are no cause for a Warning
 _LONGEST_GRACE = 99_999  # the most that --stop-grace takes
-_A_YEAR_OF_PROBES = 365 * 24 * 3600
+A_YEAR_OF_PROBES = 365 * 24 * 3600
+_NOBODY = 65532
+_HARDENING = {
+    "readOnlyRootFilesystem": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+}
 
 
 def volume() -> dict[str, Any]:
@@ -45,9 +52,9 @@ def sidecar(group: Group, image: str, port: int, gate: Gate) -> dict[str, Any]:
     }
 
 
-def reports_failures(group: Group, choices: Choices) -> bool:
+def reports_failures(choices: Choices) -> bool:
     """Whether the sidecar's probe also turns each failure and stall into an Event."""
-    return group.has_any(("restarts", "diagnose", "stall-after"), choices)
+    return is_set(choices, "restarts", "diagnose", "stall-after")
 
 
 def probes(gate: Gate, port: int, reports_failures: bool) -> dict[str, Any]:
@@ -61,18 +68,18 @@ def probes(gate: Gate, port: int, reports_failures: bool) -> dict[str, Any]:
                 "httpGet": {"path": "/ready?wait=5", "port": port},
                 "periodSeconds": 1,
                 "timeoutSeconds": 8,
-                "failureThreshold": _A_YEAR_OF_PROBES,
+                "failureThreshold": A_YEAR_OF_PROBES,
             }
         }
     # What a failing probe prints becomes an Event. A liveness probe that is never given up on
     # has no other effect: it keeps no pod nameless, and does not delay Ready.
     return {
         "livenessProbe": {
-            "exec": {"command": list(EXPLAIN)},
+            "exec": {"command": list(_EXPLAIN)},
             "initialDelaySeconds": 0 if reports_failures else _ORDINARY_WAIT,
             "periodSeconds": 5 if reports_failures else 15,
             "timeoutSeconds": 10,
-            "failureThreshold": _A_YEAR_OF_PROBES,
+            "failureThreshold": A_YEAR_OF_PROBES,
         }
     }
 
@@ -100,16 +107,14 @@ def sidecar_env(
 
 def option_env(group: Group, choices: Choices) -> list[dict[str, Any]]:
     """The options that the kind needs, and those that the user chose for the sidecar."""
-    names = [option.name for option in INJECT_OPTIONS if option.injected == "sidecar"]
-    chosen = {name: choices[name] for name in names if name in choices}
+    chosen = dict(choices)
     graces = list(filter(None, (pod.spec["terminationGracePeriodSeconds"] for pod in group.pods)))
-    has_restarts = group.setting("restarts", choices) is not None
-    if graces and has_restarts and group.setting("stop-grace", choices) is None:
+    if graces and "restarts" in choices and "stop-grace" not in choices:
         chosen["stop-grace"] = str(min(max(each.number(0) for each in graces), _LONGEST_GRACE))
-        chosen = {name: chosen[name] for name in names if name in chosen}
     return [
-        {"name": OPTIONS[name].variable, "value": downward.literal(value)}
-        for name, value in {**group.options, **chosen}.items()
+        {"name": option.variable, "value": downward.literal(chosen[name])}
+        for name, option in OPTIONS.items()
+        if chosen.get(name) and (option.injected == "sidecar" or name in group.options)
     ]
 
 
@@ -134,3 +139,27 @@ def puller(name: str, trainer: Field, command: list[str]) -> dict[str, Any]:
         "command": command,
         "workingDir": "/",
     }
+
+
+def own_security(pod: PodTemplate) -> dict[str, Any]:
+    return {"runAsNonRoot": True} | security_like(pod.trainer, pod)
+
+
+def security_like(trainer: Field, pod: PodTemplate) -> dict[str, Any]:
+    """A context that any admission which lets the trainer in will also accept.
+
+    OpenShift's `restricted-v2` refuses a pod that picks a user, and its `anyuid` one that picks a
+    seccomp profile. So neither is set unless the trainer has set it.
+    """
+    own, shared = trainer["securityContext"], pod.spec["securityContext"]
+    user = own["runAsUser"] or shared["runAsUser"]
+    context: dict[str, Any] = {}
+    if user or (own["runAsNonRoot"] or shared["runAsNonRoot"]).flag():
+        context["runAsNonRoot"] = True
+    # If the trainer may run as root, admission also allows our unprivileged user.
+    if user and (own["runAsUser"] or not user.number(0)):
+        context["runAsUser"] = user.number(0) or _NOBODY
+    context |= _HARDENING
+    if own["seccompProfile"]:
+        context["seccompProfile"] = own["seccompProfile"].mapping()
+    return deepcopy(context)

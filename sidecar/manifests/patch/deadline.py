@@ -5,9 +5,7 @@
 3. It is 10 minutes, or 40 where a pod would fail while a controller or a queue may still act.
 """
 
-from sidecar.config.options import INJECT_OPTIONS
-from sidecar.manifests.choices import Choices, seconds
-from sidecar.manifests.read import downward
+from sidecar.manifests.choices import Choices, earlier, has_condition, seconds
 from sidecar.manifests.read.group import Group, ReplicaRole
 
 DEFAULT_TIMEOUT = 600
@@ -26,18 +24,12 @@ def waiter_flags(group: Group, choices: Choices, default_action: str) -> list[st
     prefers_start = group.may_stay_short or default_action == "start"
     if timeout is None:
         timeout, action = _default(group, choices, action, default_action)
-    elif not action and prefers_start and not _must_not_start(group, choices):
+    elif not action and prefers_start and not _must_not_start(choices):
         action = "start"
-    elif not action and (timeout, None) in _defaults(group, choices):
+    elif not action and timeout == DEFAULT_TIMEOUT and _default(group, choices) != (timeout, None):
         action = "fail"  # spelled out, so that a second run sees that the time was chosen
     flags = ["--timeout", f"{timeout:f}".rstrip("0").rstrip(".")]
-    flags += ["--on-timeout", action] if action else []
-    for option in INJECT_OPTIONS:
-        value = given.get(option.name)
-        if option.injected == "waiter" and value and option.name not in ("timeout", "on-timeout"):
-            for each in value.splitlines() if option.repeats else [value]:
-                flags += [option.flag, downward.literal(each)]
-    return flags
+    return flags + (["--on-timeout", action] if action else [])
 
 
 def described(flags: list[str]) -> str:
@@ -47,20 +39,22 @@ def described(flags: list[str]) -> str:
     return f"{action} after {flags[1]} s"
 
 
-def _default(group: Group, choices: Choices, action: str | None, usual: str) -> Deadline:
+def _default(
+    group: Group, choices: Choices, action: str | None = None, usual: str = "fail"
+) -> Deadline:
     is_queued = group.is_queued or group.workload.is_queued
     ends_the_job = not (is_queued or group.retries or any(map(_restarts_in_place, group.roles)))
     may_fail = ends_the_job and usual == "fail" and group.is_asked and not group.may_stay_short
-    if not action and not may_fail and not _must_not_start(group, choices):
+    if not action and not may_fail and not _must_not_start(choices):
         action = "start"
-    if group.setting("restarts", choices) is not None or (is_queued and action != "start"):
+    if "restarts" in choices or (is_queued and action != "start"):
         return LONG_TIMEOUT, action
     return SHORT_TIMEOUT if group.may_stay_short and action == "start" else DEFAULT_TIMEOUT, action
 
 
-def _must_not_start(group: Group, choices: Choices) -> bool:
+def _must_not_start(choices: Choices) -> bool:
     """Whether the user asked for something that starting anyway would skip."""
-    return group.has_condition(choices) or group.has_any(["restarts"], choices)
+    return has_condition(choices) or "restarts" in choices
 
 
 def _restarts_in_place(role: ReplicaRole) -> bool:
@@ -69,26 +63,12 @@ def _restarts_in_place(role: ReplicaRole) -> bool:
     return policy != "Never" or bool(trainer["restartPolicyRules"].value)
 
 
-def _defaults(group: Group, choices: Choices) -> list[Deadline]:
-    """What a waiter in this manifest may have been told without anyone choosing it."""
-    found = [_default(group, choices, None, "fail")]
-    # The earlier versions: 600 s for every pod, and later only where a failed pod is not restarted.
-    is_queued = group.is_queued or group.workload.is_queued
-    if any(role.restart_policy != "Never" for role in group.roles) or is_queued:
-        found.append((0, None))
-        found += [(3600, None)] if group.setting("restarts", choices) is not None else []
-    return [*found, (DEFAULT_TIMEOUT, None)] if found[0] != (DEFAULT_TIMEOUT, None) else found[1:]
-
-
 def _earlier(group: Group) -> dict[str, str]:
-    """What the waiter that is already in the manifest was told by choice."""
-    waiter = next(filter(None, (pod.waiter for pod in group.pods)), None)
+    """What the waiter that is already in the manifest was told, unless that is only a default."""
+    waiters = filter(None, (pod.waiter for pod in group.pods))
+    names = ("timeout", "on-timeout")
     found = {
-        option.name: "\n".join(values if option.repeats else values[-1:]).replace("$$", "$")
-        for option in INJECT_OPTIONS
-        if waiter and option.injected == "waiter" and (values := waiter.values(option.flag))
+        name: value for each in waiters for name in names for value in each.values(f"--{name}")
     }
     told = (seconds(found.get("timeout", "")), found.get("on-timeout"))
-    if told == (DEFAULT_TIMEOUT, None) or told in _defaults(group, {}):
-        return {name: each for name, each in found.items() if name not in ("timeout", "on-timeout")}
-    return found
+    return {} if told in ((DEFAULT_TIMEOUT, None), _default(group, earlier(group.pods))) else found

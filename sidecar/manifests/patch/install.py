@@ -1,14 +1,19 @@
-"""Puts Muster into one pod template, brings what is there up to date, or takes it out."""
+"""Puts Muster into one pod template, and takes it out.
 
-from copy import deepcopy
+Nothing is brought up to date in place. Whatever an earlier run or release put in is taken out, and
+then Muster is put in anew. Only what the user added to the sidecar by hand is carried over.
+"""
+
 from typing import Any
 
-from sidecar.manifests.field import Field
-from sidecar.manifests.patch import containers, security
+from sidecar.config.options import INJECT_OPTIONS
+from sidecar.manifests.choices import has_condition
+from sidecar.manifests.field import Document, Field
+from sidecar.manifests.patch import containers
 from sidecar.manifests.plan import Plan
 from sidecar.manifests.read import downward
 from sidecar.manifests.read import image as images
-from sidecar.manifests.read.call import PULLER, SIDECAR, WAITER, Call, call_in
+from sidecar.manifests.read.call import PULLER, SIDECAR
 from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.pod import (
     GROUP_LABEL,
@@ -21,16 +26,12 @@ from sidecar.manifests.read.pod import (
     own_command,
 )
 
-# Dropped when no longer wanted. Any other variable that inject does not set is the user's.
+# The sidecar's variables that `inject` writes only at times. Any other is the user's.
 _OUR_VARIABLES = {
-    "MUSTER_PEERS",
-    "MUSTER_SIZE",
-    "MUSTER_RANK",
-    "MUSTER_HOSTNAME",
-    "MUSTER_NEEDS_WAITER",
-    "MUSTER_BEYOND_ROSTER",
-    "MUSTER_EXPLAIN_AFTER",
+    *(f"MUSTER_{name}" for name in ("PEERS", "SIZE", "RANK", "HOSTNAME", "BEYOND_ROSTER")),
+    *("MUSTER_NEEDS_WAITER", "MUSTER_EXPLAIN_AFTER"),
 }
+_OPTION_VARIABLES = {option.variable for option in INJECT_OPTIONS}
 # The shell runs the client if it finds python3, and otherwise what follows the client's flags.
 _IF_PYTHON = (
     'command -v python3 >/dev/null && exec "$@"; '
@@ -39,41 +40,44 @@ _IF_PYTHON = (
 )
 
 
-def install(group: Group, role: ReplicaRole, plan: Plan) -> None:
-    pod, inits = role.pod, role.pod.spec["initContainers"]
-    pod.template["metadata"]["labels"][GROUP_LABEL].set(group.workload.label)
-    if not pod.spec["volumes"].named(containers.VOLUME):
-        pod.spec["volumes"].append(containers.volume())
-    _place_sidecar(group, role, plan)
+def install(plan: Plan, role: ReplicaRole) -> None:
+    group, pod, inits = plan.group, role.pod, role.pod.spec["initContainers"]
+    sidecar = _sidecar(group, role, plan)
+    if earlier := inits.named(SIDECAR):
+        _carry_over(earlier, sidecar)
+    # An init container that the user put behind the gate stays behind it.
+    place = next((n for n, each in enumerate(inits) if has_our_name(each)), len(list(inits)))
+    is_vouched_for = "gate" in plan.choices or pod.trainer["command"].texts()[1:2] == [WAIT_CLIENT]
+    uninstall(pod)
 
-    wanted = {SIDECAR}
+    ours = []
     for number, (trainer, command) in enumerate(_to_pull(group, pod, plan), 1):
-        name = PULLER if number == 1 else f"{PULLER}-{number}"
-        puller = _put_before_sidecar(inits, containers.puller(name, trainer, command))
-        security.apply(puller, security.for_image_of(trainer, pod))
-        wanted.add(name)
+        puller = containers.puller(PULLER + f"-{number}" * (number > 1), trainer, command)
+        ours.append(puller | {"securityContext": containers.security_like(trainer, pod)})
+    ours.append(sidecar)
     if plan.gate == "init":
-        waiter = _update(inits, containers.waiter(plan.image, plan.waiter_flags))
-        security.apply(waiter, security.for_our_image(pod))
-        wanted.add(WAITER)
-    _remove_ours(pod, keep=wanted)
-
-    wrapped = pod.trainers if plan.gate == "exec" else []
-    # One supervisor speaks for a pod. Under --restarts, the sidecar asks for it.
-    supervise = [] if plan.has_restarts else ["--supervise"]
-    for container in pod.spec["containers"]:
-        if container in wrapped:
-            _wrap(container, plan, supervise if container == wrapped[0] else [])
-        elif is_wrapped(container):
-            _unwrap(container)
+        waiter = containers.waiter(plan.image, plan.waiter_flags)
+        ours.append(waiter | {"securityContext": containers.own_security(pod)})
+    own = inits.value or []
+    pod.spec["volumes"].append(containers.volume())
+    inits.set(own[:place] + ours + own[place:])
+    pod.template["metadata"]["labels"][GROUP_LABEL].set(group.workload.label)
+    for trainer in pod.trainers if plan.gate == "exec" else []:
+        # One supervisor speaks for a pod. Under --restarts, the sidecar asks for it.
+        supervises = trainer == pod.trainer and "restarts" not in plan.choices
+        _wrap(trainer, plan, ["--supervise"] * supervises, is_vouched_for)
 
 
 def uninstall(pod: PodTemplate) -> None:
     """The group's label stays, since a Service may select by it."""
-    _remove_ours(pod, keep=set())
+    inits = pod.spec["initContainers"]
+    for name in [each["name"].text() for each in inits if has_our_name(each)]:
+        inits.remove_named(name)
     pod.spec["volumes"].remove_named(containers.VOLUME)
     for container in filter(is_wrapped, pod.spec["containers"]):
-        _unwrap(container)
+        container["command"].set(own_command(container))
+        container["volumeMounts"].remove_named(containers.VOLUME)
+        container["env"].remove_named("MUSTER_TERMINATION_LOG")
 
 
 def _to_pull(group: Group, pod: PodTemplate, plan: Plan) -> list[tuple[Field, list[str]]]:
@@ -95,93 +99,55 @@ def _to_pull(group: Group, pod: PodTemplate, plan: Plan) -> list[tuple[Field, li
     return found
 
 
-def _place_sidecar(group: Group, role: ReplicaRole, plan: Plan) -> None:
-    pod, inits = role.pod, role.pod.spec["initContainers"]
-    sidecar = inits.named(SIDECAR) or inits.append({"name": SIDECAR, "image": plan.image})
-    _place_variables(
-        sidecar["env"], containers.sidecar_env(group, role, plan.gate, plan.reports_failures)
-    )
-    for entry in plan.option_env:
-        if present := sidecar["env"].named(entry["name"]):
-            present["valueFrom"].remove()
-        _update(sidecar["env"], entry)
-
-    call = call_in(sidecar) or Call(sidecar, "serve", [])
-    wanted = containers.sidecar(group, plan.image, call.port, plan.gate)
-    if sidecar["command"] or sidecar["args"]:
-        del wanted["args"]
-    _update(inits, wanted)
-    _place_probes(sidecar, containers.probes(plan.gate, call.port, plan.reports_failures))
-    security.apply(sidecar, security.for_our_image(pod))
+def _sidecar(group: Group, role: ReplicaRole, plan: Plan) -> dict[str, Any]:
+    port, reports = plan.port, containers.reports_failures(plan.choices)
+    env = containers.sidecar_env(group, role, plan.gate, reports)
+    sidecar = {
+        **containers.sidecar(group, plan.image, port, plan.gate),
+        "env": env + containers.option_env(group, plan.choices),
+        **containers.probes(plan.gate, port, reports),
+        "securityContext": containers.own_security(role.pod),
+    }
     for url in plan.choices.get("require", "").split():
         path = url.partition("file://")[2].partition("?")[0]
-        if (
-            path
-            and not covering_mount(sidecar, path)
-            and (mount := covering_mount(pod.trainer, path))
-        ):
+        mount = path and covering_mount(role.pod.trainer, path)
+        if mount and not covering_mount(Field(Document("", 1, sidecar)), path):
             sidecar["volumeMounts"].append(mount.mapping() | {"readOnly": True})
+    return sidecar
 
 
-def _place_variables(env: Field, wanted: list[dict[str, Any]]) -> None:
-    ours = _OUR_VARIABLES | {entry["name"] for entry in wanted}
-    others = [each for each in env if each["name"].text() not in ours]
-    used = "".join(each["value"].text() for each in others)
-    spare = {name for name in downward.FIELD_PATHS if f"$({name})" not in used}
-    env.set(wanted + [each.value for each in others if each["name"].text() not in spare])
+def _carry_over(earlier: Field, sidecar: dict[str, Any]) -> None:
+    """Gives the new sidecar what the user added to the earlier one."""
+    if earlier["command"] or earlier["args"]:
+        del sidecar["args"]
+    has_own_probe = (
+        earlier["livenessProbe"]["failureThreshold"].value != containers.A_YEAR_OF_PROBES
+    )
+    for key, value in earlier.mapping().items():
+        if has_own_probe if key == "livenessProbe" else key not in (*sidecar, "startupProbe"):
+            sidecar[key] = value
+    paths = {each["mountPath"] for each in sidecar["volumeMounts"]}
+    mounts = earlier["volumeMounts"]
+    sidecar["volumeMounts"] += [m.value for m in mounts if m["mountPath"].text() not in paths]
+
+    ours = _OUR_VARIABLES | {each["name"] for each in sidecar["env"]}
+    used = str([each.value for each in earlier["env"] if each["name"].text() not in ours])
+    ours |= {name for name in downward.FIELD_PATHS if f"$({name})" not in used}
+    for entry in earlier["env"]:
+        # An option is written anew, unless only the cluster knows its value.
+        is_known = not entry["valueFrom"] and downward.expand(entry["value"].text(), {}) is not None
+        if entry["name"].text() not in (ours | _OPTION_VARIABLES if is_known else ours):
+            sidecar["env"].append(entry.value)
 
 
-def _place_probes(sidecar: Field, wanted: dict[str, Any]) -> None:
-    liveness = sidecar["livenessProbe"]
-    if liveness and liveness["exec"]["command"].value != containers.EXPLAIN:
-        wanted.pop("livenessProbe", None)  # the user's own stays
-    elif "livenessProbe" not in wanted:
-        liveness.remove()
-    if "startupProbe" not in wanted:
-        sidecar["startupProbe"].remove()
-    for kind, probe in wanted.items():
-        sidecar[kind].set(probe)
-
-
-def _put_before_sidecar(inits: Field, wanted: dict[str, Any]) -> Field:
-    if not inits.named(wanted["name"]):
-        names = [each["name"].text() for each in inits]
-        inits.value.insert(names.index(SIDECAR), {"name": wanted["name"]})
-    return _update(inits, wanted)
-
-
-def _update(items: Field, wanted: dict[str, Any]) -> Field:
-    """Merge `wanted` into the item of its name, keeping the fields that the user added."""
-    item = items.named(wanted["name"]) or items.append({})
-    for key, value in wanted.items():
-        if key in ("ports", "volumeMounts"):
-            for each in value:
-                _update(item[key], each)
-        else:
-            item[key].set(deepcopy(value))
-    return item
-
-
-def _remove_ours(pod: PodTemplate, keep: set[str]) -> None:
-    inits = pod.spec["initContainers"]
-    for name in {each["name"].text() for each in inits if has_our_name(each)} - keep:
-        inits.remove_named(name)
-
-
-def _unwrap(container: Field) -> None:
-    container["command"].set(own_command(container))
-    container["volumeMounts"].remove_named(containers.VOLUME)
-
-
-def _wrap(trainer: Field, plan: Plan, flags: list[str]) -> None:
+def _wrap(trainer: Field, plan: Plan, flags: list[str], is_vouched_for: bool) -> None:
     python, shell = images.python(trainer), images.shell(trainer)
     client = [python or "python3", WAIT_CLIENT, *plan.waiter_flags, *flags, "--"]
     # Whoever chose this gate has said that there is Python, and a condition must not be skipped.
-    is_vouched_for = "gate" in plan.choices or trainer["command"].texts()[1:2] == [WAIT_CLIENT]
-    if shell and not (python or is_vouched_for or plan.has_condition):
+    if shell and not (python or is_vouched_for or has_condition(plan.choices)):
         client = [shell, "-c", _IF_PYTHON, SIDECAR, *client]
     trainer["command"].set(client + own_command(trainer))
-    _update(trainer["volumeMounts"], containers.waiter_mount())
+    trainer["volumeMounts"].append(containers.waiter_mount())
     path = trainer["terminationMessagePath"].text()
     if path and path != "/dev/termination-log":
-        _update(trainer["env"], {"name": "MUSTER_TERMINATION_LOG", "value": path})
+        trainer["env"].append({"name": "MUSTER_TERMINATION_LOG", "value": path})

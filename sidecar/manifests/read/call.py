@@ -15,7 +15,6 @@ from sidecar.roster import DEFAULT_PORT
 SIDECAR = "muster"
 WAITER = "muster-wait"
 PULLER = "muster-pull"
-COPIER = "muster-copy"  # only in manifests from version 0.1
 
 _SPELLINGS = [(option, option.flag, option.variable) for option in OPTIONS.values()]
 
@@ -48,14 +47,12 @@ class Call:
         flags = {word.partition("=")[0] for word in self.words}
         found = {}
         for option, flag, variable_name in _SPELLINGS:
-            if flag not in flags and variable_name not in variables:
-                continue
-            if not option.metavar and option.flag in self.words:
+            if not option.metavar and flag in self.words:
                 found[option.name] = Given(where, "true")
-            elif option.flag in flags and (given := self.values(option.flag)):
+            elif flag in flags and (given := self.values(flag)):
                 value = downward.expand("\n".join(given) if option.repeats else given[-1], known)
                 found[option.name] = Given(where, None if value is None or "$" in value else value)
-            elif (variable := variables.get(option.variable)) and variable.value != "":
+            elif (variable := variables.get(variable_name)) and variable.value != "":
                 found[option.name] = variable
         return found
 

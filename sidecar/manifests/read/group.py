@@ -3,13 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from sidecar.config.options import INJECT_OPTIONS, OPTIONS
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
-from sidecar.manifests.read.call import Given
 from sidecar.manifests.read.pod import Gate, PodTemplate
 from sidecar.manifests.read.workload import Workload
 from sidecar.roster import MAX_SIZE
@@ -26,7 +23,6 @@ class Restarts(NamedTuple):
     group_size: int
     earlier_exit_codes: frozenset[int]  # the fatal ones that the manifest already has
     is_new: bool  # whether the pods do not have --restarts yet, so the limits are the user's own
-    is_upgrade: bool  # whether version 0.1 set the policy
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,6 @@ class Group:
     workload: Workload
     roles: list[ReplicaRole]
     size: int
-    size_field: Field
     # The pods' names. Empty where a hostfile has them.
     peers: str
     # The sidecar's variables that tell it the roster, if not `peers` and `size` as they stand.
@@ -108,53 +103,17 @@ class Group:
         return [role.pod for role in self.roles]
 
     @property
-    def default_gate(self) -> Gate:
-        return "exec" if self.named_only_when_ready else "init"
-
-    @property
     def gate(self) -> Gate | None:
         """The gate that the manifest already has."""
         gates: list[Gate] = [gate for pod in self.pods if (gate := pod.gate)]
         return max(gates, key=lambda each: each != "none", default=None)
 
-    def setting(self, name: str, choices: Mapping[str, str]) -> str | None:
-        """An option's value: the user's choice, or else that of a sidecar in the manifest.
-
-        It is empty if only the cluster knows it.
-        """
-        if name in choices:
-            return choices[name]
-        given = (options[name] for options in self._sidecar_options if name in options)
-        return next((each.value or "" for each in given), None)
-
-    def has_any(self, names: Iterable[str], choices: Mapping[str, str]) -> bool:
-        return any(self._is_set(name, choices) for name in names)
-
-    def has_condition(self, choices: Mapping[str, str]) -> bool:
-        """Whether the user asked for something that must hold before the trainer starts."""
-        is_strict = self.setting("preflight", choices) == "strict"
-        return is_strict or self.has_any(("require", "check", "agree"), choices)
-
-    def needing_exec(self, choices: Mapping[str, str]) -> str:
-        """The flag of an option that works only under the exec gate, if one is set."""
-        options = (option for option in INJECT_OPTIONS if option.needs_exec_gate)
-        return next((o.flag for o in options if self._is_set(o.name, choices)), "")
-
-    def _is_set(self, name: str, choices: Mapping[str, str]) -> bool:
-        value = self.setting(name, choices)
-        return value is not None and (value != "false" or bool(OPTIONS[name].metavar))
-
-    @cached_property
-    def _sidecar_options(self) -> list[dict[str, Given]]:
-        """As they were when first asked for. After an edit, read the group again."""
-        return [server.options({}) for pod in self.pods if (server := pod.server)]
-
 
 def name_of(workload: Workload, variable: str = "") -> tuple[str, str]:
     """The name as a roster spells it, and an example; they differ where it is generated."""
     metadata = workload.manifest["metadata"]
-    if workload.name_suffix:
-        return f"$({variable})", dns_name(metadata["name"].required()) + workload.name_suffix
+    if workload.is_scheduled:  # a CronJob names each Job after the minute that it is due
+        return f"$({variable})", dns_name(metadata["name"].required()) + "-00000000"
     if variable and not metadata["name"] and metadata["generateName"]:
         return f"$({variable})", dns_name(metadata["generateName"].required())[:58] + "xxxxx"
     name = dns_name(metadata["name"].required())

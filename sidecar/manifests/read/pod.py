@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from sidecar.manifests.field import Field
-from sidecar.manifests.read.call import COPIER, PULLER, SIDECAR, WAITER, Call, call_in
+from sidecar.manifests.read.call import PULLER, SIDECAR, WAITER, Call, call_in
 
 Gate = Literal["probe", "init", "exec", "none"]
 
 STATE_DIR = "/run/muster"
 WAIT_CLIENT = f"{STATE_DIR}/muster-wait.py"
 GROUP_LABEL = "muster/group"
+SERVICE_LABEL = "muster/service"  # selected by a Service that several groups share
 
-_OUR_NAMES = re.compile(f"{SIDECAR}|{WAITER}|{COPIER}|{PULLER}(-[0-9]+)?")
+_OUR_NAMES = re.compile(f"{SIDECAR}|{WAITER}|{PULLER}(-[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -73,14 +74,6 @@ class PodTemplate:
         label = self.template["metadata"]["labels"][GROUP_LABEL]
         return bool(label and self.spec["initContainers"].named(SIDECAR))
 
-    @property
-    def is_from_version_0_1(self) -> bool:
-        """Only that version's sidecar reports a wait as early as this."""
-        sidecar = self.spec["initContainers"].named(SIDECAR)
-        probe = sidecar["livenessProbe"] if sidecar else None
-        is_ours = probe and "--explain" in probe["exec"]["command"].texts()
-        return bool(probe and is_ours and probe["initialDelaySeconds"].value == 5)
-
     def _call(self, *subcommands: str) -> Call | None:
         calls = filter(None, map(call_in, self.containers))
         return next((call for call in calls if call.subcommand in subcommands), None)
@@ -92,6 +85,10 @@ def templates_in(place: Field) -> list[Field]:
         Field(place.document, (*place.path, *path), place.object_depth)
         for path in _template_paths(place.value)
     ]
+
+
+def pods_in(place: Field) -> list[PodTemplate]:
+    return [PodTemplate(template) for template in templates_in(place)]
 
 
 def _template_paths(value: Any) -> Iterator[tuple[str | int, ...]]:

@@ -30,11 +30,6 @@ class Workload:
         return spec["jobTemplate"]["spec"] if self.is_scheduled else spec
 
     @property
-    def name_suffix(self) -> str:
-        """A CronJob names each Job after the minute that it is due."""
-        return "-00000000" if self.is_scheduled else ""
-
-    @property
     def owners(self) -> list[Field]:
         """Where its annotations may be, outermost first."""
         inner = [self.spec.parent] if self.is_scheduled else []
@@ -42,7 +37,8 @@ class Workload:
 
     @property
     def namespace(self) -> str:
-        return namespace_of(self.manifest) or (namespace_of(self.wrapper) if self.wrapper else "")
+        outer = self.wrapper["metadata"]["namespace"].text() if self.wrapper else ""
+        return self.manifest["metadata"]["namespace"].text(outer)
 
     @property
     def label(self) -> str:
@@ -71,10 +67,6 @@ def unwrapped(manifest: Field) -> Iterator[Workload]:
 
 def api_of(manifest: Field) -> tuple[str, str]:
     return manifest["apiVersion"].text().rpartition("/")[0], manifest["kind"].text()
-
-
-def namespace_of(manifest: Field) -> str:
-    return manifest["metadata"]["namespace"].text()
 
 
 def names_a_queue(owner: Field) -> bool:

@@ -206,7 +206,7 @@ def wrapped(workload):
         (load("job") | {"spec": load("job")["spec"] | {"maxFailedIndexes": 1}}, [], START),
         (load("jobset"), ["--check", "true"], "--timeout 600"),
         (load("statefulset"), ["--preflight", "strict"], "--timeout 600"),
-        (load("statefulset"), ["--timeout", "0"], "--timeout 0 --on-timeout fail"),
+        (load("statefulset"), ["--timeout", "0"], "--timeout 0"),
         (queued(load("job")), ["--require", "dns://store"], "--timeout 2400"),
         (elastic(), ["--agree", "id"], "--timeout 600"),
         (

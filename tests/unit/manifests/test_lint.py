@@ -5,7 +5,6 @@ import pytest
 from tests.unit.manifests.command import (
     inject,
     lint,
-    load,
     named,
     pod_spec,
     sample,
@@ -84,8 +83,8 @@ def test_a_service_that_gives_no_names(field, value, told):
         ("jobset", {"network": {"publishNotReadyAddresses": False}}, "set it to true"),
         ("jobset", {"network": {"enableDNSHostnames": False}}, "no headless Service"),
         ("job", {"completionMode": "NonIndexed"}, "set it to Indexed"),
-        ("job", {"completions": 5, "parallelism": 5}, "size is 4, but completions makes 5 pods"),
-        ("statefulset", {"replicas": 3}, "size is 4, but replicas makes 3 pods"),
+        ("job", {"completions": 5, "parallelism": 5}, "size is 4, but the group has 5 pods"),
+        ("statefulset", {"replicas": 3}, "size is 4, but the group has 3 pods"),
     ],
 )
 def test_a_workload_that_never_becomes_whole(kind, change, told):
@@ -101,7 +100,7 @@ def test_a_roster_that_spans_a_dependency():
 
     roster, leftover = lint(jobset).out.splitlines()
 
-    assert "the roster's size is 4, but replicatedJobs makes 3 pods" in roster
+    assert "the roster's size is 4, but the group has 3 pods" in roster
     assert "replicatedJobs[0].template.spec.template: start-up is ordered" in leftover
 
 
@@ -149,6 +148,17 @@ def test_a_sound_setting_is_no_finding(name, value):
     assert (lint(objects).code, lint(objects).out) == (0, "")
 
 
+def test_a_roster_that_was_written_by_hand_may_span_workloads():
+    objects = sound()
+    del templates(objects)[0]["metadata"]["labels"]["muster/group"]
+    set_variable(objects, "MUSTER_SIZE", "5")
+    set_variable(objects, "MUSTER_PEERS", "train-{0..3}.muster-train,chief-0.muster-train")
+
+    assert lint(objects).out == ""
+    set_variable(objects, "MUSTER_PEERS", "train-{0..4}.muster-train")
+    assert "the roster's size is 5" in finding(objects)
+
+
 def test_flags_are_read_as_well_as_variables():
     objects = sound()
     sidecar_of(objects)["args"] += ["--size=5"]
@@ -163,7 +173,7 @@ def test_muster_run_in_a_shell_line_is_read_too():
     script = "exec muster run --peers 'train-{0..2}.muster-train' -- torchrun train.py"
     spec["containers"][0]["command"] = ["bash", "-ec", script]
 
-    assert "the roster's size is 3, but completions makes 4 pods" in finding([job, service])
+    assert "the roster's size is 3, but the group has 4 pods" in finding([job, service])
 
 
 @pytest.mark.parametrize(("size", "code"), [(1000, 0), (1001, 1)])
@@ -201,8 +211,9 @@ def test_a_liveness_probe_that_would_kill_the_waiting_trainer():
     objects = sound("job", "--gate", "exec")
     pod_spec(objects)["containers"][0]["livenessProbe"] = {"tcpSocket": {"port": 8000}}
 
-    assert "fail for 30 s, but under the exec gate the trainer waits up to 600" in finding(objects)
-    assert "warning: " in inject(objects).err
+    for result in (lint(objects), inject(objects)):
+        assert result.code == 0
+        assert "fail for 30 s, but under the exec gate the trainer waits up to 600" in result.err
 
 
 def test_a_readiness_probe_that_keeps_a_pytorchjob_pod_nameless():
@@ -210,29 +221,6 @@ def test_a_readiness_probe_that_keeps_a_pytorchjob_pod_nameless():
     pod_spec(objects)["containers"][0]["readinessProbe"] = {"tcpSocket": {"port": 23456}}
 
     assert "have DNS names only while Ready" in finding(objects)
-
-
-def guaranteed():
-    job = load("job")
-    pod_spec(job)["containers"][0]["resources"] = {"limits": {"cpu": 4, "memory": "8Gi"}}
-    return inject(job).objects
-
-
-def test_requests_that_differ_from_limits():
-    objects = guaranteed()
-    sidecar_of(objects)["resources"]["requests"]["cpu"] = "10m"
-
-    assert "loses Guaranteed QoS" in finding(objects)
-
-
-def test_equal_amounts_may_be_spelled_differently():
-    objects = guaranteed()
-    sidecar_of(objects)["resources"] = {
-        "requests": {"cpu": 0.5, "memory": "1Gi"},
-        "limits": {"cpu": "500m", "memory": "1024Mi"},
-    }
-
-    assert lint(objects).code == 0
 
 
 def test_a_sidecar_that_is_an_ordinary_init_container():

@@ -1,17 +1,10 @@
-"""Options as annotations, the library call, and the output of the first release."""
-
-import copy
-from pathlib import Path
+"""Options as annotations."""
 
 import pytest
-import yaml
 
 from sidecar.config.options import INJECT_OPTIONS
-from sidecar.manifests.choices import Request
-from sidecar.manifests.inject import inject_object
 from tests.unit.manifests import operators
 from tests.unit.manifests.command import (
-    IMAGE,
     annotated,
     gated,
     inject,
@@ -19,14 +12,9 @@ from tests.unit.manifests.command import (
     load,
     muster,
     named,
-    neighbour,
-    sample,
     sidecar_of,
     trainer_of,
-    waiter_flags,
 )
-
-RELEASED = Path(__file__).with_name("released")
 
 
 def test_every_flag_but_the_image_is_an_annotation():
@@ -89,40 +77,3 @@ def test_the_kubelet_expands_nothing_in_a_users_option():
 
     found = operators.variables(pod, sidecar_of(pod))
     assert found["MUSTER_REQUIRE"] == "http://store/$(MUSTER_SIZE)"
-
-
-def test_one_object_is_injected_without_touching_the_callers_copy():
-    job = load("job")
-    before = copy.deepcopy(job)
-
-    result = inject_object(job, Request(IMAGE, default_on_timeout="start"))
-
-    (outcome,) = result.outcomes
-    assert (job, outcome.reason) == (before, None)
-    assert [each["metadata"]["name"] for each in outcome.services] == ["muster-train"]
-    assert waiter_flags(result.manifest) == "--timeout 600 --on-timeout start"
-
-
-@pytest.mark.parametrize(
-    ("change", "context", "reason"),
-    [
-        ({"parallelism": 2}, [], "never_whole"),
-        ({"completions": "four"}, [], "invalid"),
-        ({}, [neighbour("Service", "muster-train", {"selector": {"a": "b"}})], "no_names"),
-    ],
-)
-def test_one_object_that_is_not_gated_comes_back_with_a_code(change, context, reason):
-    job = load("job")
-    job["spec"] |= change
-
-    result = inject_object(job, Request(IMAGE), context)
-
-    assert (result.manifest, result.outcomes[0].reason) == (job, reason)
-
-
-@pytest.mark.parametrize("kind", sorted(path.stem for path in RELEASED.glob("*.yaml")))
-def test_the_first_releases_output_is_upgraded(kind):
-    old = (RELEASED / f"{kind}.yaml").read_text()
-
-    assert gated(old) == gated(sample(kind))
-    assert list(yaml.safe_load_all(old)) != gated(old)

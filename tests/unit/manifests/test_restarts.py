@@ -1,7 +1,5 @@
 """`inject --restarts` loosens each kind's own policy, and `lint` names what does not agree."""
 
-from pathlib import Path
-
 import pytest
 
 from tests.unit.manifests import operators
@@ -22,7 +20,6 @@ from tests.unit.manifests.command import (
 )
 
 EVICTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
-RELEASED = Path(__file__).with_name("released") / "restarts"
 GPU = {"limits": {"nvidia.com/gpu": 1}}
 
 
@@ -275,17 +272,6 @@ def test_a_runtimes_limit_follows_its_own_number_of_nodes():
     assert limits(node["template"]["spec"]) == [None, None, None]
 
 
-@pytest.mark.parametrize("kind", sorted(path.stem for path in RELEASED.glob("*.yaml")))
-def test_the_policies_that_version_0_1_set_are_loosened(kind):
-    old = (RELEASED / f"{kind}.yaml").read_text()
-
-    new = gated(old)
-
-    for gone in ("podFailurePolicy", "FailJobSet", "ExitCode"):
-        assert gone not in str(new)
-    assert (variables_of(new)["MUSTER_RESTARTS"], waiter_flags(new)) == ("3", "--timeout 2400")
-
-
 def test_a_trainjob_must_not_replace_the_runtimes_command():
     spec = {"runtimeRef": {"name": "torch"}, "trainer": {"command": ["python3", "a.py"]}}
     user = neighbour("TrainJob", "llama", spec, "trainer.kubeflow.org/v1alpha1")
@@ -299,8 +285,6 @@ def test_a_trainjob_must_not_replace_the_runtimes_command():
     [
         ("torchrun --max-restarts=10 a.py", "uses up its own restarts"),
         ("python3 -m torch.distributed.run a.py", "exits 1 whatever"),
-        ("mkdir /out; python3 a.py", "`mkdir` may not expect"),
-        ("echo $HOST >> /etc/mpi/hostfile; python3 a.py", "`>> /etc/mpi/hostfile`"),
         ("mkdir -p /out; python3 a.py >> log", ""),
     ],
 )
