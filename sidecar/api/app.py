@@ -15,6 +15,7 @@ from sidecar.runtime.sidecar import Sidecar
 
 _JSON = "application/json"
 _LONGEST_WAIT, _LONGEST_WATCH = 3600, 600
+_LAST_LOOK = 1.5
 
 Wait = Annotated[
     float,
@@ -27,6 +28,19 @@ def _sidecar(request: Request) -> Sidecar:
     return sidecar
 
 
+def _caller(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+async def _hold(request: Request, deadline: float) -> bool:
+    """Wait for this pod to change. Returns False if the request must be answered now."""
+    sidecar = _sidecar(request)
+    held, left = sidecar.held_requests, deadline - sidecar.now()
+    if left < 0.002 or held.full:
+        return False
+    return await held.hold(request.scope["state"]["connection"], left)
+
+
 async def ready(request: Request, wait: Wait = 0, live: bool = False) -> Response:
     """200 once this pod is released, else 503. With `live`, whether the group is whole now."""
     sidecar = _sidecar(request)
@@ -34,10 +48,7 @@ async def ready(request: Request, wait: Wait = 0, live: bool = False) -> Respons
     if wait and not participant.released:
         sidecar.check_lock()
     while not (is_ready := participant.whole if live else participant.released):
-        left = deadline - sidecar.now()
-        if left < 0.002 or participant.leaving or sidecar.held_requests.full:
-            break
-        if not await sidecar.held_requests.hold(request.scope["state"]["connection"], left):
+        if participant.leaving or not await _hold(request, deadline):
             break
     body = to_json(bodies.ready(sidecar, is_ready))
     return Response(body, 200 if is_ready else 503, media_type=_JSON)
@@ -56,6 +67,17 @@ async def report(
     sidecar = _sidecar(request)
     answer = await sidecar.peers.answer(question, request.scope["state"]["connection"])
     return Response(sidecar.encoder.answer(answer), media_type=_JSON)
+
+
+async def events(request: Request) -> Response:
+    """For the kubelet's liveness probe: 300 with the text of an Event, or else 200."""
+    sidecar, text = _sidecar(request), ""
+    # Someone who looks through the API server may share the kubelet's address.
+    if request.headers.get("user-agent", "").startswith("kube-probe/"):
+        request.state.connections.answer_before_closing()
+        waited = sidecar.participant.waited(sidecar.now()) if sidecar.holds_a_waiter else 0.0
+        text = await sidecar.kubelet.answer(_caller(request), request.state.connection, waited)
+    return PlainTextResponse(text, 300 if text else 200)
 
 
 async def healthz() -> Response:
@@ -84,12 +106,18 @@ async def peers(
     `wait` applies only while this pod's phase is `phase`.
     """
     sidecar, callers = _sidecar(request), request.state.connections
+    pod, deadline = sidecar.participant, sidecar.now() + min(wait, _LONGEST_WAIT)
     callers.answer_before_closing()
-    if wait and phase == sidecar.participant.phase:
-        await sidecar.held_requests.hold(request.state.connection, min(wait, _LONGEST_WAIT))
+    while phase == pod.phase and await _hold(request, deadline):
+        pass
+    # A page asks again at once, and the sidecar stays to tell it how this pod has ended.
+    page, shown = ("page", _caller(request)), None
+    if wait:
+        sidecar.visitors.expect(page, _LAST_LOOK, lambda: pod.phase is not shown)
     async with callers.turn():
         seen = await sidecar.peer_list.take()
-    body = bodies.peers(sidecar.participant, seen, sidecar.settings.roster, sidecar.now(), problems)
+    shown = seen.pod.phase
+    body = bodies.peers(pod, seen, sidecar.settings.roster, sidecar.now(), problems)
     return Response(to_json(body), media_type=_JSON)
 
 
@@ -97,8 +125,12 @@ async def metrics(request: Request) -> Response:
     """Prometheus text. A scrape never probes."""
     from sidecar.api.metrics import CONTENT_TYPE, render
 
+    sidecar = _sidecar(request)
+    request.state.connections.answer_before_closing()
     async with request.state.connections.turn():
-        return Response(render(_sidecar(request)), media_type=CONTENT_TYPE)
+        if "x-prometheus-scrape-timeout-seconds" in request.headers:
+            sidecar.scraped_by(_caller(request))
+        return Response(render(sidecar), media_type=CONTENT_TYPE)
 
 
 async def rank_table(request: Request) -> Response:
@@ -135,6 +167,7 @@ def app() -> FastAPI:
     get("/metrics", response_class=PlainTextResponse, responses=busy)(metrics)
     get("/healthz", response_class=PlainTextResponse)(healthz)
     get("/", response_class=HTMLResponse)(page)
+    get("/v1/events", response_class=PlainTextResponse, responses={300: text})(events)
     get("/v1/report")(report)
     get("/v1/ranks")(rank_table)
     return built

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from sidecar import __version__
 from sidecar.core.participant import Participant
-from sidecar.messages.causes import AbsenceReason, Cause
+from sidecar.messages.causes import AbsenceReason
 from sidecar.messages.phase import Phase
-from sidecar.messages.stalls import StackGroup, StallCause
+from sidecar.messages.stalls import StackGroup, StallCause, WaitingKind
 from sidecar.messages.status import Problem
 from sidecar.probes import network
-from sidecar.report import history_text, overview
-from sidecar.report.overview import Headline, TimelineEntry, age
+from sidecar.report import history_text, overview, record
+from sidecar.report.overview import FirstFailure, Headline, TimelineEntry, age
+from sidecar.report.ranks import state_of
 from sidecar.report.summary import current_hint
 from sidecar.report.view import Snapshot
 from sidecar.roster import Roster
@@ -47,8 +48,9 @@ class PeerEntry:
     arrived_seconds: float | None  # after the first pod
     phase: Phase | None
     state: str  # the one word to show for it
+    trouble: bool  # whether that state singles it out
     state_seconds: float | None  # how long something has been wrong with it
-    note: str | None  # something wrong that does not keep it from being ready
+    note: str | None  # what that state rests on, besides `detail`
 
 
 @dataclass(slots=True)
@@ -65,17 +67,6 @@ class ProblemEntry:
     for_seconds: float
     newest_seconds: float | None  # set if some of its ranks got it much later than others
     in_summary: bool  # the summary gives it in full
-
-
-@dataclass(slots=True)
-class FirstFailure:
-    attempt: int
-    rank: int
-    node: str | None
-    exit_code: int | None
-    what: str
-    ago_seconds: float
-    named: bool  # false if the evidence names no one rank as the cause
 
 
 @dataclass(slots=True)
@@ -98,6 +89,14 @@ class StallEntry:
     node: str | None
     stacks: list[StackEntry]  # the odd ones first
     more_stacks: int
+
+
+@dataclass(slots=True)
+class WaitingEntry:
+    kind: WaitingKind
+    ranks: tuple[int, ...]  # those that are waited for; empty if the evidence names nobody
+    for_seconds: float
+    what: str
 
 
 @dataclass(slots=True)
@@ -133,8 +132,10 @@ class Peers:
     restarts: int | None
     failures: list[FirstFailure]
     stall: StallEntry | None
+    waiting: WaitingEntry | None
     headline: Headline
     budget: str | None
+    lost_seconds: dict[str, float]
     notices: list[str]
     timeline: list[TimelineEntry]
 
@@ -150,9 +151,7 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
         pod.rank,
         pod.state.incarnation,
         sidecar.state_dir.mark if sidecar.state_dir else "",
-        waiter=not pod.released
-        and not pod.state.started_anyway
-        and (sidecar.waiters.any_held or (pod.command.locked and not pod.command.waiter)),
+        waiter=sidecar.holds_a_waiter,
         needs_connection=sidecar.settings.needs_command,
         leader_gone=pod.released and pod.leader_is_gone,
         waited_seconds=round(pod.waited(sidecar.now()), 3),
@@ -162,7 +161,7 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
 def peers(
     pod: Participant, seen: Snapshot, roster: Roster, now: float, problems_only: bool = False
 ) -> Peers:
-    group, last, wall = seen.group, seen.group.last_arrival, pod.role.epoch + now
+    group, last = seen.group, seen.group.last_arrival
     return Peers(
         version=__version__,
         rank=pod.rank,
@@ -174,7 +173,11 @@ def peers(
         timeless_summary=seen.timeless_summary,
         waited_seconds=round(pod.waited(now), 3),
         # One with no hint needs nothing done, as when ranks have finished.
-        problems=[_problem(problem, seen) for problem in group.findings if problem.hint],
+        problems=[
+            _problem(problem, seen)
+            for problem in group.findings + seen.more_problems
+            if problem.hint
+        ],
         last_arrival=LastArrival(last.rank, last.lag, last.node or None) if last else None,
         local_addresses=[LocalAddress(*entry) for entry in network.interfaces()],
         peers=_rows(roster, seen, problems_only),
@@ -182,30 +185,20 @@ def peers(
         age_seconds=round(seen.age, 3),
         stale=seen.stale,
         leaderless=seen.leaderless,
-        more_problems=group.more,
-        warnings=[_problem(warning, seen) for warning in group.warnings],
-        more_warnings=group.more_warnings,
-        warnings_hold=group.warnings_hold
-        or any(p.cause is Cause.PREFLIGHT for p in group.findings),
+        more_problems=group.more - len(seen.more_problems),
+        warnings=[_problem(warning, seen) for warning in group.warnings + seen.more_warnings],
+        more_warnings=group.more_warnings - len(seen.more_warnings),
+        warnings_hold=group.warnings_hold,
         attempt=pod.history.attempt,
         restarts=pod.role.restarts,
-        failures=[
-            FirstFailure(
-                f.attempt,
-                f.rank,
-                f.node or None,
-                f.exit_code,
-                history_text.failure(f),
-                age(f.when, wall),
-                f.named,
-            )
-            for f in pod.history.failures
-        ],
+        failures=overview.first_failures(seen),
         stall=_stall(seen),
-        headline=overview.headline(seen.pod, seen),
+        waiting=_waiting(seen),
+        headline=overview.headline(seen),
         budget=history_text.budget(seen.pod) or None,
+        lost_seconds=record.lost_seconds(seen),
         notices=overview.notices(seen),
-        timeline=overview.timeline(seen.pod, seen, now),
+        timeline=overview.timeline(seen),
     )
 
 
@@ -234,12 +227,14 @@ def _rows(roster: Roster, seen: Snapshot, problems_only: bool) -> list[PeerEntry
             for_seconds=age(status.since, seen.clock) if status.cause else None,
             arrived_seconds=None if status.arrived is None else age(first, status.arrived),
             phase=status.phase,
-            state=overview.rank_state(status, seen.group),
-            state_seconds=age(status.since, seen.clock) if status.cause or status.mark else None,
-            note=status.note or None,
+            state=state.word,
+            trouble=state.is_trouble,
+            state_seconds=None if state.since is None else age(state.since, seen.clock),
+            note=state.note or None,
         )
         for rank, status in enumerate(seen.ranks)
         if status.cause or not problems_only
+        for state in [state_of(rank, seen)]
     ]
 
 
@@ -256,6 +251,13 @@ def _stall(seen: Snapshot) -> StallEntry | None:
         [_stack(group) for group in seen.stacks],
         stall.more_groups,
     )
+
+
+def _waiting(seen: Snapshot) -> WaitingEntry | None:
+    if not (waiting := seen.group.waiting):
+        return None
+    lasted = age(waiting.since, seen.clock)
+    return WaitingEntry(waiting.kind, waiting.ranks, lasted, waiting.text(seen.clock))
 
 
 def _stack(group: StackGroup) -> StackEntry:

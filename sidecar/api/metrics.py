@@ -5,6 +5,7 @@ whatever the scrape config adds: one workload may hold several groups, and pod l
 Labels that describe another pod start with `peer`, and so cannot clash with a target's own.
 """
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
@@ -14,15 +15,14 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from sidecar import __version__
-from sidecar.config.settings import Settings
 from sidecar.core.member import Member
 from sidecar.messages.causes import AbsenceReason, Cause
 from sidecar.messages.status import MOST_CHECKS
+from sidecar.messages.wire import Failure
+from sidecar.report import record
 from sidecar.report.overview import age
-from sidecar.roster import DEFAULT_PORT
 from sidecar.runtime.sidecar import Sidecar
 from sidecar.runtime.watch.delays import BOUNDS, Timings
-from sidecar.text import plain
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 NAMED_BY_LEADER, NAMED_BY_MEMBER = 32, 8
@@ -40,7 +40,7 @@ class _Collector(Collector):
         self._sidecar, self._now = sidecar, sidecar.now()
         self._seen = sidecar.view.snapshot(self._now)
         self._status = self._seen.group
-        self._own = {"group": _group(sidecar.settings), "rank": str(sidecar.settings.rank)}
+        self._own = {"group": sidecar.group, "rank": str(sidecar.settings.rank)}
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_the_group()
@@ -77,16 +77,21 @@ class _Collector(Collector):
 
     def _of_attempts(self) -> Iterator[Metric]:
         pod = self._sidecar.participant
-        history, leads = pod.history, pod.rank == 0
+        history, leads = pod.history, pod.rank in (0, pod.history.lowest_running)
         yield self._gauge("attempt", "How often the group has restarted.", history.attempt)
         yield self._counter("failures", "Attempts that ended in a failure.", history.failure_count)
         # Without --restarts the attempt stays 0, so failures are told apart by their number.
         first = history.failure_count - len(history.failures)
         culprits = [
-            ({"attempt": str(number), "peer": str(failure.rank), "peer_node": failure.node}, 1)
+            ({"run": f"{history.run_began:.0f}", "attempt": str(number)} | _labels_of(failure), 1)
             for number, failure in enumerate(history.failures if leads else (), first)
         ]
         yield self._gauge("failure_info", "Who failed first, the last ten times.", culprits)
+        most = self._sidecar.most_lost  # A corrected failure may take a moment back.
+        for cause, seconds in record.lost_seconds(self._seen).items():
+            most[cause] = max(seconds, most.get(cause, 0.0))
+        lost = [({"cause": cause}, seconds) for cause, seconds in most.items()]
+        yield self._counter("lost_seconds", "Time that the group held its pods idle.", lost)
         recovery: Series = (
             [({}, round(history.recovery, 3))] if leads and history.recovery is not None else []
         )
@@ -98,17 +103,31 @@ class _Collector(Collector):
         stall, clock = self._status.stall, self._seen.clock
         lasted = [({"cause": stall.cause.value}, age(stall.since, clock))] if stall else []
         yield self._gauge("job_stalled_seconds", "Since the last progress, in a stall.", lasted)
-        pod = self._sidecar.participant
-        named = sorted({r for r in stall.ranks if r < pod.size}) if stall and not pod.rank else []
-        ranks = self._sidecar.view.rank_table().ranks if named else ()
-        suspects = [(self._peer(rank, ranks[rank].node), 1) for rank in named[:NAMED_BY_MEMBER]]
+        suspects = [(labels, 1) for labels in self._named(stall.ranks if stall else ())]
         yield self._gauge("job_stall_suspect", "The ranks that a stall is blamed on.", suspects)
         yield self._counter("job_stalls", "Stalls that the leader has seen.", self._status.stalls)
+        waiting = self._status.waiting
+        waits = [({"kind": waiting.kind.value}, age(waiting.since, clock))] if waiting else []
+        yield self._gauge("job_waiting_seconds", "How long ranks have waited for others.", waits)
+        named = self._named(waiting.ranks if waiting else ())
+        awaited = [(labels | kind, seconds) for kind, seconds in waits for labels in named]
+        yield self._gauge("job_awaited_seconds", "How long a rank has been waited for.", awaited)
+
+    def _named(self, ranks: Iterable[int]) -> list[Labels]:
+        """Only the leader lists them."""
+        pod = self._sidecar.participant
+        named = [] if pod.rank else sorted({rank for rank in ranks if rank < pod.size})
+        table = self._sidecar.view.rank_table().ranks if named else ()
+        return [self._peer(rank, table[rank].node) for rank in named[:NAMED_BY_MEMBER]]
 
     def _of_this_pod(self) -> Iterator[Metric]:
         sidecar, gauge = self._sidecar, self._gauge
         participant = sidecar.participant
         yield gauge("build_info", "The version of Muster.", [({"version": __version__}, 1)])
+        held = os.environ.get("MUSTER_ACCELERATORS", "")
+        yield gauge(
+            "accelerators", "How many this pod holds.", float(held) if held.isdecimal() else 0
+        )
         yield gauge("released", "1 once this pod is released.", participant.released)
         yield gauge(
             "waited_seconds",
@@ -191,21 +210,20 @@ class _Collector(Collector):
         yield family
         yield self._counter(f"{name}_failures", f"Failed {what}.", timings.failures)
 
-    def _gauge(self, name: str, text: str, value: float | Series) -> Metric:
-        family = Metric(f"muster_{name}", text, "gauge")
+    def _gauge(self, name: str, text: str, value: float | Series, kind: str = "gauge") -> Metric:
+        family = Metric(f"muster_{name}", text, kind)
         for labels, number in value if isinstance(value, Iterable) else [({}, value)]:
-            family.add_sample(family.name, self._own | labels, number)
+            family.add_sample(
+                family.name + "_total" * (kind == "counter"), self._own | labels, number
+            )
         return family
 
-    def _counter(self, name: str, text: str, value: int) -> Metric:
-        family = Metric(f"muster_{name}", text, "counter")
-        family.add_sample(f"{family.name}_total", self._own, value)
-        return family
+    def _counter(self, name: str, text: str, value: float | Series) -> Metric:
+        return self._gauge(name, text, value, "counter")
 
 
-def _group(settings: Settings) -> str:
-    """The leader's name, which is what every pod of a group agrees on."""
-    if settings.solo:
-        return plain(settings.pod.hostname, 253)
-    leader = settings.roster[0]
-    return leader.host if leader.port == DEFAULT_PORT else str(leader)
+def _labels_of(failure: Failure) -> Labels:
+    """A rank that is not named as the cause is left out, so that no query can blame it."""
+    peer, node = (str(failure.rank), failure.node) if failure.named else ("", "")
+    tied = "true" if failure.ties else "false"
+    return {"peer": peer, "peer_node": node, "cause": failure.cause.value, "tied": tied}

@@ -9,7 +9,7 @@ import uvicorn
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
-from sidecar.api.app import app, healthz, ready, report
+from sidecar.api.app import app, env, events, healthz, ready, report
 from sidecar.api.callers import Callers
 from sidecar.api.connection import Connection
 from sidecar.runtime.sidecar import Sidecar
@@ -101,9 +101,10 @@ async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def _poll(scope: Scope) -> Awaitable[Response] | None:
-    """Polls come by the thousand, so those in their plain form bypass FastAPI's router and parser.
+    """What sidecars, waiters and the kubelet ask bypasses FastAPI, if it is in its plain form.
 
-    FastAPI gets any other form, and writes the error if there is one.
+    Polls come by the thousand, and a launch must not wait for the app to be built. FastAPI gets any
+    other form, and writes the error if there is one.
     """
     path, text = scope["path"], scope["query_string"].decode("latin-1")
     if scope["method"] != "GET" or "%" in text or "+" in text:
@@ -121,4 +122,8 @@ def _poll(scope: Scope) -> Awaitable[Response] | None:
         return report(Request(scope), wait, rank, *tokens)
     if path == "/ready":
         return ready(Request(scope), wait, live)
+    if path == "/env" and text in ("", "format=json"):
+        return env(Request(scope), "json" if text else "shell")
+    if path == "/v1/events":
+        return events(Request(scope))
     return healthz() if path == "/healthz" else None

@@ -17,7 +17,7 @@ from sidecar.text import duration
 
 _HOME_AND_CLEAR = "\x1b[H\x1b[J"
 # These fields hold running times as text, and others say the same without them.
-_TIMED_TEXT = ("summary", "notices")
+_TIMED_TEXT = ("summary", "notices", "waiting")
 
 
 @click.command()

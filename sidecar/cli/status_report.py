@@ -17,7 +17,7 @@ def lines(group: Json, rank: int | None = None, stacks: bool = False) -> list[st
     head += [*_problems(group), _this_pod(group)]
     if stacks:
         return [*head, "", *_stacks(group, rank)]
-    if group["stall"]:
+    if group["stall"] or group["waiting"]:
         head.append("`muster status --stacks` shows where each rank is")
     peers = group["peers"]
     table = status_table.every_rank(peers) if rank is None else status_table.one_rank(peers[rank])

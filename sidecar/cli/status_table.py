@@ -18,11 +18,15 @@ _COLOURS = {
     "blocked": "yellow",
     "warning": "yellow",
     "stalled": "yellow",
+    "awaited": "yellow",
+    "slow": "yellow",
     "stopping": "blue",
     "leaving": "blue",
+    "ended": "bright_black",
     "unknown": "bright_black",
 }
-_LAST = {"leaving": 1, "warning": 2, "stalled": 3, "unknown": 3, "finished": 4, "ready": 5}
+_LATER = ("leaving", "stopping", "warning", "stalled", "unknown", "ended", "finished", "ready")
+_ORDER = {state: place for place, state in enumerate(_LATER, 1)} | {"failed": -1}
 
 
 class Row(NamedTuple):
@@ -45,12 +49,12 @@ def _rows(peers: list[Json]) -> list[Row]:
         by_state[shown(peer["state"], 24)].append(peer)
     rows = []
     # The rarest trouble first: it is the easiest to overlook.
-    for state in sorted(by_state, key=lambda state: (_LAST.get(state, 0), len(by_state[state]))):
+    for state in sorted(by_state, key=lambda state: (_ORDER.get(state, 0), len(by_state[state]))):
         alike, colour = by_state[state], _COLOURS.get(state, "red")
         if len(peers) <= _EVERY_RANK_UP_TO or len(alike) <= _ROWS_PER_STATE + 1:
             listed = len(alike)
         else:
-            listed = 0 if state in ("ready", "finished", "unknown", "stalled") else _ROWS_PER_STATE
+            listed = _ROWS_PER_STATE if alike[0]["trouble"] else 0
         if listed < len(alike):
             alike = _varied(alike)
         rows += [Row(_cells(peer, state), colour) for peer in alike[:listed]]

@@ -8,10 +8,11 @@ from pydantic import Field
 from sidecar.messages.causes import Cause
 from sidecar.messages.fields import Address, Count, Seconds, Text, Token
 from sidecar.messages.phase import Phase
-from sidecar.messages.stalls import StackGroup, Stall
+from sidecar.messages.stalls import StackGroup, Stall, Waiting
 
 MOST_WARNINGS = 8
 MOST_CHECKS = 12
+MOST_IN_TABLE = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,7 @@ class GroupStatus:
     warnings_hold: bool = False  # --preflight strict is holding the release
     stall: Stall | None = None  # without its stacks, which are in the `RankTable`
     stalls: Count = 0  # how many the leader has seen
+    waiting: Waiting | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,3 +86,6 @@ class RankTable:
     ranks: tuple[RankStatus, ...]
     group: GroupStatus | None = None  # of the same moment
     stacks: Annotated[tuple[StackGroup, ...], Field(max_length=32)] = ()
+    # Those that `group` has no room for.
+    more_problems: Annotated[tuple[Problem, ...], Field(max_length=MOST_IN_TABLE)] = ()
+    more_warnings: Annotated[tuple[Problem, ...], Field(max_length=MOST_IN_TABLE)] = ()

@@ -9,10 +9,17 @@ from sidecar.messages.causes import Cause
 from sidecar.messages.facts import GOODBYE, Facts, Leading, Onsets, Peer
 from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import StackGroup
-from sidecar.messages.status import MOST_CHECKS, MOST_WARNINGS, GroupStatus, Problem, RankStatus
+from sidecar.messages.status import (
+    MOST_CHECKS,
+    MOST_IN_TABLE,
+    MOST_WARNINGS,
+    GroupStatus,
+    Problem,
+    RankStatus,
+)
 from sidecar.messages.wire import Blocker, Evidence, Report
 from sidecar.neighbours import neighbours
-from sidecar.report import wording
+from sidecar.report import history_text, wording
 from sidecar.report.hints import Surroundings, link_problem, refine
 from sidecar.report.links import Edge, assign_blame
 from sidecar.report.summary import needs_a_person
@@ -33,6 +40,8 @@ class Diagnosis:
     group: GroupStatus
     ranks: dict[int, RankStatus]  # this rank and those that it watches
     stacks: tuple[StackGroup, ...]
+    more_problems: tuple[Problem, ...]
+    more_warnings: tuple[Problem, ...]
 
 
 class _Fault(NamedTuple):
@@ -146,7 +155,13 @@ class _Examination:
             stall=stall and replace(stall, groups=()),
             stalls=pod.stall_count,
         )
-        return Diagnosis(group, self._ranks, stall.groups if stall else ())
+        return Diagnosis(
+            group,
+            self._ranks,
+            stall.groups if stall else (),
+            tuple(ordered[_MOST_PROBLEMS:][:MOST_IN_TABLE]),
+            tuple(each.problem for each in warned[MOST_WARNINGS:][:MOST_IN_TABLE]),
+        )
 
     def _phase(self, peer: Peer) -> Phase | None:
         """A neighbour hears of a goodbye at once, but of other phases only with a heartbeat."""
@@ -238,11 +253,14 @@ class _Examination:
         )
 
     def _add_goodbye(self, rank: int, goodbye: Blocker, onsets: Onsets) -> None:
-        self._gone += goodbye.subject == wording.CUT_SHORT
+        history, is_cut_short = self._pod.history, goodbye.subject == wording.CUT_SHORT
+        self._gone += is_cut_short
         if goodbye.cause is Cause.FINISHED:
             self._ranks[rank] = replace(self._ranks[rank], phase=Phase.FINISHED)
-        elif self._pod.history.given_up:
+        elif history.given_up:
             goodbye = Blocker(Cause.LEAVING, wording.GAVE_UP)
+        elif is_cut_short and history_text.crash(history) and not self._pod.supervised:
+            goodbye = Blocker(Cause.LEAVING, wording.CRASHED)
         self._add(rank, goodbye, onsets.of(GOODBYE))
 
     def _add_blockers(

@@ -1,18 +1,27 @@
 """What has happened to the group, in words: its last failure, replacement or arrival."""
 
+from sidecar.messages.causes import FailureCause
 from sidecar.messages.facts import Facts
+from sidecar.messages.stalls import Origin
 from sidecar.messages.status import GroupStatus
 from sidecar.messages.wire import Failure, History, Replacement
 from sidecar.report.summary import Sentence
 from sidecar.report.wording import name
 from sidecar.text import duration, plain, precise, who
 
+_NTH = ("second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+
 
 def failure(failed: Failure) -> str:
     culprit = name([failed.rank], node=failed.node)
-    after = f"({plain(failed.how)}) after {duration(failed.ran)}"
+    how = plain(failed.how)
+    if failed.cause is FailureCause.EXCEPTION and failed.exit_code and "exit " not in how:
+        how += f", exit {failed.exit_code}"
+    after = f"({how}) after {duration(failed.ran)}"
     if failed.named:
         text = f"{culprit} {'failed first' if failed.origin.is_firm else 'was the cause'} {after}"
+    elif failed.origin is Origin.BLIND:
+        text = f"{culprit} exited first {after}, and may not be the cause"
     elif failed.exit_code is None:
         text = f"the group failed {after}"
     else:
@@ -22,6 +31,30 @@ def failure(failed: Failure) -> str:
     if failed.silent:
         text += f", though {who(failed.silent)} had gone silent before"
     return text
+
+
+def crash(history: History) -> Failure | None:
+    """The failure that has ended the current attempt, unless it was an eviction."""
+    last = history.failures[-1] if history.has_failed else None
+    return last if last and last.cause is not FailureCause.EVICTION else None
+
+
+def points_at_node(failed: Failure) -> bool:
+    """An eviction is no fault of a node, and ranks that fail together suggest the program."""
+    is_evicted = failed.cause is FailureCause.EVICTION
+    return bool(failed.node) and failed.named and not failed.ties and not is_evicted
+
+
+def repeat(history: History) -> str:
+    """What to add if the last failure is not the first to begin on its node."""
+    last, nodes = history.failures[-1], [f.node for f in history.failures if points_at_node(f)]
+    count = nodes.count(last.node) if points_at_node(last) else 0
+    if count < 2:
+        return ""
+    is_partial = history.failure_count > len(history.failures)
+    which = f"{count} of the last ten failures" if is_partial else f"the {_NTH[count - 2]} failure"
+    advice = "if the program is not at fault, cordon that node and delete the pod"
+    return f"; {which} on node {plain(last.node, 63)} ({advice})"
 
 
 def attempt(history: History, restarts: int, giving_up: str) -> str:
@@ -38,7 +71,7 @@ def attempt(history: History, restarts: int, giving_up: str) -> str:
         used = f"{history.restarts_used + (is_pending and not is_free)} of {restarts}"
         outcome = "restarting" if is_pending else "restarted"
         outcome += f" without spending a restart ({used} used)" if is_free else f", {used}"
-    return f"{failure(history.failures[-1])}; {outcome}"
+    return f"{failure(history.failures[-1])}; {outcome}{repeat(history)}"
 
 
 def replacement(new: Replacement, ago: str = "") -> Sentence:
@@ -61,12 +94,13 @@ def latest_event(pod: Facts, status: GroupStatus, wall: float) -> Sentence | Non
     if failed and not (new and new.when > failed.when):
         again = ", and started again (--restarts would restart every rank together)"
         ago = f", {duration(wall - failed.when)} ago"
-        return Sentence(failure(failed), ago, "" if history.has_failed else again)
+        return Sentence(failure(failed), ago, repeat(history) if history.has_failed else again)
     if new:
         return replacement(new, f" {duration(wall - new.when)} ago")
     last = status.last_arrival
     if last and status.whole and not (status.findings or status.stall):
-        return Sentence(f"{name([last.rank], node=last.node)} arrived last, by {precise(last.lag)}")
+        lag = precise(last.lag) if last.lag >= 0.05 else "less than 0.1s"
+        return Sentence(f"{name([last.rank], node=last.node)} arrived last, by {lag}")
     return None
 
 

@@ -1,28 +1,20 @@
-"""What the page and `muster status` draw: each rank's state, this pod's, and the timeline."""
+"""What the page and `muster status` draw: this pod's state, and the timeline."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from sidecar.messages.causes import AbsenceReason, Cause
-from sidecar.messages.facts import Facts
+from sidecar.messages.causes import Cause, FailureCause
 from sidecar.messages.phase import Phase
-from sidecar.messages.status import GroupStatus, RankStatus
 from sidecar.report import history_text
 from sidecar.report.view import Snapshot
 from sidecar.text import duration
 
-_MARKS = {
-    Cause.DISAGREE: "disagrees",
-    Cause.HELD_TWICE: "held_twice",
-    Cause.PREFLIGHT: "warning",
-    Cause.STALL: "suspect",
-}
 _PHASES = {
     Phase.WAITING: ("Waiting", "blocked"),
     Phase.STOPPING: ("Stopping", "stopping"),
     Phase.FINISHED: ("Finished", "finished"),
-    Phase.GIVEN_UP: ("Given up", "given_up"),
+    Phase.GIVEN_UP: ("Given up", "failed"),
     Phase.GONE: ("Shutting down", "leaving"),
 }
 
@@ -33,7 +25,9 @@ class Headline:
 
     text: str
     state: str  # the state of a rank whose colour it takes
-    why: str | None = None  # why the group gave up
+    why: str | None  # why the group gave up
+    count: int
+    counted: str  # what that many ranks are: present, finished or ended
 
 
 @dataclass(slots=True)
@@ -46,34 +40,63 @@ class TimelineEntry:
     hint: str | None = None
 
 
-def rank_state(rank: RankStatus, group: GroupStatus) -> str:
-    reason = rank.cause.reason if rank.cause else None
-    answers = reason in (None, AbsenceReason.BLOCKED, AbsenceReason.LEAVING)
-    if answers and rank.phase in (Phase.FINISHED, Phase.STOPPING, Phase.GIVEN_UP):
-        return rank.phase.value
-    if reason:
-        return reason.value
-    if group.stall and rank.mark is not Cause.STALL:
-        return "stalled"
-    return _MARKS.get(rank.mark, "warning") if rank.mark else "ready"
+@dataclass(slots=True)
+class FirstFailure:
+    attempt: int
+    rank: int
+    node: str | None
+    exit_code: int | None
+    cause: FailureCause
+    what: str
+    ago_seconds: float
+    named: bool  # false if the evidence names no one rank as the cause
 
 
-def headline(pod: Facts, seen: Snapshot) -> Headline:
-    if why := pod.giving_up:
-        return Headline("Given up" if pod.history.given_up else "Giving up", "given_up", why)
+def first_failures(seen: Snapshot) -> list[FirstFailure]:
+    return [
+        FirstFailure(
+            each.attempt,
+            each.rank,
+            each.node or None,
+            each.exit_code,
+            each.cause,
+            history_text.failure(each),
+            age(each.when, seen.wall),
+            each.named,
+        )
+        for each in seen.pod.history.failures
+    ]
+
+
+def headline(seen: Snapshot) -> Headline:
+    pod = seen.pod
+    count, counted = seen.group.present, "present"
+    if pod.phase is Phase.FINISHED:
+        count, counted = seen.finished, "finished"
+    elif seen.is_over:
+        count, counted = pod.size, "ended"
+    return Headline(*_this_pod(seen), pod.giving_up or None, count, counted)
+
+
+def _this_pod(seen: Snapshot) -> tuple[str, str]:
+    pod = seen.pod
+    if pod.giving_up:
+        return "Given up" if pod.history.given_up else "Giving up", "failed"
+    if pod.history.has_failed and not pod.supervised and pod.state.down and pod.state.evidence:
+        return "Failed", "failed"
     if pod.phase is not Phase.RELEASED:
-        return Headline(*_PHASES[pod.phase])
+        return _PHASES[pod.phase]
     if seen.group.stall:
-        return Headline("Stalled", "suspect")
+        return "Stalled", "suspect"
     harmless = (None, Cause.FINISHED, Cause.UNKNOWN)
     if not seen.whole and any(rank.cause not in harmless for rank in seen.ranks):
-        return Headline("Released, no longer whole", "leaving")
-    return Headline("Released", "ready")
+        return "Released, no longer whole", "leaving"
+    return "Released", "ready"
 
 
 def notices(seen: Snapshot) -> list[str]:
     """Why the rest may be incomplete."""
-    if not seen.leaderless:
+    if not seen.leaderless or seen.is_over or seen.finished == seen.pod.size:
         return []
     if seen.stale:
         fate = f"does not answer, and was last heard {duration(seen.age)} ago"
@@ -82,20 +105,20 @@ def notices(seen: Snapshot) -> list[str]:
     return [f"The leader (rank 0) {fate}, so this pod knows only its neighbours."]
 
 
-def timeline(pod: Facts, seen: Snapshot, now: float) -> list[TimelineEntry]:
+def timeline(seen: Snapshot) -> list[TimelineEntry]:
     """The oldest first. If anything but a warning has happened, the present comes last."""
-    entries = sorted(_past(pod, seen, now), key=lambda entry: -entry.ago_seconds)
+    pod, entries = seen.pod, sorted(_past(seen), key=lambda entry: -entry.ago_seconds)
     if any(entry.kind != "warning" for entry in entries):
         is_running = pod.supervised and not pod.history.has_failed
         label = f"Attempt {pod.history.attempt}" if is_running else "This pod"
-        state = headline(pod, seen)
+        state = headline(seen)
         what = f"{state.text}: {state.why}" if state.why else state.text
         entries.append(TimelineEntry("now", label, what, 0.0))
     return entries
 
 
-def _past(pod: Facts, seen: Snapshot, now: float) -> Iterator[TimelineEntry]:
-    history, wall, ago = pod.history, pod.role.epoch + now, float("inf")
+def _past(seen: Snapshot) -> Iterator[TimelineEntry]:
+    pod, history, wall, ago = seen.pod, seen.pod.history, seen.wall, float("inf")
     for failure in history.failures:
         # Different pods' clocks dated them, so their order is kept whatever the dates say.
         ago = min(ago, age(failure.when, wall))
@@ -109,7 +132,7 @@ def _past(pod: Facts, seen: Snapshot, now: float) -> Iterator[TimelineEntry]:
     if stall := seen.group.stall:
         what, rank = f"{stall.missing}; {stall.what}", next(iter(stall.ranks), None)
         yield TimelineEntry("stall", "Stall", what, age(stall.since, seen.clock), rank)
-    for warning in seen.group.warnings:
+    for warning in seen.group.warnings + seen.more_warnings:
         ago = age(warning.since, seen.clock)
         yield TimelineEntry("warning", "Warning", warning.what, ago, hint=warning.hint)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sidecar.messages.causes import Cause
+from sidecar.messages.stalls import WaitingKind
 from sidecar.messages.status import GroupStatus, Problem
 from sidecar.text import duration, shorten
 
@@ -31,14 +32,15 @@ def summarise(
     status: GroupStatus,
     size: int,
     now: float,
-    released: bool,
+    count: str,
     event: Sentence | None,
     remarks: Sequence[Sentence],
 ) -> Summary:
     """`now` is on the clock of the pod that made `status`. There is always room for `remarks`."""
-    stall, sentences = status.stall, []
-    head = Sentence(f"{status.present}/{size} present{'; released' * (released and not stall)}")
-    if stall:
+    stall, head, sentences = status.stall, Sentence(count), []
+    if (waiting := status.waiting) and (not stall or waiting.kind is WaitingKind.FROZEN):
+        sentences.append(Sentence(waiting.head, waiting.age(now), waiting.tail))
+    elif stall:
         age = f" for {duration(now - stall.since)}"
         sentences.append(Sentence(stall.missing, age, f"; {stall.what}"))
     lasting = [problem for problem in status.findings if not _may_pass(problem, size, now)]
@@ -104,7 +106,7 @@ def _fit(sentences: list[Sentence], status: GroupStatus, room: int) -> list[Sent
     if not sentences:
         return []
     what, age, ending, _ = sentences[0]
-    if status.stall:
+    if status.stall or (status.waiting and ending):
         room -= len(_join([Sentence(what[:40], age), *rest]))
         return [Sentence(what[:40], age, shorten(ending, room)), *rest]
     return _shortened([Sentence(what, age, ending), *rest], room)

@@ -28,6 +28,7 @@ class Snapshot:
     pod: Facts
     group: GroupStatus
     clock: float  # now, on the clock of the pod that made `group`
+    wall: float  # now, on this pod's wall clock
     summary: str
     timeless_summary: str  # it changes only when there is news
     explained: tuple[Problem, ...]  # the problems and warnings that the summary gives in full
@@ -35,8 +36,27 @@ class Snapshot:
     stale: bool  # the leader is still connected, but has stopped answering
     leaderless: bool  # this member has only its own observations to go by
     whole: bool
-    ranks: tuple[RankStatus, ...] = ()  # only from `View.with_ranks`, as is the next
+    is_over: bool  # the group has given up, and this pod will hear no more of it
+    # These come only from `View.with_ranks`.
+    ranks: tuple[RankStatus, ...] = ()
     stacks: tuple[StackGroup, ...] = ()
+    more_problems: tuple[Problem, ...] = ()  # those that `group` has no room for
+    more_warnings: tuple[Problem, ...] = ()
+
+    @property
+    def finished(self) -> int:
+        return _finished(self.pod, self.group)
+
+    @property
+    def was_stalled(self) -> bool:
+        """Whether the leader was lost during a stall, so that nobody knows if that has ended."""
+        leader = self.pod.peers.get(0) if self.leaderless and self.pod.released else None
+        said = leader.report.status if leader and leader.report else None
+        return bool(said and said.stall) and not self.pod.history.has_finished(0)
+
+    def has_finished(self, rank: int) -> bool:
+        phase = self.pod.phase if rank == self.pod.rank else self.ranks[rank].phase
+        return phase is Phase.FINISHED or self.pod.history.has_finished(rank)
 
 
 class View:
@@ -71,14 +91,18 @@ class View:
             table, fetched_at = self._table
             if table.incarnation == leader.incarnation:
                 seen = self._leaders_snapshot(table.group or leader.status, now, fetched_at)
-                return replace(seen, ranks=table.ranks, stacks=table.stacks)
-        seen, stacks = self._own_snapshot(now, silent_since), self._diagnose(silent_since).stacks
-        return replace(seen, ranks=self._ranks(silent_since), stacks=stacks)
+                return _with_table(seen, table)
+        return _with_table(self._own_snapshot(now, silent_since), self.rank_table(silent_since))
 
-    def rank_table(self) -> RankTable:
+    def rank_table(self, silent_since: float | None = None) -> RankTable:
         """Every rank, by this pod's own observations and on its own clock."""
-        own = self._diagnose()
-        return RankTable(self._pod.state.incarnation, self._ranks(None), own.group, own.stacks)
+        pod, own = self._pod, self._diagnose(silent_since)
+        leader = pod.peers.get(0)
+        since = silent_since or (leader.onsets.unready_since if leader else 0.0)
+        unwatched = RankStatus(Cause.UNKNOWN, detail="is known only to the leader", since=since)
+        ranks = tuple([own.ranks.get(rank, unwatched) for rank in range(pod.size)])
+        rest = own.stacks, own.more_problems, own.more_warnings
+        return RankTable(pod.state.incarnation, ranks, own.group, *rest)
 
     def table_fetched(self, table: RankTable | None, now: float) -> None:
         """None if the leader did not answer. That changes what is shown, and nothing else."""
@@ -121,12 +145,6 @@ class View:
             self._diagnoses[silent_since] = diagnose(pod, around)
         return self._diagnoses[silent_since]
 
-    def _ranks(self, silent_since: float | None) -> tuple[RankStatus, ...]:
-        known, leader = self._diagnose(silent_since).ranks, self._pod.peers.get(0)
-        since = silent_since or (leader.onsets.unready_since if leader else 0.0)
-        unwatched = RankStatus(Cause.UNKNOWN, detail="is known only to the leader", since=since)
-        return tuple([known.get(rank, unwatched) for rank in range(self._pod.size)])
-
     def _own_snapshot(self, now: float, silent_since: float | None) -> Snapshot:
         group, is_silent = self._diagnose(silent_since).group, silent_since is not None
         leaderless = self._pod.following is not None
@@ -152,10 +170,19 @@ class View:
         pod = self._pod
         if pod.supervised and pod.phase is Phase.WAITING and group.finished:
             remarks = [_NEVER_RELEASED, *remarks]
-        event = history_text.latest_event(pod, group, pod.role.epoch + now)
-        summary = summarise(group, pod.size, clock, pod.released, event, remarks)
+        has_exited = pod.leaving or (leaderless and pod.phase is Phase.GIVEN_UP)
+        if is_over := bool(pod.history.given_up) and has_exited:
+            group, remarks = replace(group, present=0, findings=(), more=0), []
+        head = f"{group.present}/{pod.size} present"
+        if pod.phase is Phase.FINISHED:
+            head = f"{_finished(pod, group)}/{pod.size} finished"
+        elif pod.released and not (group.stall or group.waiting):
+            head += "; released"
+        wall = pod.role.epoch + now
+        event = history_text.latest_event(pod, group, wall)
+        summary = summarise(group, pod.size, clock, head, event, remarks)
         whole = pod.whole and group.whole and not stale
-        return Snapshot(pod, group, clock, *summary, age, stale, leaderless, whole)
+        return Snapshot(pod, group, clock, wall, *summary, age, stale, leaderless, whole, is_over)
 
     def _as_uncounted(self, group: GroupStatus, now: float, clock: float) -> GroupStatus:
         """The leader cannot speak for this pod while it counts another at the same rank."""
@@ -172,3 +199,27 @@ class View:
         )
         others = [problem for problem in group.findings if problem.cause is not Cause.HELD_TWICE]
         return replace(group, whole=False, findings=(ours, *others[:4]))
+
+
+def _with_table(seen: Snapshot, table: RankTable) -> Snapshot:
+    if seen.is_over:  # The table is older than that news.
+        ranks = tuple([_exited(rank) for rank in table.ranks])
+        return replace(seen, ranks=ranks)
+    return replace(
+        seen,
+        ranks=table.ranks,
+        stacks=table.stacks,
+        more_problems=table.more_problems,
+        more_warnings=table.more_warnings,
+    )
+
+
+def _exited(rank: RankStatus) -> RankStatus:
+    is_known = rank.cause in (Cause.FINISHED, Cause.LEAVING)
+    return rank if is_known else replace(rank, cause=Cause.LEAVING, detail="")
+
+
+def _finished(pod: Facts, group: GroupStatus) -> int:
+    """The leader may not have heard yet that this pod has finished."""
+    own = (pod.phase is Phase.FINISHED) << pod.rank
+    return max(group.finished, (int(pod.history.goodbyes.finished, 16) | own).bit_count())

@@ -11,6 +11,7 @@ from sidecar.text import plain, shorten, who
 
 # Forms of a cause that need other words. Each is passed as the subject or the detail.
 CUT_SHORT = "cut short"
+CRASHED = "crashed"
 NEVER_STARTED = "never started"
 GAVE_UP = "gave up"
 WAS_RELEASED = "was released"
@@ -29,7 +30,6 @@ class Wording(NamedTuple):
 _NO_RECORD = "[has|have] no DNS record"
 _NO_ANSWER = "[does|do] not answer on {port}"
 _NO_WAITER = "[has|have] no `muster wait` running"
-_LEAVING = "[is|are] leaving or gone"
 
 _BY_CAUSE = {
     Cause.MISSING: Wording(_NO_RECORD, "[is that pod|are those pods] scheduled?"),
@@ -66,7 +66,7 @@ _BY_CAUSE = {
     Cause.SETTINGS: Wording(
         "[has|have] {subject}", "the settings disagree; give every pod the same options"
     ),
-    Cause.LEAVING: Wording(_LEAVING, "finished, evicted or deleted?"),
+    Cause.LEAVING: Wording("[has|have] ended", ""),  # Nobody saw the exit code.
     Cause.UNKNOWN: Wording(
         "[has|have] not been looked up yet", "is DNS slow, or this sidecar short of CPU?"
     ),
@@ -110,7 +110,12 @@ _BY_FORM = {
     (Cause.LEAVING, CUT_SHORT): Wording(
         "[was|were] shut down, and [has|have] had no replacement", "is it Pending?"
     ),
-    (Cause.LEAVING, NEVER_STARTED): Wording(_LEAVING, "timed out, evicted or deleted?"),
+    (Cause.LEAVING, NEVER_STARTED): Wording(
+        "[is|are] leaving or gone", "timed out, evicted or deleted?"
+    ),
+    (Cause.LEAVING, CRASHED): Wording(
+        "[has|have] exited, and [has|have] had no replacement", "has the workload failed?"
+    ),
     (Cause.LEAVING, GAVE_UP): Wording("[has|have] exited", ""),
     (Cause.WAITER, GAVE_UP): Wording("[has|have] exited", ""),
     (Cause.WAITER, WAS_RELEASED): Wording(_NO_WAITER, "has the container exited, or timed out?"),

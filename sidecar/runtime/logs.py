@@ -1,4 +1,4 @@
-"""Log lines, as text or JSON, on stderr. Each record is one line, whatever a peer put in it."""
+"""Log lines, as text or JSON, on stderr. A message is one line, whatever a peer put in it."""
 
 import contextlib
 import json
@@ -23,13 +23,15 @@ class _Lines(logging.Formatter):
         stamp += f".{int(record.msecs):03}Z"
         level, message = record.levelname.lower(), plain(record.getMessage(), 1000)
         trace = self.formatException(record.exc_info) if record.exc_info else ""
+        fields = getattr(record, "fields", {})
         if self._as_json:
             entry = {"time": stamp, "level": level, "rank": self._rank, "message": message}
-            return json.dumps(
-                entry | getattr(record, "fields", {}) | ({"trace": trace} if trace else {})
-            )
+            return json.dumps(entry | fields | ({"trace": trace} if trace else {}))
         label = "" if record.levelno == logging.INFO else f"{level}: "
-        return f"{stamp} muster: {label}{message}\n{trace}".rstrip()
+        kept = (
+            f"{stamp} muster: record={json.dumps(fields['record'])}\n" if "record" in fields else ""
+        )
+        return f"{kept}{stamp} muster: {label}{message}\n{trace}".rstrip()
 
 
 class _Writer(logging.Handler):

@@ -9,6 +9,8 @@ from sidecar.report.view import Snapshot, View
 from sidecar.runtime.machine import Machine
 from sidecar.runtime.watch.intervals import TABLE_PATIENCE, Intervals
 
+_WHILE_LEAVING = 0.5
+
 
 class PeerList:
     def __init__(
@@ -25,10 +27,11 @@ class PeerList:
             leader = pod.leader if isinstance(pod, Member) else None
             report, when = self._fetched
             is_due = leader != report or now() - when > self._keep_for
-            if leader and is_due and pod.left_at is None:  # a pod that is leaving has no time
+            if leader and is_due:
+                patience = _WHILE_LEAVING if pod.leaving else TABLE_PATIENCE
                 probe = self._machine.asker(0)
                 try:
-                    table = await probe.rank_table(pod.peers[0].address, TABLE_PATIENCE)
+                    table = await probe.rank_table(pod.peers[0].address, patience)
                 finally:
                     await probe.hang_up()
                 self._view.table_fetched(table, now())

@@ -11,10 +11,11 @@ from sidecar.config.settings import Settings
 from sidecar.messages.causes import Cause
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.spare_port import SparePort
+from sidecar.report import history_text
 from sidecar.report.hints import Surroundings
-from sidecar.roster import is_address
+from sidecar.roster import DEFAULT_PORT, is_address
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.event_file import EventFile
+from sidecar.runtime.kubelet import Kubelet
 from sidecar.runtime.long_polls import LongPolls
 from sidecar.runtime.machine import Machine
 from sidecar.runtime.peer_list import PeerList
@@ -22,15 +23,18 @@ from sidecar.runtime.roles import role_for
 from sidecar.runtime.state_dir import StateDir
 from sidecar.runtime.state_file import StateFile, new_state
 from sidecar.runtime.summary_log import SummaryLog
+from sidecar.runtime.visitors import Visitors
 from sidecar.runtime.waiters import Waiters
 from sidecar.runtime.watch.peers import Peers
 from sidecar.runtime.watch.requirement import watch_requirement
 from sidecar.runtime.watch.trainer import watch_expected_ports
 from sidecar.runtime.wire import Encoder
+from sidecar.text import plain
 
 log = logging.getLogger("muster")
 
 MOST_WAITERS = 256
+_USUAL_SCRAPE = 15.0
 
 
 class Sidecar(Driver):
@@ -71,11 +75,20 @@ class Sidecar(Driver):
         self.held_requests = LongPolls(MOST_WAITERS)
         self.waiters = Waiters(self, settings, self.machine.resolver, self.check_lock)
         self.released = asyncio.Event()  # It is set at the first release, and never cleared.
-        self._log = SummaryLog(self.participant, self.view, self.now)
-        self._events = state_dir and EventFile(self.participant, state_dir)
+        self.group = _group(settings)
+        self._log = SummaryLog(self.participant, self.view, self.now, self.group)
+        self.most_lost: dict[str, float] = {}  # What the metrics have said, by cause.
+        self.visitors = Visitors(self.now)
+        self.kubelet = Kubelet(self.participant, self.view, self.visitors, self.now)
         if state_dir and settings.diagnose:
             state_dir.write_hook()
-        self._gates = (False, False, False)
+        self._gates: object = None
+
+    @property
+    def holds_a_waiter(self) -> bool:
+        pod = self.participant
+        is_there = self.waiters.any_held or (pod.command.locked and not pod.command.waiter)
+        return is_there and not pod.released and not pod.state.started_anyway
 
     def start(self) -> None:
         settings = self.settings
@@ -98,6 +111,12 @@ class Sidecar(Driver):
         self._log.tell_news()
         super().say_goodbye()
 
+    async def leave(self) -> None:
+        await super().leave()
+        if self.participant.leaving:
+            self._log.tell_record()
+            await self.visitors.see_off()
+
     async def close(self) -> None:
         self.waiters.close()
         await super().close()
@@ -105,6 +124,17 @@ class Sidecar(Driver):
             self._spare_port.close()
         if self._file:
             self._file.store(self.participant.state, urgent=True)
+
+    def scraped_by(self, address: str) -> None:
+        """The leader stays for one more scrape after a crash, or no query would ever count it."""
+        pod, who = self.participant, ("scraper", address)
+        scraped = history_text.crash(pod.history)
+
+        def is_owed() -> bool:
+            is_news = history_text.crash(pod.history) not in (None, scraped)
+            return is_news and pod.rank == pod.history.lowest_running
+
+        self.visitors.expect(who, self.visitors.since(who, _USUAL_SCRAPE) + 1, is_owed)
 
     def check_lock(self) -> None:
         pod = self.participant
@@ -124,13 +154,12 @@ class Sidecar(Driver):
             if self._spare_port:
                 self._spare_port.close()
             self.released.set()
-        if (gates := (pod.released, pod.whole, pod.leaving)) != self._gates:
+        if (gates := (pod.phase, pod.whole, pod.leaving)) != self._gates:
             self._gates = gates
             self.held_requests.wake()
         self.waiters.tell()
         self._log.tell_failure()
-        if self._events:
-            self._events.update(self.now())
+        self.kubelet.update()
 
     async def _mind_state_dir(self, state_dir: StateDir) -> None:
         while True:
@@ -159,6 +188,14 @@ class Sidecar(Driver):
                 with contextlib.suppress(DnsFailure):
                     found = await self.machine.resolver.lookup_in_dns(name)
                     self.view.learn_self_in_dns(bool(found))
+
+
+def _group(settings: Settings) -> str:
+    """The leader's name, which is what every pod of a group agrees on."""
+    if settings.solo:
+        return plain(settings.pod.hostname, 253)
+    leader = settings.roster[0]
+    return leader.host if leader.port == DEFAULT_PORT else str(leader)
 
 
 def _url(settings: Settings) -> str:

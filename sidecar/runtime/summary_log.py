@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import asdict
 
 from sidecar.core.participant import Participant
-from sidecar.report import history_text
+from sidecar.messages.stalls import WaitingKind
+from sidecar.report import history_text, record
 from sidecar.report.view import Snapshot, View
 from sidecar.runtime.watch.intervals import RateLimit
 from sidecar.text import ranks_in, who
@@ -17,12 +19,13 @@ _MOST_WARNINGS = 32
 
 
 class SummaryLog:
-    def __init__(self, pod: Participant, view: View, now: Callable[[], float]) -> None:
-        self._pod, self._view, self._now = pod, view, now
+    def __init__(self, pod: Participant, view: View, now: Callable[[], float], group: str) -> None:
+        self._pod, self._view, self._now, self._group = pod, view, now, group
         self._lines = RateLimit(1 / 60, 30, now)  # a flapping peer must not fill the disk
         self._told, self._told_at, self._told_release = "", 0.0, False
         self._told_failure: object = None
         self._told_stall = ""
+        self._recorded_round = -1
         self._warnings: set[str] = set()
 
     async def keep(self) -> None:
@@ -31,7 +34,7 @@ class SummaryLog:
             await asyncio.sleep((1.0 if self._told_release else 0.5) + pod.size / 1000)
             self.tell_news()
             seen = self._view.snapshot(self._now())
-            is_wrong = not pod.whole or seen.group.stall
+            is_wrong = not pod.whole or seen.group.stall or seen.group.waiting
             if seen.timeless_summary != self._told and self._lines.take():
                 reminder = _FIRST_REMINDER
                 self._write(seen)
@@ -56,9 +59,18 @@ class SummaryLog:
         if news != self._told_failure:
             self._told_failure = news
             if restarts is None:
-                log.warning("%s", history_text.failure(last))
+                log.warning("%s%s", history_text.failure(last), history_text.repeat(history))
             else:
                 log.warning("%s", history_text.attempt(history, restarts, self._pod.giving_up))
+            if history.given_up:  # Its pods may stay for a long time yet.
+                self.tell_record()
+
+    def tell_record(self) -> None:
+        seen = self._view.snapshot(self._now())
+        number = seen.pod.history.round
+        if number != self._recorded_round and record.is_ours_to_log(seen.pod, self._now()):
+            self._recorded_round, kept = number, record.record(seen, self._group)
+            log.info("%s", record.sentence(kept, seen), extra={"fields": {"record": asdict(kept)}})
 
     def _write(self, seen: Snapshot) -> None:
         pod, stall = self._pod, seen.group.stall
@@ -67,7 +79,8 @@ class SummaryLog:
         self._told, self._told_at = seen.timeless_summary, self._now()
         self._told_release = pod.released
         fields = {"ready": pod.released, "present": seen.group.present, "size": pod.size}
-        level = logging.WARNING if stall else logging.INFO
+        is_alone = seen.group.waiting and seen.group.waiting.kind is WaitingKind.ALONE
+        level = logging.WARNING if stall or is_alone else logging.INFO
         log.log(level, "%s", seen.summary, extra={"fields": fields})
         if stall and stall.what != self._told_stall and pod.rank == 0:
             self._write_stacks()

@@ -70,6 +70,9 @@ class Prometheus:
             rows = rows if isinstance(rows, dict) else {"": rows}
             self.gives(fill(QUERIES[key], variables), rows)
 
+    def asks(self, title):
+        return self.query(fill(QUERIES[title, "A"], {}))
+
     def gives(self, expression, rows):
         try:
             eventually(lambda: self.query(expression) == rows, 45)

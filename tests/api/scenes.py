@@ -1,8 +1,10 @@
 """Groups in known states, and ways to read them."""
 
+import http.client
 import signal
 import subprocess
 import time
+from contextlib import closing
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -64,6 +66,18 @@ def large(job, missing):
 def status(job, *args, env=None, prefix=()):
     command, env = [*prefix, *MUSTER, "status", *args], job.env | (env or {})
     return subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+
+
+def probe(pod, source="127.0.0.1"):
+    """The status and text that a kubelet at `source` gets."""
+    with closing(http.client.HTTPConnection(pod.host, pod.port, 30, (source, 0))) as connection:
+        connection.request("GET", "/v1/events", headers={"User-Agent": "kube-probe/1.34"})
+        reply = connection.getresponse()
+        return reply.status, reply.read().decode()
+
+
+def targets(job):
+    return [f"{job.address(rank)}:{job.port}" for rank in range(job.size)]
 
 
 def samples(text):

@@ -121,17 +121,23 @@ def whole(size, node=lambda rank: f"gpu-{rank // 2}", **fields):
             "for_seconds": None,
             "arrived_seconds": rank * 7919 % size / size * 12,
             "state": "ready",
+            "trouble": False,
             "state_seconds": None,
             "note": None,
         }
         for rank in range(size)
     ]
     counts = {"size": size, "present": size, "summary": f"{size}/{size} present; released"}
+    counts["headline"] = released()["headline"] | {"count": size}
     return released() | counts | {"waited_seconds": 14.0, "peers": peers} | fields
 
 
 def mark(body, ranks, reason, detail=None, **fields):
     for rank in ranks:
         absent = {"ready": False, "reason": reason, "detail": detail, "for_seconds": 20.0}
-        body["peers"][rank] |= absent | {"state": reason, "state_seconds": 20.0} | fields
-    return body | {"whole": False, "present": sum(peer["ready"] for peer in body["peers"])}
+        body["peers"][rank] |= (
+            absent | {"state": reason, "trouble": True, "state_seconds": 20.0} | fields
+        )
+    present = sum(peer["ready"] for peer in body["peers"])
+    headline = body["headline"] | {"count": present}
+    return body | {"whole": False, "present": present, "headline": headline}

@@ -60,6 +60,18 @@ def stalled(rank, seconds, cause="odd_stack"):
     return [{"series": f"muster_job_stalled_seconds{{{labels}}}", "values": seconds}]
 
 
+def waited_for(seconds, kind):
+    labels = f'namespace="ml", group="a", rank="0", kind="{kind}"'
+    return [{"series": f"muster_job_waiting_seconds{{{labels}}}", "values": seconds}]
+
+
+def failed(group, attempt, values="_x5 1 stale", **labels):
+    usual = {"run": "1", "peer_node": "gpu-7", "cause": "exit", "tied": "false", "instance": "old"}
+    labels = usual | {"namespace": "ml", "group": group, "attempt": attempt} | labels
+    text = ", ".join(f'{name}="{value}"' for name, value in labels.items())
+    return [{"series": f"muster_failure_info{{{text}}}", "values": values}]
+
+
 STUCK = ("MusterJobStuck", "a", "10m 0s")
 # The pods, and what fires at the tenth minute: (alert, group, the value in its description).
 CASES = {
@@ -106,6 +118,26 @@ CASES = {
         [("MusterJobStalled", "a", "8m 0s")],
     ),
     "a stall that has ended is quiet": ([pod(0), stalled(0, "_x6 300 360 stale")], []),
+    "a slow rank fires": ([waited_for("600+60x10", "slow")], [("MusterRanksWait", "a", "20m 0s")]),
+    "a checkpoint of ten minutes is quiet": ([waited_for("0+60x10", "frozen")], []),
+    "a wait that is a stall fires only as one": (
+        [waited_for("600+60x10", "frozen"), stalled(0, "600+60x10")],
+        [("MusterJobStalled", "a", "20m 0s")],
+    ),
+    "a node fires for jobs that have ended, one of which was recreated": (
+        [failed("a", 0), failed("a", 0, run="2"), failed("b", 0), failed("b", 0, instance="new")],
+        [("MusterNodeFailing", "gpu-7", "3")],
+    ),
+    "evictions, near ties and other nodes do not count against a node": (
+        [
+            failed("a", 0),
+            failed("a", 1),
+            failed("a", 2, cause="eviction"),
+            failed("a", 3, tied="true"),
+            failed("a", 4, peer_node="gpu-8"),
+        ],
+        [],
+    ),
     "DNS that fails after release is not a lost peer": (
         [pod(0, lost="2x10", dns="2x10"), pod(1, lost="2x10", dns="2x10")],
         [("MusterDnsFailing", "a", "")],
@@ -120,10 +152,11 @@ CASES = {
 
 def expected(alert, group, value):
     def expand(text):
-        return re.sub(r"{{ \$value.*?}}", value, text).replace("{{ $labels.group }}", group)
+        return re.sub(r"{{ \$value.*?}}", value, re.sub(r"{{ \$labels.*?}}", group, text))
 
+    job = {"namespace": "ml", "group": group}
     return {
-        "exp_labels": {"namespace": "ml", "group": group, "severity": "warning"},
+        "exp_labels": ({"peer_node": group} if "Node" in alert else job) | {"severity": "warning"},
         "exp_annotations": {name: expand(t) for name, t in RULES[alert]["annotations"].items()},
     }
 

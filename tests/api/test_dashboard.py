@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pytest
 
 from sidecar.messages.causes import Cause
-from tests.api.prometheus import DASHBOARD, QUERIES, Prometheus, fill
-from tests.api.scenes import metric, stall, stuck, unstick
+from tests.api.prometheus import DASHBOARD, QUERIES, Prometheus
+from tests.api.scenes import stall, stuck, targets, unstick
 from tests.api.stand_in import StandIn
 from tests.rig.dns_server import DnsServer
 from tests.rig.job import Job
@@ -23,10 +23,6 @@ class Between:
 
 
 SECONDS = Between(0, 600)
-
-
-def targets(job):
-    return [f"{job.address(rank)}:{job.port}" for rank in range(job.size)]
 
 
 def variables(namespace, job):
@@ -116,14 +112,12 @@ def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
     b_pods[0] = b.start(0, "--state-dir", b.state_dir(0))
     assert all(pod.opens() for pod in b_pods.values())
 
-    waited = sum(metric(pod, "muster_waited_seconds") for pod in [*pods, *b_pods.values()])
     lag = pytest.approx(pods[0].get("/peers").json["last_arrival"]["lag_seconds"])
     prometheus.shows(
         {
             "Jobs waiting": 0,
             "Pods waiting": 0,
             "Longest wait": 0,
-            "Pod-time lost": pytest.approx(waited),
             ("Waiting jobs", "A"): {},
             "Leading causes": {},
             "Slowest nodes": {"gpu-4": lag},
@@ -136,7 +130,6 @@ def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
         },
         **in_a,
     )
-    prometheus.gives(fill(QUERIES["Pod-time lost", "A"], {"__range": "3s"}), {"": 0})
     prometheus.fires()
 
     # `b` finishes, its leader first, as the preStop hook and the kubelet would have it.
@@ -165,9 +158,10 @@ def test_a_stuck_start_a_release_and_a_lost_peer(make_job, other_job):
 
     prometheus.shows({"Leader": 0, "Lost": 2, "Present": 3}, **in_a)
     prometheus.fires("MusterPeerLost a")
-    assert prometheus.asked == set(QUERIES) - {(title, "A") for title in AFTER_RESTARTS}
+    assert prometheus.asked == set(QUERIES) - {(title, "A") for title in [*AFTER_RESTARTS, *COSTS]}
 
 
+COSTS = ["GPU-hours lost", "Jobs that lose most"]  # test_record.py asks for these.
 AFTER_RESTARTS = {
     "Jobs that fail most": {"x a": 3, "y b": 1},
     "Nodes that fail most": {"gpu-7": 3},
@@ -178,9 +172,10 @@ AFTER_RESTARTS = {
     "Finished": 1,
     "Not listening": 2,
     "Age of the view": 0,
-    "First failures": {"0 2 gpu-7": 1, "1 5": 1, "2 2 gpu-7": 1},
+    "First failures": {"0 exit 2 gpu-7": 1, "1 exit 5": 1, "2 exit 2 gpu-7": 1},
     "Warnings": {"shm": 1},
     "Stalled jobs": {"odd_stack x a": 310},
+    "Ranks that others wait for": {"x slow a 4 gpu-9": 200},
     "Ranks named in stalls": {"x a 5 gpu-2": 1},
 }
 SCRAPE_OF_X = b"""
@@ -188,9 +183,9 @@ muster_attempt{group="x",rank="0"} 3
 muster_attempt{group="x",rank="1"} 2
 muster_failures_total{group="x",rank="0"} 3
 muster_failures_total{group="x",rank="1"} 2
-muster_failure_info{group="x",rank="0",attempt="0",peer="2",peer_node="gpu-7"} 1
-muster_failure_info{group="x",rank="0",attempt="1",peer="5",peer_node=""} 1
-muster_failure_info{group="x",rank="0",attempt="2",peer="2",peer_node="gpu-7"} 1
+muster_failure_info{group="x",cause="exit",tied="false",attempt="0",peer="2",peer_node="gpu-7"} 1
+muster_failure_info{group="x",cause="exit",tied="false",attempt="1",peer="5",peer_node=""} 1
+muster_failure_info{group="x",cause="exit",tied="false",attempt="2",peer="2",peer_node="gpu-7"} 1
 muster_recovery_seconds{group="x",rank="0"} 0.25
 muster_pods_finished{group="x",rank="0"} 1
 muster_pods_not_listening{group="x",rank="0"} 2
@@ -199,6 +194,7 @@ muster_view_age_seconds{group="x",rank="1"} 4
 muster_job_stalled_seconds{group="x",rank="0",cause="odd_stack"} 310
 muster_job_stalled_seconds{group="x",rank="1",cause="odd_stack"} 311
 muster_job_stall_suspect{group="x",rank="0",peer="5",peer_host="x-5",peer_node="gpu-2"} 1
+muster_job_awaited_seconds{group="x",rank="0",kind="slow",peer="4",peer_node="gpu-9"} 200
 muster_warnings{group="x",rank="0",check="shm"} 1
 muster_warnings{group="x",rank="0",check="clock"} 0
 muster_warnings{group="x",rank="1",check="clock"} 1
@@ -206,7 +202,7 @@ muster_warnings{group="x",rank="1",check="clock"} 1
 SCRAPE_OF_Y = b"""
 muster_attempt{group="y",rank="1"} 1
 muster_failures_total{group="y",rank="1"} 1
-muster_failure_info{group="y",rank="0",attempt="0",peer="2",peer_node="gpu-7"} 1
+muster_failure_info{group="y",cause="exit",tied="false",attempt="0",peer="2",peer_node="gpu-7"} 1
 """
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.api.scenes import large, status, stuck, unstick
 from tests.api.simulated import failed_twice, held_by_warnings, mark, replaced, stalled, whole
 from tests.api.stand_in import NOT_FOUND, StandIn
-from tests.rig.supervised import Supervised
+from tests.rig.supervised import Supervised, running
 
 PHONE = {"width": 360, "height": 740}
 
@@ -137,6 +137,8 @@ def test_a_search_finds_any_rank_host_or_node_among_2000(sidecar, page, expect):
         "998\N{EN DASH}1,001": [998, 999, 1000, 1001],
         "#4, #8 and 15": [4, 8, 15],
         "2000": [],
+        "1,000": [1000],
+        "2,000": [],
     }
     page.keyboard.press("/")
 
@@ -265,8 +267,8 @@ def test_attempts_failures_and_warnings_are_one_timeline(sidecar, page, expect):
 def test_warnings_mark_their_ranks_and_say_that_they_hold_the_release(sidecar, page, expect):
     sidecar.shows(held_by_warnings(strict=False))
 
-    expect(page.locator("#warnings li")).to_have_count(8)
-    expect(page.locator("#more-warnings")).to_have_text("and 2 more")
+    expect(page.locator("#warnings li")).to_have_count(10)
+    expect(page.locator("#more-warnings")).to_be_hidden()
     expect(page.locator("#trouble, #holding").locator("visible=true")).to_have_count(0)
     expect(page.locator(".tile span:nth-child(2)")).to_have_text(["ready"] + ["warning"] * 10)
 
@@ -316,7 +318,25 @@ def test_it_ends_on_why_the_group_gave_up(make_job, page, expect, run, watched):
     expect(page.locator("#gate")).to_have_text("Given up")
     expect(page.locator("#why")).to_contain_text("exit 42 is fatal")
     expect(page.locator("#timeline li").first).to_contain_text("rank 1 on node gpu-1 failed first")
+    expect(page.locator(".tile span:nth-child(2)")).to_have_text(["ended", "failed"])
     assert "image" not in page.inner_text("main")
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_it_ends_on_finished_whichever_rank_finishes_first(make_job, page, expect, order):
+    pods = running(make_job(2), "--restarts", 1, run=True)
+    page.goto(pods.sidecars[1].url)
+    expect(page.locator("#gate")).to_have_text("Released")
+
+    for rank in order:
+        pods.end(rank, 0)
+        assert pods.waiters[rank].exit_code() == 0
+
+    expect(page.locator("#notice")).to_contain_text("The sidecar no longer answers")
+    expect(page.locator("#gate")).to_have_text("Finished")
+    expect(page.locator("h1")).to_have_text(f"{order.index(1) + 1}/2 finished")
+    assert "present" not in page.inner_text("main")
 
 
 @pytest.mark.system

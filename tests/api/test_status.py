@@ -109,10 +109,11 @@ def test_a_missing_leader_comes_right_after_the_summary(status_of):
     assert second == "! The leader (rank 0) is missing, so this pod knows only its neighbours."
 
 
-def test_warnings_that_are_left_out_are_not_counted_as_problems(status_of):
+def test_warnings_that_the_summary_leaves_out_are_all_listed(status_of):
     report = status_of(held_by_warnings(strict=False)).stdout
 
-    assert "  and 2 more warnings\n" in report
+    assert report.count("(correct it)") >= 10
+    assert "\n  and " not in report
     assert "problem" not in report
     assert report.splitlines()[-2].split()[:2] == ["10", "warning"]
 
@@ -223,7 +224,11 @@ def test_a_sidecar_that_accepts_and_says_nothing_is_called_silent(monkeypatch):
 
 def test_watch_outlasts_the_sidecar_and_prints_only_news(make_job):
     def at(seconds):
-        return whole(8) | {"waited_seconds": seconds, "summary": f"waits for {seconds}s"}
+        return whole(8) | {
+            "waited_seconds": seconds,
+            "lost_seconds": {"start": seconds},
+            "summary": f"waits for {seconds}s",
+        }
 
     with StandIn(at(1)) as sidecar:
         command = [*MUSTER, "status", "--watch", "--json", "--url", sidecar.url]

@@ -124,7 +124,7 @@ def test_a_rank_that_disagrees_is_marked_since_it_gave_its_answer():
 def test_warnings_are_counted_as_warnings_and_say_whether_they_hold(strict):
     body = held_by_warnings(strict)
 
-    assert (len(body["warnings"]), body["more_warnings"], body["more_problems"]) == (8, 2, 0)
+    assert (len(body["warnings"]), body["more_warnings"], body["more_problems"]) == (10, 0, 0)
     assert (body["warnings_hold"], body["released"]) == (strict, not strict)
     assert body["summary"].endswith(f"; and {10 - body['summary'].count('warning:')} more warnings")
     assert column(body, "state") == ["ready", *["blocked" if strict else "warning"] * 10]
@@ -223,7 +223,7 @@ def test_a_group_of_one_names_its_rank_once():
         pod.waiter.tree.end(0)
         group.run(30)
 
-        assert pod.summary == "0/1 present; released; rank 0 has finished"
+        assert pod.summary == "1/1 finished; rank 0 has finished"
 
 
 @pytest.mark.parametrize("restarts", [None, 2])

@@ -1,5 +1,5 @@
-# Prometheus rules for every Muster job. A job is a (namespace, group), and each alert fires once
-# for it. `x{rank="0"} or on (...) x` uses the leader's series, or else the members'.
+# Prometheus rules for every Muster job. A job is a (namespace, group), and an alert fires once
+# for it, or for a node. `x{rank="0"} or on (...) x` uses the leader's series, or else the members'.
 groups:
   - name: muster
     rules:
@@ -62,7 +62,7 @@ groups:
             `muster status` in any of its pods names who failed first each time.
           runbook: docs/troubleshooting.md#musterrestartloop
 
-      # The sidecar has already waited for --stall-after, so this fires at once. The cause is left
+      # The sidecar has already waited before it reports a stall, so this fires at once. The cause is left
       # out of the labels, because it can change during one stall.
       - alert: MusterJobStalled
         expr: max by (namespace, group) (muster_job_stalled_seconds)
@@ -74,6 +74,40 @@ groups:
             No rank of {{ $labels.group }} has made progress for {{ $value | humanizeDuration }}.
             Run `muster status --stacks` in any of its pods to see where each rank is.
           runbook: docs/troubleshooting.md#musterjobstalled
+
+      # A long checkpoint or evaluation on one rank looks the same, so this waits longer.
+      - alert: MusterRanksWait
+        expr: |
+          max by (namespace, group) (muster_job_waiting_seconds{kind!="alone"}) > 900
+          unless on (namespace, group) muster_job_stalled_seconds
+        labels:
+          severity: warning
+        annotations:
+          summary: A job's ranks wait for one that is slow or busy with something else.
+          description: >-
+            Ranks of {{ $labels.group }} have been waiting for {{ $value | humanizeDuration }}.
+            `muster status` in any of its pods says for whom.
+          runbook: docs/troubleshooting.md#musterrankswait
+
+      # `run` and `attempt` tell failures apart. So one that two leaders list counts once, and
+      # those of a job that is recreated under the same name add up. A job lists its failures for
+      # as long as it runs, so those that it listed a day ago are left out.
+      - alert: MusterNodeFailing
+        expr: |
+          count by (peer_node) (
+            group by (namespace, group, run, attempt, peer_node) (
+              max_over_time(muster_failure_info{peer_node!="", cause!="eviction", tied="false"}[1d])
+            )
+            unless on (namespace, group, run, attempt) muster_failure_info offset 1d
+          ) >= 3
+        labels:
+          severity: warning
+        annotations:
+          summary: Failures keep beginning on one node.
+          description: >-
+            A pod on node {{ $labels.peer_node }} has failed first {{ $value }} times in a day.
+            Check that node, and cordon it if other nodes run the same jobs without failing.
+          runbook: docs/troubleshooting.md#musternodefailing
 
       # Every pod is asked, because one that cannot look up the leader does not hear from it.
       - alert: MusterDnsFailing

@@ -8,8 +8,9 @@ function captionOf(arrivals, size) {
   const [latest, before] = [arrivals.at(-1), arrivals.at(-2)];
   if (!latest) return "None yet";
   if (arrivals.length < size) return `Latest known: rank ${latest.rank}, at +${precisely(latest.arrived_seconds)}`;
-  const lag = before && precisely(latest.arrived_seconds - before.arrived_seconds);
-  return lag ? `Rank ${latest.rank}${latest.node ? ` on node ${latest.node}` : ""} arrived last, by ${lag}` : "";
+  if (!before) return "";
+  const lag = latest.arrived_seconds - before.arrived_seconds, by = lag < 0.05 ? "less than 0.1s" : precisely(lag);
+  return `Rank ${latest.rank}${latest.node ? ` on node ${latest.node}` : ""} arrived last, by ${by}`;
 }
 
 export function drawArrivals(group) {

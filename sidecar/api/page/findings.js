@@ -10,7 +10,7 @@ function findingRow({ what, hint, for_seconds: oldest, newest_seconds: newest })
 function listFindings(id, findings, more) {
   $(id).parentElement.hidden = !findings.length;
   show($(id), findings.map(findingRow));
-  say(`more-${id}`, more ? `and ${more} more` : "");
+  say(`more-${id}`, more ? `${more} more are not listed, but their ranks are marked below.` : "");
 }
 
 export function drawFindings({ problems, more_problems, warnings, more_warnings, warnings_hold }) {

@@ -9,8 +9,8 @@ const TILE_LETTERS = 16;
 const LETTERS = {
   ready: "", no_dns_record: "N", dns_failure: "D", refused: "R", unreachable: "U", not_muster: "M",
   wrong_identity: "W", size_mismatch: "S", blocked: "B", leaving: "L", unknown: "?",
-  finished: "✓", stopping: "■", given_up: "G", warning: "!", disagrees: "≠", held_twice: "2", suspect: "X",
-  stalled: "",
+  finished: "✓", stopping: "■", ended: "–", warning: "!", disagrees: "≠", held_twice: "2", suspect: "X",
+  failed: "F", awaited: "A", slow: "A", stalled: "",
 };
 
 export let cells = [];

@@ -1,10 +1,5 @@
 // The body of /peers, checked, with its ranks sorted by state.
 
-// In a stall every rank is stalled, so that singles out none of them.
-const NO_TROUBLE = ["ready", "finished", "unknown", "stalled"];
-
-export const isTrouble = (state) => !NO_TROUBLE.includes(state);
-
 // Throws if it is not a sidecar's.
 export function readGroup(body) {
   const listed = body.peers.length === body.size && body.peers.every(({ rank }, index) => rank === index);

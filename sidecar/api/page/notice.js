@@ -11,7 +11,7 @@ function notify(tone, text, old) {
 export function drawFault({ title, text, hasEnded }, answeredAt, last) {
   const below = answeredAt ? ` Below is what it said at ${answeredAt.toLocaleTimeString()}.` : "";
   // A pod is expected to exit after these, so its last answer is the outcome.
-  if (hasEnded && ["given_up", "finished"].includes(last?.headline.state)) {
+  if (hasEnded && ["given_up", "finished", "gone"].includes(last?.phase)) {
     return notify("leaving", `The sidecar no longer answers.${below}`, false);
   }
   document.title = `${title} · Muster`;

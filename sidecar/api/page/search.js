@@ -9,10 +9,10 @@ let searched = null; // the group
 let found = [];
 
 // Ranks as people and the summary write them: `#7`, `rank 1,337`, `ranks 2-5,9 and 12 more`.
-// `1,337` is one rank if the group has it, unless it follows `ranks`, which means a list.
+// `1,337` is one rank if the group has it, and so is `2,000`. After `ranks`, each is a list.
 function rangesIn(query, size) {
   let list = query.replace(/ and \d+ more$/, "").replaceAll("#", "").replace(/ *(?:[-–—]|\.\.|to) */g, "-");
-  const ungrouped = (number) => (number.replace(",", "") < size ? number.replace(",", "") : number);
+  const ungrouped = (number) => (number.replace(",", "") < size || number.includes(",0") ? number.replace(",", "") : number);
   list = list.replace(/(?<![\d,])[1-9]\d?,\d{3}(?![\d,])/g, query.startsWith("ranks") ? (same) => same : ungrouped);
   const items = list.replace(/ranks?|and|[:=]/g, " ").split(/[\s,;]+/).filter(Boolean);
   if (!items.every((item) => /^\d+(-\d+)?$/.test(item))) return [];

@@ -1,4 +1,4 @@
-// A stall: who is named, and where each rank is. The odd group comes first.
+// A stall or a wait: who is named, and where each rank is. The odd group comes first.
 import { $, html, say, show } from "./dom.js";
 import { duration } from "./wording.js";
 
@@ -18,11 +18,12 @@ function asQuery(ranks) {
   return `ranks ${starts.map((start, i) => (start === ends[i] ? start : `${start}-${ends[i]}`)).join(",")}`;
 }
 
-export function drawStall({ stall }) {
-  $("stall").hidden = !stall;
-  if (!stall) return;
-  say("quiet", `${stall.missing} for ${duration(stall.for_seconds)}`);
-  say("finding", stall.what);
-  show($("stacks"), stall.stacks.map(stackCard));
-  say("more-stacks", stall.more_stacks ? `and ${stall.more_stacks} more` : "");
+export function drawStall({ stall, waiting }) {
+  $("stall").hidden = !stall && !waiting;
+  say("hang", stall ? "Stall" : "Waiting");
+  say("quiet", stall ? `${stall.missing} for ${duration(stall.for_seconds)}` : "");
+  say("finding", (waiting?.kind === "frozen" ? waiting : stall ?? waiting)?.what ?? "");
+  show($("stacks"), stall?.stacks.map(stackCard) ?? []);
+  const more = stall?.more_stacks ? `${stall.more_stacks} more stacks are not listed. ` : "";
+  say("more-stacks", more || !stall ? `${more}"muster status --stacks" shows where each rank is now.` : "");
 }

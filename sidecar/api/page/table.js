@@ -1,7 +1,7 @@
 // Ranks as rows: those that need attention, and those that a search found.
 import { $, html, say, show } from "./dom.js";
 import { TILES_UP_TO } from "./grid.js";
-import { detailOf, isTrouble } from "./group.js";
+import { detailOf } from "./group.js";
 import { duration, words } from "./wording.js";
 
 const ROWS_PER_STATE = 10;
@@ -29,9 +29,10 @@ function sample(peers) {
   return [...peers].sort((a, b) => repeats(a) - repeats(b)).slice(0, ROWS_PER_STATE);
 }
 
-// The rarest trouble first: it is the easiest to overlook.
+// A rank that failed comes first, and then the rarest trouble, which is the easiest to overlook.
 export function drawAbsent({ size, states }) {
-  const troubles = states.filter(([state]) => isTrouble(state)).reverse();
+  const troubles = states.filter(([, [peer]]) => peer.trouble).reverse()
+    .sort(([a], [b]) => (b === "failed") - (a === "failed"));
   const listed = troubles.flatMap(([, peers]) => (size > TILES_UP_TO ? sample(peers) : peers));
   const total = troubles.reduce((sum, [, peers]) => sum + peers.length, 0);
   $("absent").hidden = !listed.length;

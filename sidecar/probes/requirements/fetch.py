@@ -1,12 +1,12 @@
 """One GET for a requirement, reading no more of the reply than is needed."""
 
-import os
 import ssl
 from functools import cache
 
+import httpx
+
 from sidecar import __version__
 from sidecar.config.requirements import Requirement
-from sidecar.probes.http_client import httpx, os_error
 from sidecar.probes.requirements import Unmet
 from sidecar.probes.requirements.off_loop import off_loop
 from sidecar.roster import Endpoint
@@ -31,11 +31,7 @@ async def fetch(requirement: Requirement, address: str, target: str, limit: int 
         async with httpx.AsyncHTTPTransport(verify=tls or False, trust_env=False) as transport:
             return await _read(await transport.handle_async_request(request), limit)
     except (httpx.TransportError, ssl.SSLError) as error:
-        if code := os_error(error):
-            raise OSError(code, os.strerror(code)) from None
-        # The library's message is not used, because it quotes the reply, which may repeat our
-        # credentials.
-        raise Unmet(_tls_fault(error) or "no HTTP reply") from None
+        raise _fault(error) from None
 
 
 async def _read(response: httpx.Response, limit: int) -> bytes:
@@ -52,14 +48,22 @@ async def _read(response: httpx.Response, limit: int) -> bytes:
         await response.aclose()
 
 
-def _tls_fault(error: BaseException | None) -> str | None:
+def _fault(error: BaseException | None) -> Exception:
+    """What is at the root of a failure, however the libraries wrapped it.
+
+    Their messages are not used, because they quote the reply, which may repeat our credentials.
+    """
     for _ in range(16):
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
         if isinstance(error, ssl.SSLCertVerificationError):
-            return f"bad certificate: {error.verify_message}"
+            return Unmet(f"bad certificate: {error.verify_message}")
         if isinstance(error, ssl.SSLError):
-            return "TLS failed"
+            return Unmet("TLS failed")
+        if isinstance(error, OSError) and error.errno:
+            return error
         error = error and (error.__cause__ or error.__context__)
-    return None
+    return Unmet("no HTTP reply")
 
 
 @cache
