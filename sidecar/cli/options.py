@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from sidecar.config.from_options import make_settings
 from sidecar.config.option import Option
 from sidecar.config.options import GROUP_OPTIONS, OPTIONS
 from sidecar.config.pod import read_pod
-from sidecar.config.settings import Settings, make_settings
+from sidecar.config.settings import Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -23,7 +24,7 @@ class _Variable(click.Option):
     """An option that can also be set by MUSTER_<NAME>."""
 
     def __init__(self, names: list[str], **attributes: Any) -> None:
-        variable = "MUSTER_" + names[0].removeprefix("--").replace("-", "_").upper()
+        variable = "MUSTER_" + names[0].partition("/")[0][2:].replace("-", "_").upper()
         super().__init__(names, envvar=variable, show_envvar=True, **attributes)
 
     def resolve_envvar_value(self, ctx: click.Context) -> str | None:
@@ -46,7 +47,7 @@ def option(name: str, **attributes: Any) -> Callable[[Command], Command]:
 def attributes_of(row: Option) -> dict[str, Any]:
     """What click needs to know of a row of the table."""
     if not row.metavar:
-        return {"help": row.help, "is_flag": True}
+        return {"help": row.help, "is_flag": True, "default": None}
     kind = {"type": click.Choice(row.choices)} if row.choices else {"metavar": row.metavar}
     return {"help": row.help, "multiple": row.repeats, **kind}
 
@@ -55,7 +56,7 @@ def group_options(command: Command) -> Command:
     for row in reversed(GROUP_OPTIONS):
         # The settings fill in their own defaults, because it matters to them what was left out.
         default = {"default": row.default} if row.name == "log-format" else {}
-        command = option(row.flag, **attributes_of(row), **default)(command)
+        command = option(row.flags, **attributes_of(row), **default)(command)
     return command
 
 

@@ -43,18 +43,15 @@ def run(
             "--leader-first: the leader must stay until its trainer listens; "
             "give the trainer's command after --, or use `muster serve`"
         )
-    if settings.needs_command and not command:
-        raise ConfigError(
-            "--restarts, --check, --agree, --diagnose and --stall-after need a command; "
-            "give it after --"
-        )
+    if settings.command_option and not command:
+        raise ConfigError(f"{settings.command_option} needs a command; give it after --")
     if not command:  # With no command, the trainer is whatever runs after this process exits.
         settings = replace(settings, may_finish=True)
-    front, waiter = startup.start_supervisor(
+    exit_code, waiter = startup.start_supervisor(
         Job(list(command), seconds, on_timeout, supervise=True),
         str(settings.state_dir or ""),
     )
     prepared = startup.prepare(settings, log_format)
     with startup.loading():
         from sidecar.cli.process import run as process
-    startup.finish(process.run(settings, prepared, front, waiter))
+    startup.finish(process.run(settings, prepared, exit_code, waiter))

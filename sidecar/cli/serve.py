@@ -12,9 +12,9 @@ from sidecar.errors import ConfigError
 def serve(log_format: str, **given: Any) -> None:
     """Be this pod's sidecar, until SIGTERM."""
     settings = settings_from(given)
-    if settings.needs_command and not settings.state_dir:
+    if settings.command_option and not settings.state_dir:
         raise ConfigError(
-            "--restarts, --check and --agree: the waiter reaches its sidecar through the pod's "
+            f"{settings.command_option}: the waiter reaches its sidecar through the pod's "
             "shared volume; set --state-dir, or use `muster run`"
         )
     prepared = startup.prepare(settings, log_format)

@@ -1,19 +1,16 @@
 """Settings that are each valid, but together would hold the job for ever."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from sidecar.config.option import OptionError
+from sidecar.config.settings import Settings
 from sidecar.errors import ConfigError
 from sidecar.roster import same_host
-
-if TYPE_CHECKING:
-    from sidecar.config.settings import Settings
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-def check_conflicts(settings: "Settings", environ: Mapping[str, str]) -> None:
+def check_conflicts(settings: Settings, environ: Mapping[str, str]) -> None:
     if settings.needs_waiter and not settings.state_dir:
         raise _conflict("needs-waiter", "the waiter needs a directory to lock; set --state-dir")
     if settings.master_port == settings.listen.port:
@@ -33,7 +30,7 @@ def check_conflicts(settings: "Settings", environ: Mapping[str, str]) -> None:
             _check_leader_first(settings, environ)
 
 
-def _check_stalls(settings: "Settings") -> None:
+def _check_stalls(settings: Settings) -> None:
     if settings.progress_file and settings.stall_after is None:
         raise _conflict("progress-file", "nothing watches it without --stall-after; set that too")
     if settings.on_stall == "restart" and settings.stall_after is None:
@@ -42,7 +39,7 @@ def _check_stalls(settings: "Settings") -> None:
         raise _conflict("on-stall", "nothing is restarted without --restarts; set that too")
 
 
-def _check_spellings(settings: "Settings") -> None:
+def _check_spellings(settings: Settings) -> None:
     """Refuse two entries that the DNS search list turns into the same name."""
     ranks = {(host.rstrip("."), port): rank for rank, (host, port) in enumerate(settings.roster)}
     for rank, (host, port) in enumerate(settings.roster):
@@ -54,7 +51,7 @@ def _check_spellings(settings: "Settings") -> None:
                 )
 
 
-def _check_peer_check(settings: "Settings") -> None:
+def _check_peer_check(settings: Settings) -> None:
     if settings.peer_check == "sidecar":
         return
     if settings.restarts is not None or settings.agree:
@@ -79,7 +76,7 @@ def _check_peer_check(settings: "Settings") -> None:
         )
 
 
-def _check_requirements(settings: "Settings", environ: Mapping[str, str]) -> None:
+def _check_requirements(settings: Settings, environ: Mapping[str, str]) -> None:
     master_ports = {settings.master_port, *_trainer_ports(environ).values()}
     # Without sidecars each pod decides alone, so only this one is sure to be held.
     own = settings.roster[settings.rank : settings.rank + 1]
@@ -101,7 +98,7 @@ def _check_requirements(settings: "Settings", environ: Mapping[str, str]) -> Non
             )
 
 
-def _check_leader_first(settings: "Settings", environ: Mapping[str, str]) -> None:
+def _check_leader_first(settings: Settings, environ: Mapping[str, str]) -> None:
     """The launch environment overwrites nothing, so the trainer would listen where these say."""
     for variable, port in _trainer_ports(environ).items():
         if port != settings.master_port:

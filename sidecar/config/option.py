@@ -39,6 +39,11 @@ class Option(NamedTuple):
         return f"--{self.name}"
 
     @property
+    def flags(self) -> str:
+        """As click declares it. A switch that is on by default can be turned off."""
+        return f"{self.flag}/--no-{self.name}" if self.default == "true" else self.flag
+
+    @property
     def key(self) -> str:
         return self.name.replace("-", "_")
 

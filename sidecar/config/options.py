@@ -174,8 +174,10 @@ _STALLS = (
     Option(
         "diagnose",
         "",
-        "Put a small hook in Python trainers, so that a failure names the exception's type and "
-        "place, and an error that only echoes another rank's is not blamed.",
+        "Watch the trainer, and name the cause of a crash or a hang. It stops nobody and changes "
+        "no exit code. --no-diagnose leaves the trainer's command alone.",
+        default="true",
+        otherwise="on",
         injected="sidecar",
         needs_exec_gate=True,
     ),

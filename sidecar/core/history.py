@@ -94,7 +94,8 @@ def reason_to_give_up(history: History, restarts: int) -> str:
         return ""
     if history.fatal is not None:
         return f"exit {history.fatal} is fatal"
-    if history.any_finished:
+    # Exit 0 is a failure only where the workload runs finished ranks again.
+    if history.any_finished and history.failures[-1].exit_code != 0:
         return "another rank has already finished"
     if not restarts:
         return "--restarts is 0"

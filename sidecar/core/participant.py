@@ -14,7 +14,8 @@ from sidecar.core import joining
 from sidecar.core import peer as peers
 from sidecar.core.pod_events import Checked, Fact, Launched, Learned, PhaseEvent, PodEvent, Retries
 from sidecar.core.pod_state import apply
-from sidecar.core.supervision import Situation, Supervision
+from sidecar.core.supervision import Situation
+from sidecar.core.supervision_policies import supervision_for
 from sidecar.messages.causes import Cause
 from sidecar.messages.facts import GOODBYE, Facts, Onsets, Peer
 from sidecar.messages.observation import Observation
@@ -36,7 +37,7 @@ class Participant(ABC):
         self.supervised = role.restarts is not None
         self.resumed_at = now  # above 0 if the sidecar has restarted
         self.peers = {rank: Peer(now, Onsets(now)) for rank in role.watched}
-        self.command = Supervision(role, now)
+        self.command = supervision_for(role, now)
         self.inquiry = Inquiry(role)
         self.unmet = dict.fromkeys(role.requirements, "not checked yet")
         self.not_listening = tuple(
@@ -273,9 +274,10 @@ class Participant(ABC):
         self._decide(now)
         if self._running and not self.state.launch:
             self._join(now)
-        self.due = min(filter(None, [self.due, self.inquiry.due]), default=None)
-        wants_runner = self.command.wants_runner(self.state)
-        events = self.command.choose_runner(self._situation(), now) if wants_runner else []
+        self.due = min(
+            filter(None, [self.due, self.inquiry.due, self.command.due(self.state)]), default=None
+        )
+        events = self.command.step(self.state, self._situation, now)
         self._apply(events, now)
         self._note_onsets(now)
         if any(isinstance(event, PhaseEvent | Evidence) for event in events):

@@ -18,6 +18,8 @@ class PhaseEvent(Enum):
 class Fact(Enum):
     ARRIVED = "Nothing on this pod itself keeps it from starting."
     STARTED_ANYWAY = "Its command started without a release."
+    UNWRAPPED = "A waiter with no command speaks for the pod."
+    WRAPPED = "A waiter with a command speaks for the pod."
     RUNNER_ENDED = "No process of its command is left."
     MASTER_LISTENS = "The leader's trainer listens on the master port."
     MASTER_AWAITED = "In a new attempt, the leader's trainer has to listen again."

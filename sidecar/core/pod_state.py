@@ -113,6 +113,8 @@ def _after(state: PodState, event: Change, now: float) -> PodState:
             return replace(state, arrived=now)
         case Fact.STARTED_ANYWAY:
             return replace(state, started_anyway=True)
+        case Fact.UNWRAPPED | Fact.WRAPPED:
+            return replace(state, unwrapped=event is Fact.UNWRAPPED)
         case Fact.RUNNER_ENDED:
             return replace(state, runner="")
         case Fact.MASTER_LISTENS | Fact.MASTER_AWAITED:

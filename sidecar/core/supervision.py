@@ -4,21 +4,23 @@ A waiter that *supervises* stays the command's parent and reports its end. One t
 becomes the command, and is never heard from again. The *runner* is the supervisor that was told to
 start the command, until every process of it has ended.
 
-It is given the pod's state. It returns events, and `pod_state.py` applies them.
+It is given the pod's state. It returns events, and `pod_state.py` applies them. What differs with
+and without --restarts is in `supervision_policies.py`.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from sidecar.core import history as rules
-from sidecar.core.pod_events import Compared, Fact, PhaseEvent, PodEvent, Retries, RunnerChosen
+from sidecar.core.pod_events import Compared, Fact, PhaseEvent, PodEvent, RunnerChosen
 from sidecar.messages.causes import Cause, FailureCause
-from sidecar.messages.order import Order, Policy, shell_code
+from sidecar.messages.order import Order, Policy
 from sidecar.messages.phase import Phase
 from sidecar.messages.role import Role
 from sidecar.messages.stalls import LookRequest, Watch
 from sidecar.messages.stored import Down, End, PodState
-from sidecar.messages.waiter import OTHERS_EXIT_CODE, Command, describe
+from sidecar.messages.waiter import Command, describe
 from sidecar.messages.wire import Blocker, Evidence
 from sidecar.stalls import looks
 from sidecar.stalls.processes import Watched
@@ -34,9 +36,6 @@ _HOW = {
 }
 _EVICTIONS = (End.TERMINATED, End.POD_SHUT_DOWN)
 _TO_RECONNECT = 1.0
-# A controller that names a failed pod takes any that it sees. The kubelet needs two one-second
-# ticks to report a pod, and the controller gathers reports for one more.
-_CULPRITS_HEAD_START = 4.0
 
 
 class Situation(NamedTuple):
@@ -48,10 +47,12 @@ class Situation(NamedTuple):
     question: LookRequest | None
 
 
-class Supervision:
+class Supervision(ABC):
     def __init__(self, role: Role, resumed_at: float) -> None:
         self._role, self._rank, self._resumed_at = role, role.identity.rank, resumed_at
-        self._supervised = role.restarts is not None
+        self._policy = Policy(
+            role.restarts is not None, stop_grace=role.stop_grace, diagnose=role.diagnose
+        )
         self.waiter: Command | None = None  # The one that is connected, and speaks for the pod.
         self.locked = False  # Some waiter holds the state directory's lock.
         self._watch: Watch | None = None
@@ -77,7 +78,7 @@ class Supervision:
             if waiter and waiter.unkillable:
                 return [Blocker(Cause.STOPPING, "unkillable", waiter.unkillable)]
             return [Blocker(Cause.STOPPING)]
-        if state.started_anyway and not self._supervised:
+        if self._has_let_trainer_go(state):
             return []
         if waiter and waiter.started_anyway:
             # If its command has failed, it is about to exit and would fail every later attempt.
@@ -93,7 +94,7 @@ class Supervision:
         self.locked = locked
         if locked or self.waiter or now - self._resumed_at < _TO_RECONNECT:
             return []
-        return [Fact.RUNNER_ENDED, _down(End.UNSEEN)] if self._misses_runner(state) else []
+        return [Fact.RUNNER_ENDED, down(End.UNSEEN)] if self._misses_runner(state) else []
 
     def hung_up(self, state: PodState, now: float) -> list[PodEvent]:
         waiter, self.waiter = self.waiter, None
@@ -109,30 +110,34 @@ class Supervision:
             self._watch = looks.watch(waiter.watched, state.launch.addresses, state.born or 0, now)
         if waiter.without_release and not state.launch:
             events.append(Fact.STARTED_ANYWAY)
+        if waiter.has_command == state.unwrapped:
+            events.append(Fact.WRAPPED if waiter.has_command else Fact.UNWRAPPED)
         if waiter.has_command and not waiter.unmet and not waiter.running:
             events.append(Compared(waiter.digests))
         if self._is_ahead(state, waiter):
             return [*events, Fact.RUNNER_ENDED]
         if waiter.waiter == state.runner:
             return events + self._hear_runner(state, waiter, now)
-        is_new = waiter.supervises and waiter.idle and not (before and before.idle)
-        return events + self._hear_newcomer(state, now) if is_new else events
+        is_new = waiter.idle and not (before and before.idle)
+        return events + self._hear_newcomer(state, waiter, now) if is_new else events
 
     def pod_leaves(self, state: PodState, now: float) -> list[PodEvent]:
-        events = self._ended(state, End.POD_SHUT_DOWN, now)[:1] if self._supervised else []
         self._pod_is_leaving = True
-        return events
+        return []
 
-    def wants_runner(self, state: PodState) -> bool:
-        return bool(self.waiter and self.waiter.supervises and state.is_open and not state.runner)
+    def due(self, state: PodState) -> float | None:
+        """When `step` must be called, though nothing is seen."""
+        return None
 
-    def choose_runner(self, pod: Situation, now: float) -> list[PodEvent]:
+    def step(self, state: PodState, look: Callable[[], Situation], now: float) -> list[PodEvent]:
         """Choose the supervisor that may start the command.
 
         That is stored before it is told, so that its death is always noticed.
         """
-        state, waiter = pod.state, self.waiter
-        if not waiter or not self._may_start(pod, waiter):
+        waiter = self.waiter
+        if not (waiter and waiter.supervises and state.is_open) or state.runner:
+            return []
+        if not self._may_start(look(), waiter):
             return []
         if self._is_ahead(state, waiter):
             return [] if waiter.running else self._ended(state, End.STATE_LOST, now)
@@ -140,122 +145,60 @@ class Supervision:
         return [RunnerChosen(waiter.waiter), *self._hear_runner(state, waiter, now)]
 
     def order(self, pod: Situation, waiter: Command) -> Order:
-        state, role = pod.state, self._role
-        policy = Policy(self._supervised, role.stop_grace, diagnose=role.diagnose)
-        order = Order("wait", state.round, policy)
+        order = Order("wait", pod.state.round, self._policy)
         if waiter.running and (asked := pod.question):
             order = order._replace(question=asked.number, after_failure=asked.after_failure)
-        if self._supervised:
-            return self._order_under_restarts(state, waiter, order)
-        if waiter.status is not None:
-            return self._order_after_the_end(pod, waiter.status, order)
-        if waiter.supervises and self.waiter and self.waiter.waiter == waiter.waiter:
-            starts = waiter.waiter == state.runner
-        else:  # It becomes the command, or is in a second container.
-            starts = self._may_start(pod, replace(waiter, supervises=False))
-        return order._replace(action="start") if starts else order
+        return self._order(pod, waiter, order)
 
-    def _order_after_the_end(self, pod: Situation, status: int, order: Order) -> Order:
-        """Under --diagnose, a pod stays until the cause is known and has become an Event."""
-        state = pod.state
-        if self._role.diagnose and status and state.evidence:
-            if not rules.has_ended(state.history, state.round) and not pod.leader_is_gone:
-                return order._replace(awaits_cause=True)
-            order = order._replace(delay=self._exit_delay(state))
-        return order._replace(action="exit", exit_code=shell_code(status))
+    @abstractmethod
+    def _order(self, pod: Situation, waiter: Command, order: Order) -> Order: ...
 
-    def _exit_delay(self, state: PodState) -> float:
-        """There is none where no kubelet is watching."""
-        wait = self._role.event_wait
-        is_culprit = any(failure.rank == self._rank for failure in state.history.failures[-1:])
-        return wait + _CULPRITS_HEAD_START if wait and not is_culprit else wait
+    @abstractmethod
+    def _hear_runner(self, state: PodState, waiter: Command, now: float) -> list[PodEvent]: ...
 
-    def _order_under_restarts(self, state: PodState, waiter: Command, order: Order) -> Order:
-        history, is_runner = state.history, waiter.waiter == state.runner
-        if state.phase is Phase.FINISHED and waiter.status == 0:
-            # The last failure may be so recent that it has yet to become an Event.
-            ran = waiter.ended_at - (state.released_at or 0)
-            delay = max(0, self._role.event_wait - ran) if history.failures else 0
-            return order._replace(action="start" if waiter.running else "exit", delay=round(delay))
-        if is_runner and state.phase is Phase.RELEASED:
-            return order._replace(action="start")
-        if self._is_ahead(state, waiter):
-            order = order._replace(round=waiter.round)
-        if history.failures:
-            order = order._replace(delay=self._role.stop_grace + rules.back_off(history))
-        if is_runner or (waiter.running and not waiter.started_anyway):
-            # On a pod that is shutting down, the kubelet decides how long the command has.
-            return order if self._pod_is_leaving else order._replace(action="stop")
-        if state.phase is Phase.GIVEN_UP:
-            code = self._own_exit_code(state) or OTHERS_EXIT_CODE
-            return order._replace(action="exit", exit_code=code, delay=self._exit_delay(state))
-        return order
+    @abstractmethod
+    def _hear_newcomer(self, state: PodState, waiter: Command, now: float) -> list[PodEvent]: ...
+
+    @abstractmethod
+    def _has_let_trainer_go(self, state: PodState) -> bool:
+        """Whether the pod counts with no waiter, because its trainer runs or is about to."""
 
     def _is_in(self, state: PodState, phase: Phase) -> bool:
         return state.phase is phase and not self._pod_is_leaving
 
     def _is_ahead(self, state: PodState, waiter: Command) -> bool:
-        """Whether it ran in a round that we lack, because our state could not be stored."""
-        return self._supervised and waiter.round > state.round
+        """Whether it ran in an attempt that we lack, because our state could not be stored."""
+        return False
 
     def _misses_runner(self, state: PodState) -> bool:
-        """Without --restarts, one that was told to shut down is kept until another comes."""
-        return bool(state.runner) and (self._supervised or not state.down)
+        return bool(state.runner)
 
     def _may_start(self, pod: Situation, waiter: Command) -> bool:
-        state = pod.state
-        if not state.is_open or waiter.terminated:
-            return False
-        if waiter.unmet and not waiter.without_release and waiter.round < max(1, state.round):
-            return False
-        if self._supervised:
-            return self._is_in(state, Phase.RELEASED)
-        if waiter.status is not None:
-            return False
-        if waiter.supervises and state.down:
-            if state.history.any_finished or state.history.goodbyes.ended != "0":
-                return True  # The group will never be whole, so holding it would be a hang.
-            return pod.all_unblocked and not state.evidence and not pod.leader_is_gone
-        if waiter.live and not pod.all_unblocked:
-            return False
-        # A waiter that was held with the others starts with them, even if the leader has gone.
-        return waiter.saw_shut or not waiter.has_command or not pod.leader_is_gone
+        must_pass = not waiter.without_release and waiter.round < max(1, pod.state.round)
+        return pod.state.is_open and not waiter.terminated and not (waiter.unmet and must_pass)
 
-    def _hear_runner(self, state: PodState, waiter: Command, now: float) -> list[PodEvent]:
-        status = None if waiter.stopped else waiter.status
-        if waiter.terminated and not self._supervised:
-            # The pod may be going, and then this is no failure.
-            return [] if status is None else [_down(End.TERMINATED)]
-        is_current = waiter.round == state.round or waiter.started_anyway or not self._supervised
-        events: list[PodEvent] = []
-        if waiter.terminated:
-            events = self._ended(state, End.TERMINATED, now)
-        elif not is_current:
-            return []  # Our order to start is still on its way.
-        elif status:
-            events = self._own_failure(state, waiter, status)
-        elif status == 0:
-            events = [PhaseEvent.SUCCEEDED]
-        elif waiter.stopped:  # Only a sidecar that has forgotten its own order is still released.
+    def _outcome(self, state: PodState, waiter: Command, now: float) -> list[PodEvent]:
+        """What the runner's command has come to by itself."""
+        if waiter.stopped:  # Only a sidecar that has forgotten its own order is still released.
             events = self._ended(state, End.STATE_LOST, now)
-        has_ended = not waiter.running and (not waiter.idle or waiter.stopped)
-        return [*events, Fact.RUNNER_ENDED] if has_ended else events
+        elif waiter.status or waiter.raised:
+            events = self._own_failure(state, waiter)
+        else:
+            events = [PhaseEvent.SUCCEEDED] if waiter.status == 0 else []
+        return events + runner_ended(waiter)
 
-    def _hear_newcomer(self, state: PodState, now: float) -> list[PodEvent]:
-        if state.phase is Phase.FINISHED and not self._supervised:
-            evidence = self._evidence(state, describe(0), now, FailureCause.EXIT, code=0)
-            down = Down(End.EXITED, evidence.how)
-            return [PhaseEvent.RAN_AGAIN, evidence, Fact.RUNNER_ENDED, down]
+    def _predecessor_ended(self, state: PodState, now: float) -> list[PodEvent]:
         last = state.down and state.down.end
         end = End.TERMINATED if last is End.TERMINATED else End.CONTAINER_RESTARTED
         failure = self._ended(state, end, now) if state.runner or last is End.UNSEEN else []
-        events: list[PodEvent] = [*failure, Fact.RUNNER_ENDED, PhaseEvent.RETURNED]
-        if self._role.may_finish and state.history.any_finished:
-            events.append(Retries(after=0))  # A Job never runs a finished rank again.
-        return events
+        return [*failure, Fact.RUNNER_ENDED, PhaseEvent.RETURNED]
 
-    def _own_failure(self, state: PodState, waiter: Command, status: int) -> list[PodEvent]:
-        role, seen = self._role, waiter.watched or Watched()
+    def _exit_0(self, state: PodState, at: float) -> Evidence:
+        """The command had finished, and the workload has started its container again."""
+        return self._evidence(state, describe(0), at, FailureCause.EXIT, code=0)
+
+    def _own_failure(self, state: PodState, waiter: Command) -> list[PodEvent]:
+        role, seen, status = self._role, waiter.watched or Watched(), waiter.status or 1
         processes = seen.processes if role.diagnose else None
         end = looks.explain(status, processes, seen.oom_killed, role.fatal_exit_codes)
         raised_at = waiter.ended_at if end.at is None else end.at - (state.born or 0)
@@ -283,12 +226,10 @@ class Supervision:
         # A command that ended before our order to stop came may have been the first to fail.
         return [evidence] if self._is_in(state, Phase.STOPPING) and end is End.EXITED else []
 
-    def _own_exit_code(self, state: PodState) -> int | None:
-        """The code of this pod's command, if that was the first to fail."""
-        culprits = [failure.rank for failure in state.history.failures[-1:]]
-        own = (e.exit_code for e in state.evidence if [e.rank] == culprits == [self._rank])
-        return next(own, None)
 
-
-def _down(end: End) -> Down:
+def down(end: End) -> Down:
     return Down(end, _HOW[end])
+
+
+def runner_ended(waiter: Command) -> list[PodEvent]:
+    return [Fact.RUNNER_ENDED] if not waiter.running and (not waiter.idle or waiter.stopped) else []

@@ -10,6 +10,7 @@ class Policy(NamedTuple):
     """How the command is supervised. It is the same in every order."""
 
     restarts: bool = False
+    always_supervises: bool = False  # No waiter may become its command.
     stop_grace: float = 10.0
     kills_when_cancelled: bool = False  # No kubelet will, so the grace also follows a SIGTERM.
     diagnose: bool = False

@@ -26,7 +26,7 @@ class Role:
     stall_after: float | None = None
     has_progress_file: bool = False
     restarts_on_stall: bool = False
-    event_wait: float = 0.0  # How long the kubelet's probe may take to fetch an Event.
+    has_kubelet: bool = False
     stop_grace: float = 10.0
     checks: Sequence[str] = ()  # Each is `--check CMD` or `--agree CMD`.
     preflight: bool = True

@@ -54,6 +54,7 @@ class PodState:
     runner: str = ""  # The supervisor that was told to start it, until it has ended.
     down: Down | None = None  # How it ended, while no other has started.
     started_anyway: bool = False  # It started without a release, by --on-timeout start.
+    unwrapped: bool = False  # The latest waiter had no command, as in an init container.
     flaws: tuple[Flaw, ...] = ()
     digests: tuple[tuple[Text, Token], ...] = ()
 

@@ -22,12 +22,14 @@ class Command:
     has_command: bool = True
     supervises: bool = False
     live: bool = False
+    after_init: bool = False  # An init container of this pod has passed the gate.
     saw_shut: bool = False  # It was waiting before the release.
     without_release: bool = False  # It started the command without a release.
     round: int = 0  # The last one that it started, or was told to stop.
     running: bool = False  # Some process of the command is alive.
     status: int | None = None  # How the command ended: its exit code, or minus a signal.
     ended_at: float = 0.0
+    raised: bool = False  # A worker's exception stands, however the command goes on or ends.
     stopped: bool = False  # It ended after we had asked it to.
     terminated: bool = False  # The waiter is ending, because of a signal or its deadline.
     unkillable: Text = ""  # Which process has outlived SIGKILL.

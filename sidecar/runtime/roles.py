@@ -1,14 +1,9 @@
 """From settings to what the core needs to know of them."""
 
-import os
-
 from sidecar.config.settings import Settings
 from sidecar.messages.identity import identify
 from sidecar.messages.role import Role
 from sidecar.neighbours import watched_by
-from sidecar.wait_client.events import EXPLAIN_AFTER
-
-_EVENT_WAIT = 7.0  # Where that variable is set, the probe runs every 5 seconds.
 
 
 def role_for(settings: Settings) -> Role:
@@ -37,7 +32,7 @@ def role_for(settings: Settings) -> Role:
         stall_after=settings.stall_after,
         has_progress_file=bool(settings.progress_file),
         restarts_on_stall=settings.on_stall == "restart",
-        event_wait=_EVENT_WAIT * (EXPLAIN_AFTER in os.environ),
+        has_kubelet=settings.pod.in_kubernetes,
         stop_grace=settings.stop_grace,
         checks=[f"--check {line}" for line in settings.checks]
         + [f"--agree {line}" for line in settings.agree],

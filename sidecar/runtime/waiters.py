@@ -7,9 +7,12 @@ the other end.
 import asyncio
 import contextlib
 import logging
+import math
+import re
+import signal
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -28,10 +31,13 @@ from sidecar.runtime import launch
 from sidecar.runtime.driver import Driver
 from sidecar.runtime.watch.trainer import TrainerChecks
 from sidecar.stalls.processes import Watched
+from sidecar.wait_client.kernel import read_text
 
 log = logging.getLogger("muster")
 
 _MOST_WAITERS, _LONGEST_LINE = 32, 1 << 20
+# torchrun kills its workers this long after a SIGTERM, unless that variable says otherwise.
+_TORCHRUN_GRACE, _TORCHRUN_GRACE_NAME = 30, "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"
 _ONE_SUPERVISOR = "another waiter supervises this pod, and --restarts allows one to a pod"
 
 
@@ -59,11 +65,16 @@ def _read_watched(words: _Words) -> Watched | None:
     return None
 
 
+def _oom_kills_on_node() -> int:
+    return sum(map(int, re.findall(r"oom_kill (\d+)", read_text("/proc/vmstat"))))
+
+
 @dataclass(eq=False)
 class _Line:
     writer: asyncio.StreamWriter
     command: Command | None = None
     order: Order | None = None
+    oom_kills: int = field(default_factory=_oom_kills_on_node)  # As of a moment ago.
 
 
 class Waiters:
@@ -76,6 +87,7 @@ class Waiters:
         self._lines: list[_Line] = []
         self._speaker: _Line | None = None  # The waiter whose reports are passed to the core.
         self._closed = self._has_turned_away = False
+        self.is_muster_run = False  # The first waiter is then this process's own.
 
     @property
     def any_held(self) -> bool:
@@ -83,6 +95,10 @@ class Waiters:
             line.command and line.command.idle and not line.command.without_release
             for line in self._lines
         )
+
+    @property
+    def _always_supervises(self) -> bool:
+        return self._settings.restarts is not None or self._settings.has_diagnose
 
     async def accept(self, listener: socket.socket) -> None:
         listener.setblocking(False)
@@ -116,6 +132,7 @@ class Waiters:
             self._speaker = None
             # Check the lock first, so that the lock of the waiter that left is not counted.
             self._check_lock()
+            self._name_an_oom(line)
             self._host.participant.waiter_hung_up(self._host.now())
             self._elect()
             self._host.settle()
@@ -138,13 +155,21 @@ class Waiters:
         if version:
             line.writer.write(to_json({"version": LINK_VERSION}) + b"\n")
 
+    def _name_an_oom(self, line: _Line) -> None:
+        """With cgroup v2 the kernel kills the whole container, so the waiter cannot tell us."""
+        last, now = line.command, self._host.now()
+        if last and last.running and last.status is None and _oom_kills_on_node() > line.oom_kills:
+            last = replace(last, running=False, status=-signal.SIGKILL, ended_at=now)
+            self._host.participant.hear_waiter(replace(last, watched=Watched(oom_killed=True)), now)
+
     async def _hear(self, line: _Line, words: _Words) -> None:
         host, said = self._host, words.command
         was_shut = not host.participant.released or bool(line.command and line.command.saw_shut)
-        must_stay = host.participant.supervised or host.participant.role.diagnose
+        if said.terminated and self.is_muster_run and line is self._lines[0]:
+            host.say_goodbye()
         line.command = replace(
             said.with_results(host.participant.role.checks, words.results or {}),
-            supervises=said.has_command and (said.supervises or must_stay),
+            supervises=said.has_command and (said.supervises or self._always_supervises),
             saw_shut=was_shut,
             ended_at=max(0.0, host.now() - words.ended_ago),
             watched=_read_watched(words),
@@ -162,7 +187,7 @@ class Waiters:
         fit = [
             (not line.command.supervises, not line.command.has_command, index)
             for index, line in enumerate(self._lines)
-            if line.command and (line.command.has_command or not self._settings.needs_command)
+            if line.command and (line.command.has_command or not self._host.participant.role.checks)
         ]
         return self._lines[min(fit)[2]] if fit else None
 
@@ -180,6 +205,7 @@ class Waiters:
         while True:
             is_idle = not (line.command and line.command.running)
             await asyncio.sleep(self._host.intervals.inform_waiter(is_idle))
+            line.oom_kills = line.oom_kills if is_idle else _oom_kills_on_node()
             if line.command and line.order and line.order.action != "start":
                 self._send(line, line.command)
 
@@ -194,13 +220,18 @@ class Waiters:
             return
         disagree = any(finding.cause is Cause.DISAGREE for finding in seen.group.findings)
         news = seen.summary, seen.timeless_summary, seen.group.present, _last_failure(pod), disagree
+        is_ours_to_kill = settings.has_stop_grace and not pod.role.has_kubelet
         policy = order.policy._replace(
+            always_supervises=self._always_supervises,
+            kills_when_cancelled=self.is_muster_run and is_ours_to_kill,
             stall_after=settings.stall_after,
             progress_file=settings.progress_file,
             checks=pod.role.checks,
             check_timeout=settings.check_timeout,
         )
         environment = launch.environment(pod) if order.action == "start" else None
+        if environment and settings.stop_grace > _TORCHRUN_GRACE:
+            environment = environment | {_TORCHRUN_GRACE_NAME: str(math.ceil(settings.stop_grace))}
         order = order._replace(policy=policy, environment=environment, news=News(*news))
         line.writer.write(to_json(order_to_json(order) | {"version": LINK_VERSION}) + b"\n")
 

@@ -14,6 +14,7 @@ MODULES = (
     "tree",
     "front",
     "checks",
+    "liveness",
     "link",
     "kernel",
     "trainers",
@@ -21,6 +22,7 @@ MODULES = (
     "progress",
     "watcher",
     "diagnostics",
+    "work",
     "supervisor",
     "main",
 )

@@ -17,6 +17,7 @@ class Diagnostics:
         self._watcher: Optional[CommandWatcher] = None
         self._oom_kills = 0
         self.report: Optional[Json] = None
+        self.raised = None
 
     @property
     def pipes(self) -> List[int]:

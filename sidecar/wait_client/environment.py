@@ -1,5 +1,6 @@
 """The command's environment, and the facts about its container that preflight judges."""
 
+import contextlib
 import os
 import re
 import resource
@@ -47,14 +48,12 @@ def merged(current: Mapping[str, str], launch: Mapping[str, str]) -> Dict[str, s
 
 
 def inherited() -> Dict[str, str]:
-    """The environment that we were given, without the LC_CTYPE that Python may have added."""
+    """The environment that we were given. Python may have added or changed LC_CTYPE."""
     environment = dict(os.environ)
-    try:
-        with open("/proc/self/environ", "rb") as original:
-            if b"\0LC_CTYPE=" not in b"\0" + original.read():
-                environment.pop("LC_CTYPE", None)
-    except OSError:
-        pass
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as original:
+        environment.pop("LC_CTYPE", None)
+        for value in re.findall(b"\0LC_CTYPE=([^\0]*)", b"\0" + original.read())[:1]:
+            environment["LC_CTYPE"] = os.fsdecode(value)
     return environment
 
 

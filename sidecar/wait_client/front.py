@@ -14,70 +14,82 @@ The *cleaner* is in no group but its own. If the other two are killed together, 
 
 import contextlib
 import os
+import re
 import signal
-import time
-from typing import Dict, List
+from typing import List, Tuple
 
 from sidecar.messages.order import shell_code
 from sidecar.wait_client.tree import (
     PASSED_ON,
     adopt_orphans,
+    blocked_at_start,
+    descendants,
     ignored_at_start,
     kill_descendants,
     status_of,
 )
 
+_FROM_INSIDE = 0x80  # It is added to the number of a signal that the command's own tree has sent.
+
 
 class Front:
     def __init__(self) -> None:
-        """Returns in the front, where `cleaner` is a process id, and in the supervisor."""
-        self.on_terminal = _has_terminal()
+        """Returns in the front, where `cleaner` is a process id, and in the supervisor.
+
+        Both keep the signals blocked, and take them when they are ready to.
+        """
+        self.on_terminal, self.is_first_process = _has_terminal(), os.getpid() == 1
         self.pipe, self._to_supervisor = os.pipe()
         os.set_blocking(self._to_supervisor, False)
-        self._direct: Dict[int, float] = {}
         for number in [*PASSED_ON, signal.SIGCHLD]:
             if signal.getsignal(number) == signal.SIG_IGN:
                 ignored_at_start.add(number)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, it would lose the exit code.
         adopt_orphans()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
+        blocked_at_start.update(signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON))
         self.cleaner = os.fork()
         os.close(self.pipe if self.cleaner else self._to_supervisor)
-        if not self.cleaner:
+        if self.cleaner:
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        else:
             _fork_supervisor()
-        for number in PASSED_ON:
-            signal.signal(number, self.pass_on if self.cleaner else self._note)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-    def pass_on(self, number: int, _: object = None) -> None:
-        with contextlib.suppress(OSError):
-            os.write(self._to_supervisor, bytes([number]))
-
-    def exit_code(self) -> int:
-        """On a thread of the front, whose main thread takes the signals."""
-        return _outlast(self.cleaner)
 
     def relay(self) -> int:
-        """In a front with nothing else to do. A handler could miss a signal just before a wait."""
-        awaited = [*PASSED_ON, signal.SIGCHLD]
-        signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+        """In the front: pass signals on until the supervisor has ended, and return its code."""
         while True:
             pid, raw = os.waitpid(-1, os.WNOHANG)  # A container's first process gets orphans too.
             if pid == self.cleaner:
                 return _passed_up(raw)
-            number = signal.SIGCHLD if pid else signal.sigwaitinfo(awaited).si_signo
-            if number != signal.SIGCHLD:
-                self.pass_on(number)
+            sent = None if pid else signal.sigwaitinfo([*PASSED_ON, signal.SIGCHLD])
+            if sent and sent.si_signo != signal.SIGCHLD:
+                is_inside = self.on_terminal and sent.si_pid in descendants()
+                with contextlib.suppress(OSError):
+                    os.write(self._to_supervisor, bytes([sent.si_signo | _FROM_INSIDE * is_inside]))
 
-    def signals(self) -> List[int]:
-        """In the supervisor, once the pipe is readable. There are none if the front has died."""
-        return list(os.read(self.pipe, 256))
+    def signals(self) -> List[Tuple[int, bool]]:
+        """In the supervisor, once the pipe is readable: each, and whether it was for the group.
 
-    def was_for_the_group(self, number: int) -> bool:
-        return time.monotonic() - self._direct.pop(number, float("-inf")) < 1
+        One that the command sent to its own group, as `kill 0` does, is its own business.
+        """
+        found, numbers = [], os.read(self.pipe, 256)
+        if not numbers:  # The front has been killed.
+            kill_descendants()
+            raise SystemExit(128 + signal.SIGKILL)
+        for number in numbers:
+            for_the_group = bool(signal.sigtimedwait([number & ~_FROM_INSIDE], 0))
+            if not (for_the_group and number & _FROM_INSIDE):
+                found.append((number & ~_FROM_INSIDE, for_the_group))
+        return found
 
-    def _note(self, number: int, _: object) -> None:
-        self._direct[number] = time.monotonic()
+
+def kills_own_group(command: List[str]) -> bool:
+    """Whether it is a script with `kill 0`, which only a container's first process survives."""
+    scripts = [word for word in command[:3] if os.path.isfile(word)]
+    texts = " ".join(command)
+    for path in scripts:
+        with contextlib.suppress(OSError), open(path, errors="replace", encoding="utf-8") as file:
+            texts += "\n" + file.read(1 << 16)
+    return bool(re.search(r"\bkill( +-[-\w]+)* +(0|-\$\$)(?![\w.])", texts))
 
 
 def hold_closed_descriptors() -> None:

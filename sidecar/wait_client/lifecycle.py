@@ -14,6 +14,7 @@ from sidecar.messages.order import Order, shell_code
 TIMED_OUT = 124
 # How long the end of a command waits to be heard: under --restarts, and otherwise.
 _PATIENTLY, _BRIEFLY = 10.0, 2.0
+_TO_EXIT = 3.0  # A worker that is still there this long after its exception is stuck in its exit.
 
 is_strict = False  # Tests set this, so that an event that cannot happen raises an error.
 
@@ -60,11 +61,14 @@ class State(NamedTuple):
     timeout: float
     may_start_anyway: bool
     since: float  # When the grace, the deadline or the wait to be heard began.
+    after_init: bool = False  # An init container of this pod has passed the gate.
+    heard_by: float = float("inf")  # It starts anyway if the sidecar has said nothing by then.
     stage: Stage = Stage.HELD
     order: Order = Order()
     round: int = 0  # The last one that the command ran in, or was told to stop.
     status: Optional[int] = None  # How the command ended: its exit code, or minus a signal.
     stopped: bool = False  # The group ended this attempt before the command did.
+    asked: bool = False  # The command has had SIGTERM from us in this attempt.
     terminated: bool = False  # Someone else told the container to end.
     without_release: bool = False  # The command started without a release.
     timed_out: bool = False
@@ -75,6 +79,9 @@ class State(NamedTuple):
     now: float = 0.0
     connected: bool = False
     leaving: bool = False
+    busy: bool = False  # The command is in the middle of a write or a build.
+    unheeded: bool = False  # As a container's first process, it would not have got the last signal.
+    raised: Optional[Tuple[float, bool]] = None  # When a worker raised, and whether it still lives.
 
 
 def _always(_: State) -> bool:
@@ -90,7 +97,24 @@ def _is_new(state: State) -> bool:
 
 
 def _has_finished(state: State) -> bool:
-    return state.status == 0 and not state.stopped and not state.terminated
+    return state.status == 0 and not (state.stopped or state.terminated or _has_raised(state))
+
+
+def _has_raised(state: State) -> bool:
+    """A script may deal with a worker's exception, by starting another worker within the grace."""
+    if not state.raised or state.stopped:
+        return False
+    (at, is_alive), grace = state.raised, state.order.policy.stop_grace
+    return _has_ended(state) or state.now >= at + (min(_TO_EXIT, grace) if is_alive else grace)
+
+
+def _only_watches(state: State) -> bool:
+    """Nobody asked for a supervisor, so the command must not be able to tell that it has one."""
+    return state.after_init and not state.order.policy.restarts
+
+
+def _ends_with_command(state: State) -> bool:
+    return _only_watches(state) and _has_ended(state)
 
 
 def _has_ended(state: State) -> bool:
@@ -109,8 +133,25 @@ def _was_interrupted(state: State) -> bool:
     return state.now < state.interrupted_at + state.order.policy.stop_grace
 
 
-def _is_news_to_command(state: State) -> bool:
-    return not (state.stopped and state.last_signal == signal.SIGTERM)
+def _reaches_command(state: State) -> bool:
+    if state.last_signal == signal.SIGTERM and state.stopped and state.asked:
+        return False
+    return not (state.unheeded and (_only_watches(state) or state.last_signal == signal.SIGTERM))
+
+
+def _may_be_asked(state: State) -> bool:
+    """A write or a build may end first. The grace for SIGTERM then begins anew."""
+    is_due = not state.busy or _is_past_grace(state)
+    return is_due and not state.asked and not _has_ended(state)
+
+
+def _was_spared_long_enough(state: State) -> bool:
+    """It would have ignored the kubelet's SIGTERM, so it gets that only between two writes."""
+    return _is_owed_sigterm(state) and not (state.asked or state.busy)
+
+
+def _is_owed_sigterm(state: State) -> bool:
+    return state.unheeded and state.last_signal == signal.SIGTERM and not _only_watches(state)
 
 
 def _is_past_grace(state: State) -> bool:
@@ -119,7 +160,8 @@ def _is_past_grace(state: State) -> bool:
 
 def _is_ours_to_kill(state: State) -> bool:
     """On a pod that is being deleted, only the kubelet sends SIGKILL."""
-    return state.ending_signal != signal.SIGTERM and _is_past_grace(state)
+    is_ours = state.ending_signal != signal.SIGTERM or state.order.policy.kills_when_cancelled
+    return is_ours and _is_past_grace(state)
 
 
 def _is_past_deadline(state: State) -> bool:
@@ -128,6 +170,15 @@ def _is_past_deadline(state: State) -> bool:
 
 def _may_start_anyway(state: State) -> bool:
     return state.may_start_anyway and not state.round and _is_past_deadline(state)
+
+
+def _has_passed_gate(state: State) -> bool:
+    """Behind an init container, only a restart holds the command."""
+    if not state.after_init or state.round:
+        return False
+    if state.order == Order():
+        return state.now >= state.heard_by
+    return not state.order.policy.restarts or state.order.gate_gave_way
 
 
 def _has_waited_enough(state: State) -> bool:
@@ -147,16 +198,17 @@ TABLE: Dict[Stage, List[Row]] = {
         (Event.EXIT, _always, Stage.ENDED, [Action.START_CLOCK]),
         (Event.DELETION, _always, Stage.EXITED, [Action.END_DELETED]),
         (Event.INTERRUPT, _always, Stage.EXITED, [Action.END_BY_SIGNAL]),
+        (Event.TICK, _has_passed_gate, Stage.RUNNING, [Action.START_ANYWAY]),
         (Event.TICK, _may_start_anyway, Stage.RUNNING, [Action.START_ANYWAY]),
         (Event.TICK, _is_past_deadline, Stage.EXITED, [Action.TIME_OUT]),
         (Event.TICK, _always, Stage.HELD, [Action.CHECK]),
     ],
     Stage.RUNNING: [
         (Event.START, _started_anyway, Stage.RUNNING, [Action.JOIN]),
-        (Event.STOP, _always, Stage.STOPPING, [*_STOP, Action.ASK_COMMAND]),
-        (Event.DELETION, _always, Stage.SHUTTING_DOWN, [Action.END_DELETED]),
+        (Event.STOP, _always, Stage.STOPPING, _STOP),
+        (Event.DELETION, _always, Stage.SHUTTING_DOWN, [Action.END_DELETED, Action.START_CLOCK]),
         (Event.INTERRUPT, _always, Stage.RUNNING, [Action.NOTE_INTERRUPT]),
-        (Event.SIGNAL, _always, Stage.RUNNING, [Action.PASS_SIGNAL]),
+        (Event.SIGNAL, _reaches_command, Stage.RUNNING, [Action.PASS_SIGNAL]),
         (Event.COMMAND_ENDED, _was_interrupted, Stage.SHUTTING_DOWN, [Action.END_AS_COMMAND]),
         (Event.COMMAND_ENDED, _is_attempt, Stage.STOPPING, [Action.START_CLOCK]),
         (Event.COMMAND_ENDED, _always, Stage.ENDED, [Action.START_CLOCK]),
@@ -168,6 +220,7 @@ TABLE: Dict[Stage, List[Row]] = {
         (Event.SIGNAL, _always, Stage.STOPPING, [Action.PASS_SIGNAL]),
         (Event.ALL_ENDED, _has_finished, Stage.ENDED, []),
         (Event.ALL_ENDED, _always, Stage.HELD, []),
+        (Event.TICK, _may_be_asked, Stage.STOPPING, [Action.ASK_COMMAND, Action.START_CLOCK]),
         (Event.TICK, _is_past_grace, Stage.KILLING, []),
         (Event.TICK, _has_ended, Stage.STOPPING, [Action.ASK_LEFTOVERS]),
     ],
@@ -182,10 +235,12 @@ TABLE: Dict[Stage, List[Row]] = {
     ],
     Stage.SHUTTING_DOWN: [
         (Event.DELETION, _always, Stage.SHUTTING_DOWN, [Action.END_DELETED]),
-        (Event.SIGNAL, _is_news_to_command, Stage.SHUTTING_DOWN, [Action.PASS_SIGNAL]),
+        (Event.SIGNAL, _reaches_command, Stage.SHUTTING_DOWN, [Action.PASS_SIGNAL]),
         (Event.ALL_ENDED, _always, Stage.EXITED, []),
+        (Event.TICK, _ends_with_command, Stage.EXITED, []),
         (Event.TICK, _is_ours_to_kill, Stage.EXITED, [Action.KILL]),
         (Event.TICK, _has_ended, Stage.SHUTTING_DOWN, [Action.ASK_LEFTOVERS]),
+        (Event.TICK, _was_spared_long_enough, Stage.SHUTTING_DOWN, [Action.ASK_COMMAND]),
     ],
     Stage.ENDED: [
         (Event.WAIT, _finished_too_late, Stage.HELD, _STOP),
@@ -210,13 +265,14 @@ IGNORED: Dict[Stage, List[Event]] = {
     Stage.EXITED: list(Event),
 }
 
-_FRESH: Dict[str, Any] = {"status": None, "stopped": False, "without_release": False}
+_FRESH: Dict[str, Any] = dict.fromkeys(["stopped", "asked", "without_release"], False)
 _CHANGES: Dict[Action, Callable[[State], State]] = {
-    Action.START: lambda s: s._replace(round=s.order.round, **_FRESH),
+    Action.START: lambda s: s._replace(round=s.order.round, status=None, raised=None, **_FRESH),
     Action.START_ANYWAY: lambda s: s._replace(without_release=True),
     Action.JOIN: lambda s: s._replace(round=s.order.round),
     Action.GIVE_UP_ATTEMPT: lambda s: s._replace(round=max(s.round, s.order.round), stopped=True),
     Action.START_CLOCK: lambda s: s._replace(since=s.now),
+    Action.ASK_COMMAND: lambda s: s._replace(asked=True),
     Action.NOTE_INTERRUPT: lambda s: s._replace(interrupted_at=s.now),
     Action.END_DELETED: lambda s: s._replace(terminated=True, ending_signal=signal.SIGTERM),
     Action.END_BY_SIGNAL: lambda s: s._replace(terminated=True, ending_signal=s.last_signal),
@@ -243,7 +299,7 @@ def decide(state: State, event: Event, **facts: Any) -> Tuple[State, List[Action
 
 def deadline(state: State) -> float:
     """Between attempts, it does not count the time that the other ranks may take to stop."""
-    grace = state.order.policy.stop_grace if state.round else 0
+    grace = 2 * state.order.policy.stop_grace if state.round else 0
     return state.since + state.timeout + max(grace, state.order.delay)
 
 
@@ -251,12 +307,21 @@ def next_tick(state: State) -> float:
     """When time alone can next change something, or a process may need another look."""
     if state.stage is Stage.HELD:
         return min(state.now + 0.25, deadline(state))
-    return state.now + (60.0 if state.stage is Stage.RUNNING else 0.05)
+    if state.stage is Stage.RUNNING:
+        return state.now + (0.25 if state.raised else 60.0)
+    return state.now + 0.05
 
 
 def is_running(state: State) -> bool:
     """Whether some process of the command may be alive."""
     return state.stage not in (Stage.HELD, Stage.ENDED, Stage.EXITED)
+
+
+def may_be_spared(state: State, order: Order) -> bool:
+    """Whether `busy` matters now. It is costly to find out."""
+    if state.asked or _has_ended(state) or not is_running(state):
+        return False
+    return order.action == "stop" or state.stopped or _is_owed_sigterm(state)
 
 
 def exit_code(state: State) -> int:
@@ -276,7 +341,8 @@ def words(state: State) -> Dict[str, Any]:
     """What the sidecar is told, under the names of `messages.waiter.Command`."""
     told = {name: getattr(state, name) for name in ("round", "status", "stopped")}
     told["terminated"] = state.terminated or state.timed_out  # Either way it no longer counts.
-    return dict(told, without_release=state.without_release, running=is_running(state))
+    told.update(without_release=state.without_release, after_init=state.after_init)
+    return dict(told, running=is_running(state), raised=_has_raised(state))
 
 
 def _events_in(state: State, event: Event) -> List[Event]:

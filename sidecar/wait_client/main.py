@@ -10,9 +10,10 @@ from typing import List, NoReturn, Optional, Tuple
 
 from sidecar.wait_client.disk import Directory
 from sidecar.wait_client.environment import become
-from sidecar.wait_client.front import hold_closed_descriptors
+from sidecar.wait_client.front import hold_closed_descriptors, kills_own_group
 from sidecar.wait_client.lifecycle import TIMED_OUT
 from sidecar.wait_client.link import Link
+from sidecar.wait_client.liveness import command_is_held
 from sidecar.wait_client.output import Summaries, say
 from sidecar.wait_client.polling import CannotSupervise, Poller
 from sidecar.wait_client.request import DEFAULT_URL, Json, parse_url
@@ -61,16 +62,21 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
         variable = "MUSTER_" + flag[2:].replace("-", "_").upper()
         value = os.environ.get(variable) or default
         parser.add_argument(flag, metavar=metavar, default=value, help=f"{text} [{variable}]")
+    for flag, text in [
+        ("--live", "also wait until the group is whole now"),
+        ("--supervise", "stay CMD's parent and watch it; after a crash, wait for the whole group"),
+        ("--after-init", "an init container has waited already: watch CMD, and start it at once"),
+        ("--no-launch-env", "do not give CMD the launch environment"),
+        ("--probe", "as a liveness probe: exit 0 while the trainer is held, or else run CMD"),
+        ("--explain", "look once; if a waiter is held, say why and exit 1"),
+    ]:
+        parser.add_argument(flag, action="store_true", help=text)
     parser.add_argument(
-        "--live", action="store_true", help="also wait until the group is whole now"
-    )
-    parser.add_argument(
-        "--supervise",
-        action="store_true",
-        help="stay CMD's parent and report its end; after a crash, wait until the group is whole",
-    )
-    parser.add_argument(
-        "--explain", action="store_true", help="look once; if a waiter is held, say why and exit 1"
+        "--answer-probe",
+        metavar="PORT[/PATH]",
+        action="append",
+        default=[],
+        help="while CMD is held, pass its TCP or HTTP liveness probe; repeats",
     )
     split = argv.index("--") if "--" in argv else len(argv)
     options, strays = parser.parse_known_args(argv[:split])
@@ -78,6 +84,9 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
         parser.error(f"{strays[0]!r} is not an option; a command goes after --")
     if options.on_timeout not in ("fail", "start"):
         parser.error(f"--on-timeout: {options.on_timeout[:40]!r} is not fail or start")
+    for port in [probe.partition("/")[0] for probe in options.answer_probe]:
+        if not re.fullmatch("[0-9]{1,5}", port) or not 0 < int(port) < 65536:
+            parser.error(f"--answer-probe: {port[:40]!r} is not a port; give one like 8080/healthz")
     try:
         flag = "--timeout"
         options.timeout = parse_timeout(options.timeout)
@@ -98,7 +107,12 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
     poller = Poller(options.url, directory, summaries)
     if options.explain:
         return poller.explain()
-    job = Job(command, options.timeout, options.on_timeout, options.supervise, options.live)
+    if options.probe:
+        return become(command, {}) if command and not command_is_held(directory) else 0
+    if options.after_init and options.no_launch_env and _must_be_first_process(command):
+        say("the command has `kill 0`, so it must be the container's first process; not watching")
+        become(command, {})
+    job = Job(command, *(getattr(options, name) for name in Job._fields[1:]))
     try:
         return _wait(job, directory, poller, summaries)
     except CannotSupervise:
@@ -106,9 +120,13 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
         return 2
 
 
+def _must_be_first_process(command: List[str]) -> bool:
+    return os.getpid() == 1 and kills_own_group(command)
+
+
 def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) -> int:
     since = time.monotonic()
-    deadline = since + (job.timeout or float("inf"))
+    deadline = since + min(job.timeout or float("inf"), job.patience)
     link, trouble = Link(directory), ""
     launch: Optional[Json] = None
     while not link.connect():
@@ -117,14 +135,14 @@ def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) 
             say(trouble)
         began = time.monotonic()
         if launch is None and began >= deadline:
-            if job.on_timeout == "fail":
+            if job.on_timeout == "fail" and job.patience == float("inf"):
                 summaries.give_up(job.timeout)
                 return TIMED_OUT
-            summaries.go_on(job.timeout)
+            summaries.go_on(min(job.timeout or job.patience, job.patience))
             launch = {}
         if launch is not None:
             return become(job.command, launch) if job.command else 0
-        launch = poller.attempt(deadline, job.live, with_env=bool(job.command))
+        launch = poller.attempt(deadline, job.live, bool(job.command) and not job.no_launch_env)
         if launch is None:
             time.sleep(max(0.0, min(began + 0.05, deadline) - time.monotonic()))
     try:

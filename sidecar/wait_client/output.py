@@ -6,7 +6,7 @@ import select
 import time
 from typing import List
 
-_MEMORY = 30.0
+_MEMORY, _BEGAN = 30.0, time.time()
 # It changes whenever Muster writes to the log. Under `muster run`, two processes share it.
 _WRITE_MARK = mmap.mmap(-1, 8)
 
@@ -36,11 +36,14 @@ def say(text: str) -> None:
 
 
 def leave_message(lines: List[str]) -> None:
+    """One that the command has left stays, because a program may parse it."""
     path = os.environ.get("MUSTER_TERMINATION_LOG")
     try:  # the kubelet provides the default one; do not create it elsewhere
-        flags = os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK | (os.O_CREAT if path else 0)
+        flags = os.O_WRONLY | os.O_NONBLOCK | (os.O_CREAT if path else 0)
         with open(os.open(path or "/dev/termination-log", flags, 0o644), "wb") as log:
-            log.write("\n".join(lines).encode(errors="replace"))
+            old = os.fstat(log.fileno())
+            if not old.st_size or old.st_mtime < _BEGAN:
+                log.truncate(log.write("\n".join(lines).encode(errors="replace")))
     except OSError:
         return
 

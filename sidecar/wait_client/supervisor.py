@@ -4,7 +4,7 @@ import os
 import select
 import signal
 import time
-from typing import Any, List, NamedTuple, Optional
+from typing import Any, List, NamedTuple, Optional, Sequence
 
 from sidecar.messages.order import Order
 from sidecar.wait_client.checks import Checks
@@ -18,13 +18,16 @@ from sidecar.wait_client.lifecycle import (
     State,
     decide,
     exit_code,
+    may_be_spared,
     next_tick,
     words,
 )
 from sidecar.wait_client.link import Link
+from sidecar.wait_client.liveness import StandIn
 from sidecar.wait_client.output import Summaries, leave_message, say
 from sidecar.wait_client.request import Json
-from sidecar.wait_client.tree import Tree, ignored_at_start, kill_descendants
+from sidecar.wait_client.tree import Tree, ignored_at_start
+from sidecar.wait_client.work import Work
 
 NEEDS_A_COMMAND = (
     "the sidecar has an option that needs the trainer's own waiter, such as --restarts or --check; "
@@ -40,6 +43,20 @@ class Job(NamedTuple):
     on_timeout: str
     supervise: bool = False
     live: bool = False
+    after_init: bool = False
+    no_launch_env: bool = False
+    answer_probe: Sequence[str] = ()
+
+    @property
+    def watches(self) -> bool:
+        return self.supervise or self.after_init
+
+    @property
+    def patience(self) -> float:
+        """How long a silent sidecar may hold a command whose pod has passed its gate."""
+        if self.after_init and self.no_launch_env:
+            return 2.0
+        return 30.0 if self.after_init and self.on_timeout == "start" else float("inf")
 
 
 class Supervisor:
@@ -48,12 +65,14 @@ class Supervisor:
     ) -> None:
         """Without a `front`, it makes one if and when it turns out to supervise."""
         self._job, self._link, self._summaries, self._front = job, link, summaries, front
-        self._state = State(job.timeout or float("inf"), job.on_timeout == "start", since)
+        timeout, heard_by = job.timeout or float("inf"), since + job.patience
+        self._state = State(timeout, job.on_timeout == "start", since, job.after_init, heard_by)
         self._name, self._facts = os.urandom(8).hex(), container_facts() if job.command else None
-        self._checks, self._tree = Checks(), Tree()
+        self._checks, self._tree, self._work = Checks(), Tree(), Work()
+        self._stand_in = StandIn(job.answer_probe, link.directory)
         self._diagnostics = Diagnostics(link.directory.path)
         self._has_heard = False
-        self._failure = ""
+        self._failure, self._for_the_group = "", False  # The second is of the latest signal.
         self._wakeup, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake)
@@ -83,37 +102,55 @@ class Supervisor:
         diagnostics, is_leaving = self._diagnostics, link.directory.says_leaving
         link.connect()
         self._report()
-        sock, poll = link.sock, select.poll()
-        others = ([sock.fileno()] if sock else []) + ([front.pipe] if front else [])
-        for descriptor in [self._wakeup, *others, *self._checks.pipes, *diagnostics.pipes]:
-            poll.register(descriptor, select.POLLIN)
-        pause = (
-            min(next_tick(self._state), diagnostics.next_step) - time.monotonic()
-            if sock
-            else _RETRY
-        )
-        ready = dict(poll.poll(max(0.0, pause) * 1000 + 1))
-        if self._wakeup in ready:
-            os.read(self._wakeup, 4096)
-        for number in self._signals(front) if front and front.pipe in ready else []:
+        sock, ready = link.sock, self._sleep()
+        for number, self._for_the_group in front.signals() if front and front.pipe in ready else []:
             if number in ignored_at_start:  # The command may have set a handler since.
                 tree.pass_on(number, to_group=False)
             else:
-                self._handle(Event.SIGNAL, last_signal=number, leaving=is_leaving())
+                unheeded = bool(front and front.is_first_process) and not tree.heeds(number)
+                facts = {"last_signal": number, "unheeded": unheeded, "busy": True}
+                self._handle(Event.SIGNAL, leaving=is_leaving(), **facts)
         if tree.reap():
             diagnostics.command_ended()
             self._handle(Event.COMMAND_ENDED, status=tree.status, leaving=is_leaving())
         if tree.has_just_emptied():
+            self._work.remove_locks()
             self._handle(Event.ALL_ENDED)
-        if sock and sock.fileno() in ready:
-            self._take(link.receive())
-        if not link.sock and self._state.stage in (Stage.HELD, Stage.ENDED):
+        order = self._read_order() if sock and sock.fileno() in ready else None
+        state = self._state
+        if not link.sock and state.stage in (Stage.HELD, Stage.ENDED):
             self._summaries.note(link.trouble)
-        diagnostics.step(self._state.order, link.has_room)
-        self._handle(Event.TICK)
+        if time.monotonic() >= self._next_sample:
+            self._work.sample()
+        order = order or state.order
+        diagnostics.step(order, link.has_room)
+        busy = may_be_spared(state, order) and self._work.is_busy(order.policy.stop_grace)
+        self._handle(Event.TICK, order=order, busy=busy)
+        is_held = self._state.stage not in (Stage.RUNNING, Stage.SHUTTING_DOWN)
+        if is_held and self._has_heard and self._job.command:
+            self._stand_in.step()
+
+    def _sleep(self) -> List[int]:
+        """Returns the descriptors that are readable."""
+        sock, front, poll = self._link.sock, self._front, select.poll()
+        own = [self._wakeup] + ([sock.fileno()] if sock else []) + ([front.pipe] if front else [])
+        for descriptor in own + self._checks.pipes + self._diagnostics.pipes + self._stand_in.pipes:
+            poll.register(descriptor, select.POLLIN)
+        due = min(next_tick(self._state), self._diagnostics.next_step, self._next_sample)
+        pause = min(due - time.monotonic(), 60 if sock else _RETRY)
+        ready = [descriptor for descriptor, _ in poll.poll(max(0.0, pause) * 1000 + 1)]
+        if self._wakeup in ready:
+            os.read(self._wakeup, 4096)
+        return ready
+
+    @property
+    def _next_sample(self) -> float:
+        may_be_stopped = self._state.order.policy.restarts and self._state.stage is Stage.RUNNING
+        return self._work.next_sample if may_be_stopped else float("inf")
 
     def _handle(self, event: Event, **facts: Any) -> None:
         facts.update(now=time.monotonic(), connected=bool(self._link.sock))
+        facts.update(raised=self._diagnostics.raised)
         self._state, actions = decide(self._state, event, **facts)
         self._report()  # This comes first, so that the rank that failed first is heard first.
         for action in actions:
@@ -123,14 +160,15 @@ class Supervisor:
         state, tree = self._state, self._tree
         order, policy = state.order, state.order.policy
         if action is Action.START:
-            self._start(order.environment or {})
+            self._start({} if self._job.no_launch_env else order.environment or {})
         elif action is Action.START_ANYWAY:
-            self._summaries.go_on(state.timeout)
+            if not (state.after_init and self._has_heard):  # The init container has said so.
+                self._summaries.go_on(min(state.timeout, self._job.patience))
             self._start({})
         elif action is Action.CHECK:
             self._checks.step(policy.checks, policy.check_timeout, order.news.ranks_disagree)
-        elif action is Action.PASS_SIGNAL and self._front:
-            tree.pass_on(state.last_signal, self._front.was_for_the_group(state.last_signal))
+        elif action is Action.PASS_SIGNAL:
+            tree.pass_on(state.last_signal, self._for_the_group)
         elif action is Action.ASK_COMMAND:
             tree.ask_command()
         elif action is Action.ASK_LEFTOVERS:
@@ -142,8 +180,9 @@ class Supervisor:
 
     def _start(self, launch: Json) -> None:
         self._checks.reset()
+        self._stand_in.close()
         self._summaries.forget()
-        command, self._failure = self._job.command, ""
+        command, self._failure, self._work = self._job.command, "", Work()
         if command and self._front:
             changes = self._diagnostics.command_starts(self._state.order)
             self._tree.start(command, launch, not self._front.on_terminal, changes)
@@ -156,24 +195,24 @@ class Supervisor:
         job, state = self._job, self._state
         command = words(state)
         command.update(waiter=self._name, has_command=bool(job.command), live=job.live)
-        command.update(supervises=job.supervise, unkillable=self._tree.unkillable)
+        command.update(supervises=job.watches, unkillable=self._tree.unkillable)
         facts = self._facts if state.stage is Stage.HELD else None
         line = {"command": command, "results": dict(self._checks.results), "trainer": facts}
         line["watched"] = self._diagnostics.report
         self._link.send(line, {"ended_ago": self._tree.ended_ago})
 
-    def _take(self, order: Optional[Order]) -> None:
+    def _read_order(self) -> Optional[Order]:
+        order = self._link.receive()
         if order is None:
-            return
+            return None
         job, policy, news = self._job, order.policy, order.news
         is_first, self._has_heard = not self._has_heard, True
         if is_first and self._summaries.quiet:  # The sidecar of `muster run` has only now loaded.
             self._state = self._state._replace(since=time.monotonic())
-        must_stay = policy.restarts or policy.diagnose
-        if not job.command and (must_stay or policy.checks):
+        if policy.checks and not job.command:
             say(NEEDS_A_COMMAND)
             raise SystemExit(2)
-        if job.command and not self._front and (must_stay or job.supervise):
+        if job.command and not self._front and (policy.always_supervises or job.watches):
             try:
                 self._front = Front()
             except OSError as error:
@@ -189,11 +228,4 @@ class Supervisor:
                 say(self._failure)
         if order.action in ("wait", "stop") and self._state.stage in (Stage.HELD, Stage.KILLING):
             self._summaries.note(news.summary, news.present, news.timeless_summary)
-        self._handle(Event.TICK, order=order)
-
-    def _signals(self, front: Front) -> List[int]:
-        numbers = front.signals()
-        if not numbers:  # The process that was started has been killed.
-            kill_descendants()
-            raise SystemExit(128 + signal.SIGKILL)
-        return numbers
+        return order

@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 import signal
 import time
 from typing import Callable, Dict, List, Mapping, Optional, Set
 
 from sidecar.wait_client.environment import become
+from sidecar.wait_client.kernel import read_link, read_text
 from sidecar.wait_client.output import say
 
 # Every signal but those that report a process's own faults or children, or serve job control.
@@ -15,6 +17,7 @@ PASSED_ON = set(range(1, 32)) - {getattr(signal, "SIG" + name) for name in _OUR_
 PASSED_ON.update(range(signal.SIGRTMIN, signal.SIGRTMAX + 1))
 
 ignored_at_start: Set[int] = set()  # As under nohup. The command inherits that.
+blocked_at_start: Set[int] = set()
 
 _SET_CHILD_SUBREAPER = 36
 _TO_DRAIN_A_PIPE, _TO_DIE = 0.5, 1.0
@@ -70,7 +73,7 @@ def spawn(child: Callable[[], object], own_group: bool) -> int:
                         signal.signal(number, signal.SIG_DFL)
                 if own_group:
                     os.setpgid(0, 0)
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                signal.pthread_sigmask(signal.SIG_SETMASK, blocked_at_start)
                 child()
             finally:
                 os._exit(126)
@@ -101,17 +104,12 @@ def kill_descendants() -> None:
 
 
 def _described(pids: List[int]) -> str:
-    name = "?"
-    with contextlib.suppress(OSError), open(f"/proc/{pids[0]}/comm", "rb") as file:
-        name = file.read().strip().decode(errors="replace")
+    name = read_text(f"/proc/{pids[0]}/comm").strip() or "?"
     return f"process {pids[0]} ({name})" + f" and {len(pids) - 1} more" * (len(pids) > 1)
 
 
 def _pipe(pid: int, descriptor: int) -> str:
-    try:
-        target = os.readlink(f"/proc/{pid}/fd/{descriptor}")
-    except OSError:
-        return ""
+    target = read_link(f"/proc/{pid}/fd/{descriptor}")
     return target if target.startswith("pipe:") else ""
 
 
@@ -178,6 +176,11 @@ class Tree:
                 self._asked.update(pid for pid in descendants() if _group_of(pid) == group)
             if group == self.pid:
                 os.killpg(group, number)
+
+    def heeds(self, number: int) -> bool:
+        """Whether the command has a handler for the signal, or has blocked it to wait for it."""
+        masks = re.findall(r"Sig(?:Cgt|Blk):\s*(\w+)", read_text(f"/proc/{self.pid}/status"))
+        return not masks or any(int(mask, 16) >> number - 1 & 1 for mask in masks)
 
     def ask_command(self) -> None:
         if self.status is None and self.pid:

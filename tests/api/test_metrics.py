@@ -11,8 +11,8 @@ import pytest
 
 from sidecar import __version__
 from sidecar.api.metrics import render
+from sidecar.config.from_options import Options, make_settings
 from sidecar.config.pod import Pod
-from sidecar.config.settings import Options, make_settings
 from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation
 from sidecar.messages.status import Arrival, GroupStatus, Problem

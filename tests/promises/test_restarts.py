@@ -215,8 +215,9 @@ def test_ranks_that_disagree_on_the_budget_are_held_and_named(make_job, options,
     [
         ("serve", ["--restarts", "-1"], "--restarts: -1 is out of range"),
         ("serve", ["--restarts", "1"], "set --state-dir"),
+        ("serve", ["--stall-after", "5"], "--stall-after: the waiter reaches its sidecar"),
         ("serve", ["--fatal-exit-codes", "3"], "nothing is restarted without --restarts"),
-        ("run", ["--restarts", "1"], "need a command; give it after --"),
+        ("run", ["--restarts", "1"], "--restarts needs a command; give it after --"),
         ("run", ["--restarts", "1", "--fatal-exit-codes", "0"], "'0' is not a failure's exit code"),
         ("run", ["--restarts", "1", "--stop-grace", "soon"], "--stop-grace: 'soon' is not"),
         ("run", ["--restarts", "1", "--peer-check", "dns"], "drop --peer-check"),
@@ -231,7 +232,7 @@ def test_a_bad_setting_gets_one_line(make_job, command, options, said):
 
 def test_a_waiter_that_cannot_supervise_gets_one_line(make_job):
     job = make_job(1)
-    pod = job.start(0, "--restarts", 1, "--state-dir", job.state_dir(0)).up()
+    pod = job.start(0, "--check", "true", "--state-dir", job.state_dir(0)).up()
 
     without_command = job.muster("wait", "--state-dir", job.state_dir(0))
     without_directory = job.muster("wait", "--url", pod.url, "--", "true")

@@ -6,6 +6,7 @@ import logging
 import os
 import socket
 import sys
+import threading
 import time
 from collections.abc import Coroutine, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
@@ -16,7 +17,8 @@ from sidecar.runtime import logs
 from sidecar.runtime.state_dir import StateDir
 
 if TYPE_CHECKING:
-    from sidecar.wait_client.front import Front
+    from concurrent.futures import Future
+
     from sidecar.wait_client.supervisor import Job
 
 _LONGEST_LOAD = 30.0
@@ -36,10 +38,12 @@ def prepare(settings: Settings, log_format: str) -> Prepared:
     return Prepared(listener.listen(settings), callers, state_dir)
 
 
-def start_supervisor(job: "Job", state_dir: str | None) -> tuple["Front", socket.socket]:
+def start_supervisor(job: "Job", state_dir: str | None) -> tuple["Future[int]", socket.socket]:
     """Fork the supervisor now, while this process is small, has no threads and still has its
-    original limits.
+    original limits. Returns its exit code to come, and the line to it.
     """
+    from concurrent.futures import Future
+
     from sidecar.wait_client.disk import Directory
     from sidecar.wait_client.front import Front
     from sidecar.wait_client.link import Link
@@ -53,7 +57,9 @@ def start_supervisor(job: "Job", state_dir: str | None) -> tuple["Front", socket
         link, since = Link(Directory(state_dir), theirs), time.monotonic() + _LONGEST_LOAD
         sys.exit(Supervisor(job, link, Summaries(quiet=True), since, front).run())
     theirs.close()
-    return front, ours
+    ended: Future[int] = Future()
+    threading.Thread(target=lambda: ended.set_result(front.relay()), daemon=True).start()
+    return ended, ours
 
 
 @contextlib.contextmanager

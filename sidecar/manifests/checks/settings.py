@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from sidecar.config.from_options import Options, make_settings
 from sidecar.config.option import OptionError
 from sidecar.config.options import GROUP_OPTIONS
 from sidecar.config.pod import Pod as Host
-from sidecar.config.settings import Options, make_settings
 from sidecar.errors import ConfigError
 from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.read.call import Call, words_of

@@ -2,8 +2,8 @@
 
 import pytest
 
+from sidecar.config.from_options import Options, make_settings
 from sidecar.config.pod import Pod, parse_hosts, parse_resolv_conf
-from sidecar.config.settings import Options, make_settings
 from sidecar.errors import ConfigError
 
 DOMAIN = "ml.svc.cluster.local"

@@ -14,17 +14,18 @@ GRACE, TIMEOUT = 10, 100
 class Waiter:
     """Each method tells `decide` of one thing, and returns the actions."""
 
-    def __init__(self, restarts=True, may_start_anyway=False):
-        self.state = State(TIMEOUT, may_start_anyway, since=0)
-        self._now, self._restarts, self.leaving = 0, restarts, False
+    def __init__(self, restarts=True, may_start_anyway=False, after_init=False, **policy):
+        self.state = State(TIMEOUT, may_start_anyway, 0, after_init)
+        self._now, self.leaving = 0, False
+        self._policy = Policy(restarts, stop_grace=GRACE, diagnose=True, **policy)
         self.order("wait", 0)
 
     def order(self, action, number, **more):
-        order = Order(action, number, Policy(self._restarts, GRACE), **more)
+        order = Order(action, number, self._policy, **more)
         return self.tell(Event.TICK, order=order)
 
-    def signal(self, number):
-        return self.tell(Event.SIGNAL, last_signal=number)
+    def signal(self, number, **facts):
+        return self.tell(Event.SIGNAL, last_signal=number, **facts)
 
     def command_ends(self, status):
         return self.tell(Event.COMMAND_ENDED, status=status)
@@ -32,9 +33,9 @@ class Waiter:
     def all_end(self):
         return self.tell(Event.ALL_ENDED)
 
-    def wait(self, seconds):
+    def wait(self, seconds, **facts):
         self._now += seconds
-        return self.tell(Event.TICK)
+        return self.tell(Event.TICK, **facts)
 
     def tell(self, event, **facts):
         facts.update(now=self._now, connected=True, leaving=self.leaving)
@@ -114,7 +115,7 @@ def test_a_command_that_starts_anyway_joins_the_first_attempt_and_no_other():
 def test_a_later_attempt_never_starts_anyway():
     waiter = ended(1, may_start_anyway=True)
 
-    waiter.wait(TIMEOUT + GRACE)
+    waiter.wait(TIMEOUT + 2 * GRACE)
 
     assert waiter.exit_code == 124
 
@@ -134,7 +135,7 @@ def test_an_attempt_that_is_stopped_before_it_began_is_reported_and_keeps_its_de
     assert (waiter.says["round"], waiter.says["stopped"]) == (1, True)
     waiter.wait(TIMEOUT)
     waiter.order("stop", 1)
-    waiter.wait(GRACE)
+    waiter.wait(2 * GRACE)
 
     assert waiter.exit_code == 124
 
@@ -171,7 +172,7 @@ def test_a_command_that_exits_0_when_it_is_stopped_has_not_finished():
 def test_a_process_that_cannot_be_killed_does_not_outlast_the_deadline():
     waiter = past_its_grace(1)
 
-    assert waiter.wait(TIMEOUT - 1) == [Action.KILL]
+    assert waiter.wait(TIMEOUT + GRACE - 1) == [Action.KILL]
     waiter.wait(1)
 
     assert waiter.exit_code == 124
@@ -325,6 +326,96 @@ def test_a_deletion_after_an_interrupt_leaves_the_killing_to_the_kubelet():
     waiter.signal(SIGTERM)
 
     assert waiter.wait(3600) == []
+
+
+def writing():
+    waiter = running()
+    waiter.wait(0, busy=True)
+    assert Action.ASK_COMMAND not in waiter.order("stop", 1)
+    return waiter
+
+
+def test_a_stop_waits_for_a_write_and_then_gives_sigterm_its_whole_grace():
+    waiter = writing()
+
+    assert waiter.wait(GRACE - 1) == []
+    assert Action.ASK_COMMAND in waiter.wait(0, busy=False)
+    assert waiter.wait(GRACE - 1) == []
+    assert waiter.wait(1) == [Action.KILL]
+
+
+def test_a_write_that_outlasts_the_grace_is_asked_to_stop():
+    assert Action.ASK_COMMAND in writing().wait(GRACE)
+
+
+def test_a_pod_that_is_deleted_while_it_writes_gets_the_kubelets_sigterm():
+    assert Action.PASS_SIGNAL in writing().signal(SIGTERM)
+
+
+def test_a_sigterm_that_the_bare_command_would_have_ignored_waits_for_its_write():
+    waiter = running()
+
+    assert Action.PASS_SIGNAL not in waiter.signal(SIGTERM, unheeded=True, busy=True)
+    assert waiter.wait(3600) == []
+    assert waiter.wait(1, busy=False) == [Action.ASK_COMMAND]
+    assert waiter.wait(1) == []
+
+
+def test_with_no_kubelet_a_grace_that_was_given_follows_sigterm():
+    waiter = running(restarts=False, kills_when_cancelled=True)
+    waiter.signal(SIGTERM)
+
+    assert waiter.wait(GRACE - 1) == []
+    assert waiter.wait(1) == [Action.KILL]
+    assert waiter.exit_code == 143
+
+
+def test_an_exception_stands_once_its_worker_is_stuck_or_the_script_has_had_its_grace():
+    for is_alive, seconds in [(True, 3), (False, GRACE)]:
+        waiter = running()
+
+        waiter.wait(seconds - 0.5, raised=(1000, is_alive))
+        assert not waiter.says["raised"]
+        waiter.wait(0.5)
+        assert waiter.says["raised"]
+
+
+def test_a_command_that_hides_an_exception_runs_again_or_keeps_its_exit_code():
+    restarted, watched = running(), running(restarts=False)
+    for waiter in (restarted, watched):
+        waiter.wait(0, raised=(1000, False))
+        waiter.command_ends(0)
+        waiter.all_end()
+        assert waiter.says["raised"]
+        waiter.wait(20)
+
+    assert Action.START in restarted.order("start", 2)
+    assert not restarted.says["raised"]
+    assert watched.exit_code == 0
+
+
+def test_behind_an_init_container_only_a_restart_holds_the_command():
+    watched, held = Waiter(restarts=False, after_init=True), Waiter(after_init=True)
+
+    assert (watched.says["running"], held.says["running"]) == (True, False)
+    assert Action.START_ANYWAY in held.order("wait", 0, gate_gave_way=True)
+
+
+def test_behind_an_init_container_a_silent_sidecar_is_not_waited_for():
+    state = State(TIMEOUT, False, 0, after_init=True, heard_by=2)
+
+    assert lifecycle.decide(state, Event.TICK, now=1)[1] == [Action.CHECK]
+    assert lifecycle.decide(state, Event.TICK, now=2)[1] == [Action.START_ANYWAY]
+
+
+def test_a_command_that_is_only_watched_is_treated_as_a_first_process():
+    waiter = Waiter(restarts=False, after_init=True)
+
+    assert waiter.signal(SIGUSR1, unheeded=True) == []
+    assert Action.PASS_SIGNAL not in waiter.signal(SIGTERM, unheeded=True)
+    assert waiter.wait(20) == []
+    assert waiter.command_ends(3) == []
+    assert waiter.exit_code == 3
 
 
 def test_an_event_that_cannot_happen_is_an_error():

@@ -2,8 +2,8 @@
 
 import pytest
 
+from sidecar.config.from_options import Options, make_settings
 from sidecar.config.pod import read_pod
-from sidecar.config.settings import Options, make_settings
 from tests.unit.manifests import operators
 from tests.unit.manifests.command import inject, lint, load, named, sidecar_of, templates
 
