@@ -58,7 +58,7 @@ def of(group: Group, neighbours: Neighbours) -> GroupEvidence | None:
         return GroupEvidence("kind", group.declared_by)
     if group.has_coordinator:
         return GroupEvidence("coordinator", "it has a coordinator")
-    if all(map(_is_part_of_a_tpu_slice, group.pods)):
+    if all(map(is_part_of_a_tpu_slice, group.pods)):
         return GroupEvidence("variable", "its TPU slice spans hosts, which GKE lists for each pod")
     namespace = group.workload.namespace
     text = "\n".join(
@@ -84,8 +84,17 @@ def of(group: Group, neighbours: Neighbours) -> GroupEvidence | None:
     return GroupEvidence("variable", f"it uses {remote[0]}") if remote else None
 
 
-def _is_part_of_a_tpu_slice(pod: PodTemplate) -> bool:
-    topology = str(pod.spec["nodeSelector"]["cloud.google.com/gke-tpu-topology"].value)
+def starts_ranks_over_ssh(script: str) -> bool:
+    launchers = {found[1] for found in _LAUNCHER.finditer(script)}
+    has_hosts = "deepspeed" in launchers and "--hostfile" in script and "--no_ssh" not in script
+    return has_hosts or not launchers.isdisjoint(("mpirun", "mpiexec", "horovodrun"))
+
+
+def is_part_of_a_tpu_slice(pod: PodTemplate) -> bool:
+    of_slice = pod.template["metadata"]["annotations"]["cloud.google.com/gke-tpu-slice-topology"]
+    topology = str(
+        (of_slice or pod.spec["nodeSelector"]["cloud.google.com/gke-tpu-topology"]).value
+    )
     if not re.fullmatch(r"[0-9]{1,4}(x[0-9]{1,4}){1,2}", topology):
         return False
     chips = sum(amount(each["resources"]["limits"]["google.com/tpu"]) for each in pod.trainers)

@@ -56,6 +56,8 @@ class NotGated(Exception):
 
 def wrong_value(where: Field, problem: str, value: Any, done: str = "") -> Finding:
     """A finding that one new value repairs. `done` says what that does, if the value does not."""
+    if value is None:
+        return Finding(where, problem, "remove it", repair=where.remove, repaired=done or "removed")
     spelled = render.flow(value)
     fix, done = f"set it to {spelled}", done or f"set to {spelled}"
     return Finding(where, problem, fix, repair=lambda: where.set(value), repaired=done)

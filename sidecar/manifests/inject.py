@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sidecar.errors import ConfigError
-from sidecar.manifests import checks, migrations
+from sidecar.manifests import checks, deadline, migrations
 from sidecar.manifests.checks import service, wiring
 from sidecar.manifests.choices import AUDIT, REMEMBERED, Choices, Request, misspelt, switches
 from sidecar.manifests.field import Document, Field
 from sidecar.manifests.finding import Finding, NotGated, Reason
-from sidecar.manifests.patch import deadline, resources
+from sidecar.manifests.patch import resources
 from sidecar.manifests.patch.install import install, uninstall
 from sidecar.manifests.plan import Plan, make_plan
 from sidecar.manifests.read.group import Group, default_subdomain
@@ -109,7 +109,8 @@ def _leave(workload: Workload, finding: Finding) -> Outcome:
 def _gate(survey: Survey, workload: Workload, request: Request) -> Outcome:
     outcome = Outcome(workload, notes=list(migrations.upgrade(workload)))
     choices = survey.choices(workload, request.flags)
-    plans = [make_plan(group, request, choices) for group in survey.groups(workload, choices)]
+    groups = survey.groups(workload, choices)
+    plans = [make_plan(survey.neighbours, group, request, choices) for group in groups]
     shown = [survey.evidence_for(plan.group) for plan in plans]
     told = (f"{_described(p)}, because {why.text}" for p, why in zip(plans, shown, strict=True))
     outcome.line = f"{workload.manifest.place}: {'; '.join(told)}"
@@ -177,16 +178,17 @@ def _install(survey: Survey, outcome: Outcome, plan: Plan, flags: Choices) -> No
 
 
 def _add_service(survey: Survey, group: Group, outcome: Outcome) -> None:
+    """Only under Muster's own name. Applying any other would replace its owner's Service."""
     if not (missing := service.missing(survey.neighbours, group)):
         return
-    name = missing.where.text()
-    for key, value in service.selector_for(group, name).items():
-        group.pods[0].template["metadata"]["labels"][key].set(value)
-    outcome.services.append(service.headless_service(group, name))
-    told = f"{group.workload.manifest.place}: added the headless Service {name!r}"
-    if name != default_subdomain(group.workload):
-        told += "; if you keep one elsewhere, pass it in too, or this one replaces it"
-    outcome.notes.append(told)
+    name = default_subdomain(group.workload)
+    if missing.where.text() == name:
+        outcome.services.append(service.headless_service(group, name))
+        outcome.notes.append(
+            f"{group.workload.manifest.place}: added the headless Service {name!r}"
+        )
+    else:  # An earlier run has seen it, if the pods are gated already.
+        _settle(outcome, [replace(missing, fatal=group.gate is None)])
 
 
 def _advice(plan: Plan) -> Iterator[str]:
@@ -195,7 +197,7 @@ def _advice(plan: Plan) -> Iterator[str]:
     if plan.group.gate is None:
         yield from plan.group.advice if plan.gate != "none" else ()
         if any(pod.spec["hostNetwork"].flag() for pod in plan.group.pods):
-            yield "under hostNetwork the sidecar's port is the node's, so a node takes one such pod"
+            yield f"under hostNetwork the sidecar takes the node's port {plan.port}, one pod a node"
 
 
 def _described(plan: Plan) -> str:

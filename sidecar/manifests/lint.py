@@ -42,9 +42,9 @@ def _judge(survey: Survey, workload: Workload) -> tuple[list[str], list[str]]:
     found = list(misspelt(workload.owners))
     for group in groups:
         # A group is judged with the gate that it has, or else the one that `inject` would give it.
-        plan = make_plan(group, _REQUEST, choices)
+        plan = make_plan(survey.neighbours, group, _REQUEST, choices)
         if group.gate and group.gate != plan.gate:
-            plan = make_plan(group, _REQUEST, {**choices, "gate": group.gate})
+            plan = make_plan(survey.neighbours, group, _REQUEST, {**choices, "gate": group.gate})
         found += (replace(each, is_routine=bool(each.repair)) for each in plan.findings)
         found += plan.obstacles(survey.neighbours)
         found += filter(None, [service.missing(survey.neighbours, group)])

@@ -4,6 +4,7 @@ Everything else is upgraded by the one rule in `patch/install.py`. No other file
 """
 
 from collections.abc import Iterator
+from copy import deepcopy
 
 from sidecar.manifests.field import Field
 from sidecar.manifests.read.call import SIDECAR
@@ -16,14 +17,20 @@ _LOST = ([128, 137, 143, 255], [128, 143, 255])
 
 def upgrade(workload: Workload) -> Iterator[str]:
     """Edits the workload, and says what that changes for the job."""
-    pods = [pod for pod in pods_in(workload.spec) if pod.is_injected]
-    for pod in pods:
+    for pod in [pod for pod in pods_in(workload.spec) if pod.is_injected]:
         pod.spec["initContainers"].remove_named("muster-copy")  # 0.1 copied the client with it
-    for pod in filter(_is_from_0_1, pods):
-        _forget_deadline(pod, workload.is_queued)
+        if is_0_1 := _is_from_0_1(pod):
+            _forget_deadline(pod, workload.is_queued)
+        owner = pod.template.parent  # a Job's spec, or one of Kubeflow's replicas
         if pod.server and "restarts" in pod.server.options({}):
-            for place in _loosen_policies(workload, pod):
-                yield f"{place.place}: took out the retry policy that version 0.1 set"
+            before = deepcopy(owner.value)
+            if is_0_1:
+                _remove_final_rules(owner)
+                _stop_recreating(owner, workload.spec["runPolicy"])
+            else:
+                _restore_limits(owner)
+            if owner.value != before:
+                yield f"{owner.place}: took out the retry policy that an earlier release set"
 
 
 def _is_from_0_1(pod: PodTemplate) -> bool:
@@ -45,20 +52,29 @@ def _forget_deadline(pod: PodTemplate, is_queued: bool) -> None:
                 return
 
 
-def _loosen_policies(workload: Workload, pod: PodTemplate) -> Iterator[Field]:
-    """Under --restarts, it made giving up end every kind of job."""
-    owner, spec = pod.template.parent, workload.spec
-    if _remove_final_rules(owner):
-        yield owner["podFailurePolicy"]
-    if owner["restartPolicy"].value == "ExitCode":  # Kubeflow's replicas
-        owner["restartPolicy"].set("OnFailure")
-        if not spec["runPolicy"]["backoffLimit"]:  # or the job would never end
-            size = sum(each.get("replicas", 1) for each in owner.parent.mapping().values())
-            spec["runPolicy"]["backoffLimit"].set(6 * size)
-            spec["runPolicy"]["cleanPodPolicy"].set(
-                spec["runPolicy"]["cleanPodPolicy"].text("Running")
+def _stop_recreating(replica: Field, run_policy: Field) -> None:
+    """0.1 set ExitCode, under which Kubeflow recreates a killed pod without limit."""
+    if replica["restartPolicy"].value == "ExitCode":
+        replica["restartPolicy"].set("OnFailure")
+        if not run_policy["backoffLimit"]:  # or a job that has given up would never end
+            size = sum(
+                replica.parent[key]["replicas"].number(1) for key in replica.parent.mapping()
             )
-        yield owner["restartPolicy"]
+            run_policy["backoffLimit"].set(6 * size)
+            run_policy["cleanPodPolicy"].set(run_policy["cleanPodPolicy"].text("Running"))
+
+
+def _restore_limits(job: Field) -> None:
+    """0.2 gave a Job a limit for each index, and raised a limit of 0 behind the final rules."""
+    total, per_index = job["backoffLimit"], job["backoffLimitPerIndex"]
+    pods = max((job["completions"] or job["parallelism"]).number(1), 1)
+    was_zero = _remove_final_rules(job)
+    is_ours = was_zero or per_index.value == max(total.number(0) // pods, 6)
+    if total and job["maxFailedIndexes"].value == 0 and is_ours:
+        per_index.remove()
+        job["maxFailedIndexes"].remove()
+    for limit in filter(None, (total, per_index) if was_zero else ()):
+        limit.set(0)
 
 
 def _remove_final_rules(job: Field) -> bool:

@@ -59,11 +59,19 @@ class Survey:
 
     def groups(self, workload: Workload, choices: Choices) -> list[Group]:
         """Those that there is evidence for. Raises NotGated if there are none."""
-        groups = kinds.read_groups(workload, self.neighbours, choices)
+        is_asked = not self.has_several or evidence.request_for(workload)
+        try:
+            groups = kinds.read_groups(workload, self.neighbours, choices)
+        except ConfigError as error:
+            if is_asked:
+                raise
+            # One workload that Muster cannot read must not stop all the others.
+            problem = f"it cannot be gated ({error})"
+            raise NotGated(workload.manifest, Reason.UNSUPPORTED, problem) from None
         for pod in (pod for group in groups for pod in group.pods):
             if len(pod.own_containers) > MAX_CONTAINERS:
                 raise pod.spec.error(f"has over {MAX_CONTAINERS} containers, which is the limit")
-        if not self.has_several or evidence.request_for(workload):
+        if is_asked:
             return groups
         if groups[0].size == 1 and not groups[0].is_launcher and not groups[0].gate:
             raise NotGated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")

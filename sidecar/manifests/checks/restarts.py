@@ -11,31 +11,50 @@ from contextlib import suppress
 from sidecar.config.options import OPTIONS
 from sidecar.errors import ConfigError
 from sidecar.manifests.choices import Choices, earlier, is_set
+from sidecar.manifests.evidence import starts_ranks_over_ssh
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, wrong_value
-from sidecar.manifests.read.group import Group, Restarts
-from sidecar.manifests.read.pod import PodTemplate, own_command
+from sidecar.manifests.read.group import DELETED, PEER_FAILED, Group, Restarts
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import PodTemplate, matches_exit_code, own_command
 
 _APP_WRAPPER = "workload.codeflare.dev.appwrapper"
 _TORCHRUN = re.compile(
     r"\b(torchrun|torch\.distributed\.(run|launch)|accelerate launch|tune run)\b"
 )
 _OWN_RESTARTS = re.compile(r"(--max[-_]restarts[= ]|PET_MAX_RESTARTS=)[\"']?0*[1-9$]")
-_PEER_FAILED = {"action": "Restart", "exitCodes": {"operator": "In", "values": [125]}}
+_SSHD = re.compile(r"\bsshd\b|\bssh (re)?start\b")
+_FOLLOWS = {"action": "Restart", "exitCodes": {"operator": "In", "values": [PEER_FAILED]}}
+
+
+def obstacle(neighbours: Neighbours, group: Group) -> Finding | None:
+    """Why the group cannot be restarted in place."""
+    for pod in group.pods:
+        if others := pod.trainers[1:]:
+            problem = "Muster restarts one command in a pod, and this is a second trainer"
+            return Finding(others[0], problem, "give it a pod of its own")
+    namespace = group.workload.namespace
+    text = "\n".join(neighbours.instructions(namespace, pod, pod.trainer) for pod in group.pods)
+    if group.is_launcher or (starts_ranks_over_ssh(text) and _SSHD.search(text)):
+        problem = "its ranks are started over ssh, so only retrying the launcher restarts them"
+        return Finding(group.workload.manifest, problem)
+    return group.cannot_restart
 
 
 def check(group: Group, choices: Choices) -> Iterator[Finding]:
     if "restarts" not in choices:
         return
-    if group.is_launcher or not group.restart_findings:
-        problem = "--restarts cannot stop MPI ranks, which run under sshd and have no sidecar"
-        yield Finding(group.workload.manifest, problem, "drop it, and let the launcher be retried")
-        return
-    had, count = earlier(group.pods), 0
-    with suppress(ConfigError):  # the check of the settings reports it
-        count = OPTIONS["restarts"].read(choices["restarts"] or None) or 0
-    fatal, is_new = _fatal_codes(choices), "restarts" not in had
-    yield from group.restart_findings(Restarts(count, fatal, group.size, _fatal_codes(had), is_new))
+    had, fatal = earlier(group.pods), _fatal_codes(choices)
+    # To end on an exit code, such a pod must be set to Never. Its other container would then keep
+    # it from ever failing or being restarted.
+    for role in group.roles if fatal and not group.named_only_when_ready else ():
+        containers = role.pod.spec["containers"]
+        if role.restart_policy == "OnFailure" and len(containers.value) > 1:
+            problem = "with several containers, a fatal exit code cannot end the job"
+            yield Finding(containers, problem, "make the others native sidecars", fatal=False)
+            fatal = frozenset()
+    is_new = "restarts" not in had
+    yield from group.restart_findings(Restarts(fatal, group.size, _fatal_codes(had), is_new))
     has_hook = is_set(choices, "diagnose", "stall-after")
     for pod in group.pods:
         yield from _check_pod(pod)
@@ -47,15 +66,14 @@ def check(group: Group, choices: Choices) -> Iterator[Finding]:
 
 def _fatal_codes(choices: Choices) -> frozenset[int]:
     with suppress(ConfigError):  # the check of the settings reports it
-        return frozenset(OPTIONS["fatal-exit-codes"].read(choices.get("fatal-exit-codes")))
+        return frozenset(OPTIONS["fatal-exit-codes"].read(choices.get("fatal-exit-codes"))) - {
+            DELETED
+        }
     return frozenset()
 
 
 def _check_pod(pod: PodTemplate) -> Iterator[Finding]:
-    trainer, *others = pod.trainers
-    for other in others:
-        problem = "--restarts supervises one command in a pod, and this is a second trainer"
-        yield Finding(other, problem, "give it a pod of its own, or drop --restarts")
+    trainer = pod.trainer
     if trainer["livenessProbe"]:
         problem = "it also runs between attempts, and would end a container that is only waiting"
         fix = "let it outlast the wait for a replacement, or remove it"
@@ -68,15 +86,12 @@ def _check_own_policy(trainer: Field, has_fatal_codes: bool) -> Iterator[Finding
     if has_fatal_codes and trainer["restartPolicy"].text("Never") != "Never":
         problem = "the kubelet restarts this container, so a fatal exit code cannot fail its pod"
         yield Finding(trainer["restartPolicy"], problem, "remove it", fatal=False)
-    elif rules.value and not any(_matches(rule["exitCodes"], 125) for rule in rules):
+    elif rules.value and not any(
+        matches_exit_code(rule["exitCodes"], PEER_FAILED) for rule in rules
+    ):
         problem = "when the group gives up and these restart one rank, the others would fail"
         done = "now also restarts a rank that exits 125 because another failed"
-        yield wrong_value(rules, problem, [*rules.value, _PEER_FAILED], done)
-
-
-def _matches(codes: Field, code: int) -> bool:
-    is_listed = code in (each.number(0) for each in codes["values"])
-    return is_listed == (codes["operator"].text() == "In")
+        yield wrong_value(rules, problem, [*rules.value, _FOLLOWS], done)
 
 
 def _check_command(trainer: Field, needs_exit_code: bool) -> Iterator[Finding]:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from sidecar.manifests.evidence import HOW_TO_ASK
+from sidecar.manifests.evidence import HOW_TO_ASK, is_part_of_a_tpu_slice
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason
-from sidecar.manifests.patch.resources import bounded
-from sidecar.manifests.read.budget import Budget
+from sidecar.manifests.read.budget import Budget, bounded
 from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import has_our_name
@@ -19,6 +18,8 @@ _LEAST_MEMORY = 72 * MI  # a sidecar uses about 57, and its probe the rest
 def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
     namespace = group.workload.namespace
     limit_ranges = neighbours.all("LimitRange", namespace)
+    if not group.is_asked:
+        yield from _check_host_port(group)
     for role in group.roles:
         yield from _check_whole_cpus(role)
         if not group.is_asked:
@@ -43,6 +44,24 @@ def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
             if bound:
                 totals = [_totals(budget, side, budget.role.count) for budget in budgets]
                 yield from _check_bound(bound, resource, *map(sum, zip(*totals, strict=True)))
+
+
+def _check_host_port(group: Group) -> Iterator[Finding]:
+    """The sidecar's port keeps the pods on different nodes, so something else must already."""
+    pods = [pod for pod in group.pods if pod.spec["hostNetwork"].flag()]
+    ports = [
+        {
+            port["containerPort"].number(0)
+            for each in pod.spec["containers"]
+            for port in each["ports"]
+        }
+        for pod in pods
+    ]
+    # Kubeflow's operator gives every pod the same port.
+    is_apart = group.named_only_when_ready or all(map(is_part_of_a_tpu_slice, pods))
+    if not is_apart and not set.intersection(*ports):
+        problem = "the sidecar's port would keep these pods from sharing a node"
+        yield Finding(pods[0].spec["hostNetwork"], problem, HOW_TO_ASK, Reason.NO_ROOM)
 
 
 def _check_whole_cpus(role: ReplicaRole) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from sidecar.manifests.read.call import SIDECAR
 from sidecar.manifests.read.group import Group, default_subdomain
 from sidecar.manifests.read.neighbours import Neighbours, selects
 from sidecar.manifests.read.pod import GROUP_LABEL, SERVICE_LABEL
+from sidecar.manifests.yaml import render
 from sidecar.roster import DEFAULT_PORT
 
 
@@ -28,42 +29,29 @@ def check(neighbours: Neighbours, group: Group, is_gated: bool) -> Iterator[Find
 
 
 def missing(neighbours: Neighbours, group: Group) -> Finding | None:
-    """A finding if the pods' Service is absent. `inject` adds it, and `lint` asks for it."""
-    name = group.subdomain.text() if group.subdomain is not None else ""
-    if (
-        not group.subdomain
-        or not name
-        or neighbours.named("Service", group.workload.namespace, name)
-    ):
+    """A finding if the Service that the pods name is absent."""
+    where, namespace = group.subdomain, group.workload.namespace
+    if not where or not where.text() or neighbours.named("Service", namespace, where.text()):
         return None
-    return Finding(
-        group.subdomain,
-        f"no headless Service {name!r} is in the input, and without it the pods have no names",
-        "add one with clusterIP: None and publishNotReadyAddresses: true, "
-        "or pass the file that has it too",
-    )
-
-
-def selector_for(group: Group, name: str) -> dict[str, str]:
-    if name == default_subdomain(group.workload):
-        return {GROUP_LABEL: group.workload.label}
-    return {SERVICE_LABEL: name}
+    problem = f"the pods get their names from the Service {where.text()!r}, which was not found"
+    example = render.flow(headless_service(group, where.text()))
+    return Finding(where, problem, f"pass it in too, or else add this: {example}", Reason.NO_NAMES)
 
 
 def headless_service(group: Group, name: str) -> dict[str, Any]:
-    namespace = group.workload.namespace
+    workload = group.workload
+    # A subdomain that the user named may be shared, so its Service cannot select just one group.
+    is_ours = name == default_subdomain(workload)
+    labels = {GROUP_LABEL: workload.label} if is_ours else {SERVICE_LABEL: name}
+    namespace = {"namespace": workload.namespace} if workload.namespace else {}
     return {
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": {
-            "name": name,
-            **({"namespace": namespace} if namespace else {}),
-            "labels": selector_for(group, name),
-        },
+        "metadata": {"name": name, **namespace, "labels": dict(labels)},
         "spec": {
             "clusterIP": "None",
             "publishNotReadyAddresses": True,
-            "selector": selector_for(group, name),
+            "selector": labels,
             "ports": [{"name": SIDECAR, "port": DEFAULT_PORT}],
         },
     }
@@ -80,7 +68,7 @@ def _check_service(service: Field, group: Group, is_gated: bool) -> Iterator[Fin
     if not _is_headless(service):
         yield Finding(
             spec["clusterIP"],
-            f"the Service is not headless, so it cannot name the pods of {label!r}",
+            f"the Service is not headless, so only some DNS servers name the pods of {label!r}",
             "set it to None, or give the pods a Service of their own",
             Reason.NO_NAMES,
         )

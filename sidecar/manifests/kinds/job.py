@@ -40,7 +40,8 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         retries=job_policy.retries(spec) > 0,
         findings=completions_findings(spec),
         gated_findings=waves + _admission_findings(workload, size),
-        restart_findings=partial(job_policy.findings, spec, pod, size),
+        restart_findings=partial(job_policy.findings, spec, size),
+        cannot_restart=partial_failure([spec]),
     )
     return [group]
 
@@ -64,14 +65,18 @@ def completions_findings(spec: Field) -> list[Finding]:
 
 
 def parallelism_findings(spec: Field) -> list[Finding]:
-    """This is never repaired, because a batch of 500 that runs 4 at a time must not run 500 at a
-    time.
-    """
+    """This is never repaired: a batch of 500 that runs 4 at a time must not run all at once."""
     at_once, size = spec["parallelism"].number(1), pod_count(spec)
     if at_once >= size:
         return []
     problem = f"only {at_once} of {size} completions run at once, so the group is never whole"
     return [Finding(spec["parallelism"], problem, f"set it to {size}", Reason.NEVER_WHOLE)]
+
+
+def partial_failure(specs: list[Field]) -> Finding | None:
+    limits = (each["maxFailedIndexes"] for each in specs)
+    problem = "this lets some ranks fail for good, and a restart needs every rank"
+    return next((Finding(each, problem, "remove it") for each in limits if each.number(0)), None)
 
 
 def _admission_findings(workload: Workload, size: int) -> list[Finding]:

@@ -38,7 +38,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         sizes = list(map(_pods, members))
         # Single pods that others wait to see finish, such as two downloads, are not peers.
         if sum(sizes) > 1 and not (stage[0] in awaited and max(sizes) == 1):
-            group = _group(workload, members, is_all=len(members) == len(jobs))
+            group = _group(workload, neighbours, members, is_all=len(members) == len(jobs))
             is_awaited = any(own.get(stage[0]) == "Ready" for own in needs.values())
             groups.append(replace(group, is_awaited=is_awaited))
     if not groups:
@@ -47,7 +47,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     return groups
 
 
-def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
+def _group(workload: Workload, neighbours: Neighbours, members: list[Field], is_all: bool) -> Group:
     spec = workload.spec
     name, example = name_of(workload, "JOBSET_NAME")
     coordinator = spec["coordinator"]
@@ -89,14 +89,15 @@ def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
         has_coordinator=members[0]["name"].text() == leader,
         title="" if is_all else f"the {size} pods of {names}",
         findings=[
-            *hostname_findings(spec),
+            *name_findings(workload, spec, neighbours, is_reused=name != example),
             *(finding for each in job_specs for finding in job.completions_findings(each)),
         ],
         gated_findings=[
             *not_ready_findings(spec),
             *(finding for each in job_specs for finding in job.parallelism_findings(each)),
         ],
-        restart_findings=partial(restart_findings, spec, members, roles),
+        restart_findings=partial(restart_findings, spec, members),
+        cannot_restart=job.partial_failure(job_specs),
         retries=retries(spec, members),
     )
 
@@ -106,35 +107,36 @@ def retries(spec: Field, members: list[Field]) -> bool:
 
 
 def restart_findings(
-    spec: Field, members: list[Field], roles: list[ReplicaRole], restarts: Restarts
+    spec: Field, members: list[Field], restarts: Restarts, nodes: int = 0
 ) -> Iterator[Finding]:
-    is_recreated, own_rules = _is_recreated(spec), []
-    for member, role in zip(members, roles, strict=True):
-        job_spec = member["template"]["spec"]
-        pods = max(job.pod_count(job_spec), role.count // max(member["replicas"].number(1), 1))
-        yield from job_policy.findings(job_spec, role.pod, pods, restarts, is_recreated)
-        own_rules += job_policy.own_rules(job_spec, role.pod, restarts)
+    """`nodes` is the number of pods in each Job, where a TrainJob decides that."""
+    job_specs, is_recreated = [each["template"]["spec"] for each in members], _is_recreated(spec)
+    own = (rule for each in job_specs for rule in job_policy.own_rules(each, restarts))
+    ends = [rule for rule in own if rule["action"].text() == "FailJob"]
+    # A JobSet sees one reason for all such rules, and older operators cannot match the message.
+    if restarts.fatal_exit_codes and is_recreated and ends:
+        problem = "the JobSet cannot tell this from a fatal exit code, so your rules alone decide"
+        yield Finding(ends[0], problem, "list the fatal codes in them", fatal=False)
+        restarts = restarts._replace(fatal_exit_codes=frozenset())
+    for each in job_specs:
+        yield from job_policy.findings(each, nodes or job.pod_count(each), restarts, is_recreated)
 
-    # Muster's only rule here ends the JobSet on a fatal exit code. The first match decides.
     names, rules = [member["name"].text() for member in members], spec["failurePolicy"]["rules"]
-    name = f"muster_{names[0].replace('-', '_')}"
     rule = {
-        "name": name,
+        "name": f"muster_{names[0].replace('-', '_')}",
         "action": "FailJobSet",
         "onJobFailureReasons": ["PodFailurePolicy"],
         "targetReplicatedJobs": names,
     }
-    if any(each["action"].text() == "FailJob" for each in own_rules):
-        codes = "|".join(map(str, sorted(restarts.fatal_exit_codes)))
-        rule["onJobFailureMessagePatterns"] = [f"exit code ({codes}) matching"]
     wanted = [rule] if restarts.fatal_exit_codes and is_recreated else []
 
     def repair() -> None:
-        rules.remove_named(name)
+        """Another stage may have added its rule since this was read. The first match decides."""
+        rules.remove_named(str(rule["name"]))
         if wanted:
             rules.set(wanted + (rules.value or []))
 
-    if [each.value for each in rules if each["name"].text() == name] != wanted:
+    if [each.value for each in rules if each["name"].text() == rule["name"]] != wanted:
         problem = "only a fatal exit code should keep the JobSet from restarting"
         done = "now ends the JobSet on a fatal exit code" if wanted else "took out Muster's rule"
         yield Finding(rules, problem, "run `muster inject`", repair=repair, repaired=done)
@@ -163,10 +165,20 @@ def refuse_own_barrier(spec: Field, choices: Choices) -> None:
         raise NotGated(strategy, Reason.UNSUPPORTED, problem, fix)
 
 
-def hostname_findings(spec: Field) -> Iterator[Finding]:
-    enabled = spec["network"]["enableDNSHostnames"]
+def name_findings(
+    workload: Workload, spec: Field, neighbours: Neighbours, is_reused: bool
+) -> Iterator[Finding]:
+    """`is_reused` says that many JobSets are made from this one, each with a name of its own."""
+    enabled, fixed = spec["network"]["enableDNSHostnames"], spec["network"]["subdomain"]
     if not enabled.flag(default=True):
         yield wrong_value(enabled, "the pods get no headless Service, and so no DNS names", True)
+    if (
+        is_reused
+        and fixed.text()
+        and not neighbours.named("Service", workload.namespace, fixed.text())
+    ):
+        problem = "the first run would own the Service of this name, and later runs have no names"
+        yield Finding(fixed, problem, "remove it", Reason.NO_NAMES)
 
 
 def not_ready_findings(spec: Field) -> Iterator[Finding]:

@@ -68,8 +68,10 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         examples={"REPLICA_JOB": example},
         named_only_when_ready=True,
         declared_by=f"its kind is {workload.api[1]}",
-        may_stay_short=_is_elastic(spec) or may_run_short(spec, size),
+        may_stay_short=bool(_changing_size(spec, size)),
         restart_findings=partial(_restart_findings, spec, roles),
+        cannot_restart=_changing_size(spec, size) or _lasting_rendezvous(spec),
+        is_left_waiting=_is_left_waiting(spec, roles),
     )
     return [group]
 
@@ -84,50 +86,53 @@ def may_run_short(spec: Field, size: int) -> bool:
     return spec["runPolicy"]["schedulingPolicy"]["minAvailable"].number(size) < size
 
 
+def _changing_size(spec: Field, size: int) -> Finding | None:
+    elastic, gang = spec["elasticPolicy"], spec["runPolicy"]["schedulingPolicy"]["minAvailable"]
+    least, most = elastic["minReplicas"], elastic["maxReplicas"]
+    problem = "this lets the job run with fewer pods, and a restart needs every rank"
+    if least and most and least.number(0) != most.number(0):
+        return Finding(elastic, problem, "make minReplicas and maxReplicas equal")
+    if spec["enableDynamicWorker"].flag():
+        return Finding(spec["enableDynamicWorker"], problem, "remove it")
+    return Finding(gang, problem, f"set it to {size}") if may_run_short(spec, size) else None
+
+
+def _lasting_rendezvous(spec: Field) -> Finding | None:
+    backend = spec["elasticPolicy"]["rdzvBackend"]
+    problem = "a torchrun that fails closes its rendezvous, which in etcd outlives the attempt"
+    return Finding(backend, problem, "use c10d") if backend.text().startswith("etcd") else None
+
+
+def _is_left_waiting(spec: Field, roles: list[ReplicaRole]) -> bool:
+    policies = (
+        role.pod.template.parent["restartPolicy"].text(role.restart_policy) for role in roles
+    )
+    return "Never" in policies and spec["runPolicy"]["cleanPodPolicy"].text("None") == "None"
+
+
 def _restart_findings(
     spec: Field, roles: list[ReplicaRole], restarts: Restarts
 ) -> Iterator[Finding]:
-    elastic, run_policy = spec["elasticPolicy"], spec["runPolicy"]
-    if _is_elastic(spec):
-        problem = "--restarts needs a group of one size, and this job is elastic"
-        fix = "make minReplicas and maxReplicas equal" if elastic else "remove it"
-        yield Finding(elastic or spec["enableDynamicWorker"], problem, f"{fix}, or drop --restarts")
-    elif may_run_short(spec, restarts.group_size):
-        problem = "--restarts needs every rank, and this lets the job run with fewer"
-        where = run_policy["schedulingPolicy"]["minAvailable"]
-        yield Finding(where, problem, f"set it to {restarts.group_size}, or drop --restarts")
-    yield from _policy_findings(run_policy, roles, restarts)
-    if elastic["rdzvBackend"].text().startswith("etcd"):
-        problem = "a torchrun that fails closes its rendezvous, which in etcd outlives the attempt"
-        yield Finding(elastic["rdzvBackend"], problem, "use c10d", fatal=False)
-
-
-def _policy_findings(
-    run_policy: Field, roles: list[ReplicaRole], restarts: Restarts
-) -> Iterator[Finding]:
     """The operator counts only container restarts against `backoffLimit`, and never new pods."""
-    in_place = any(role.restart_policy != "Never" for role in roles)
+    elastic, run_policy = spec["elasticPolicy"], spec["runPolicy"]
+    if elastic["maxRestarts"].number(0):
+        problem = "torchrun uses up these restarts before Muster sees a failure"
+        yield Finding(elastic["maxRestarts"], problem, "set it to 0", fatal=False)
     for role in roles:
         policy = role.pod.template.parent["restartPolicy"]
-        endless = "a pod that keeps ending with a code from 128 is recreated without limit"
         if policy.text() == "ExitCode":
-            yield Finding(policy, endless, "use OnFailure with a backoffLimit", fatal=False)
+            problem = "a pod that keeps ending with a code from 128 is recreated without limit"
+            yield Finding(policy, problem, "use OnFailure with a backoffLimit", fatal=False)
         elif role.restart_policy == "Never":
             problem = "under Never a lost pod fails the job, with or without --restarts"
             yield Finding(policy, problem, "use OnFailure to have it replaced", fatal=False)
     limit, size = run_policy["backoffLimit"], restarts.group_size
-    if in_place and limit:
-        times = limit.number(0) if restarts.is_new else 1
-        yield from raised_limit(limit, 0, times * size * (limit.number(0) > 0))
-    elif in_place and restarts.fatal_exit_codes:
+    in_place = any(role.restart_policy != "Never" for role in roles)
+    if in_place and limit.number(0):
+        yield from raised_limit(limit, 0, (limit.number(0) if restarts.is_new else 1) * size)
+    elif in_place and not limit and restarts.fatal_exit_codes:
         problem = "without it, a job that has failed for good would restart for ever"
         yield wrong_value(limit, problem, 6 * size)
         if not run_policy["cleanPodPolicy"]:
             problem = "without it, the pods of a failed job keep restarting"
             yield wrong_value(run_policy["cleanPodPolicy"], problem, "Running")
-
-
-def _is_elastic(spec: Field) -> bool:
-    least, most = spec["elasticPolicy"]["minReplicas"], spec["elasticPolicy"]["maxReplicas"]
-    has_range = bool(least and most) and least.number(0) != most.number(0)
-    return has_range or spec["enableDynamicWorker"].flag()

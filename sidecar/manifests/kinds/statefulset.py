@@ -20,7 +20,7 @@ from sidecar.manifests.read.workload import Workload
 
 # Its pods carry a label of the name, a dash and a hash of up to 10 characters.
 _MAX_NAME = 52
-_ROLLOUT = "if it is already running, delete its pods together: a rolling update would stall"
+_ROLLOUT = "if it runs without Muster now, delete its pods together, or each waits out the deadline"
 
 
 def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:

@@ -36,8 +36,18 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     ]
     size = checked_size(max(*sizes, _ASSUMED_SIZE), policy["numNodes"])
     if policy["mpi"]:
-        return [_mpi(workload, users, size, choices)]
-    return [_torch(workload, users, size, max(*sizes, 1), choices)]
+        group = _mpi(workload, users, size, choices)
+    else:
+        group = _torch(workload, users, size, max(*sizes, 1), choices)
+    group = replace(
+        group,
+        overridable=True,
+        is_queued=any(map(names_a_queue, users)),
+        operator_service=jobset.subdomain(spec, ""),
+        findings=list(jobset.name_findings(workload, spec, neighbours, is_reused=True)),
+        gated_findings=list(jobset.not_ready_findings(spec)),
+    )
+    return [group]
 
 
 def _torch(
@@ -64,22 +74,16 @@ def _torch(
         examples={"JOB_NAME": "trainjob-node-0", "JOBSET_NAME": "trainjob"},
         title="each TrainJob's pods",
         declared_by="it is a torch runtime",
-        overridable=True,
-        is_queued=any(map(names_a_queue, users)),
-        findings=list(jobset.hostname_findings(spec)),
-        gated_findings=list(jobset.not_ready_findings(spec)),
         additions=_env_injection(policy["torch"], trainer["name"].text()),
         advice=[replaces_command] if is_wrapped and "restarts" not in choices else [],
-        restart_findings=partial(
-            _restart_findings, spec, trainer, replace(role, count=nodes), users
-        ),
+        restart_findings=partial(_restart_findings, spec, trainer, nodes, users),
         retries=jobset.retries(spec, [trainer]),
         cannot_wrap=_torchtune(pod, users),
     )
 
 
 def _restart_findings(
-    spec: Field, trainer: Field, role: ReplicaRole, users: list[Field], restarts: Restarts
+    spec: Field, trainer: Field, nodes: int, users: list[Field], restarts: Restarts
 ) -> Iterator[Finding]:
     for user in users:
         if command := user["spec"]["trainer"]["command"]:
@@ -87,8 +91,10 @@ def _restart_findings(
             yield Finding(command, problem, "move it into the runtime, and keep only args here")
     if not users:
         problem = "a TrainJob that sets trainer.command replaces this, and is never restarted"
-        yield Finding(role.pod.trainer["command"], problem, "set only trainer.args", fatal=False)
-    yield from jobset.restart_findings(spec, [trainer], [role], restarts)
+        yield Finding(
+            _pod(trainer).trainer["command"], problem, "set only trainer.args", fatal=False
+        )
+    yield from jobset.restart_findings(spec, [trainer], restarts, nodes)
 
 
 def _torchtune(pod: PodTemplate, users: list[Field]) -> Finding | None:
@@ -121,10 +127,6 @@ def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) ->
         sidecar_mounts=[_HOSTFILE_MOUNT],
         declared_by="it is an MPI runtime",
         retries=jobset.retries(spec, [launcher]),
-        overridable=True,
-        is_queued=any(map(names_a_queue, users)),
-        findings=list(jobset.hostname_findings(spec)),
-        gated_findings=list(jobset.not_ready_findings(spec)),
     )
     return sshd.launcher_group(group, _pod(node), choices)
 
@@ -145,7 +147,8 @@ def _trainer_job(replicated_jobs: Field) -> Field:
             return each
     if node := replicated_jobs.named("node"):
         return node
-    raise replicated_jobs.error(f"has no trainer; label its template {_STEP_LABEL}: trainer")
+    fix = f"label its trainer's template {_STEP_LABEL}: trainer"
+    raise NotGated(replicated_jobs, Reason.UNSUPPORTED, "none of these is the trainer", fix)
 
 
 def _env_injection(torch: Field, job_name: str) -> list[Finding]:

@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from sidecar.manifests import evidence
 from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, raised_limit, wrong_value
 from sidecar.manifests.kinds import sshd
 from sidecar.manifests.kinds.stages import stages
 from sidecar.manifests.read.group import (
+    PEER_FAILED,
     Group,
     ReplicaRole,
     Restarts,
@@ -29,6 +31,8 @@ from sidecar.manifests.read.workload import Workload
 
 _PUBLISH = "--publish-not-ready-addresses"
 _RUNS_SHORT = "Volcano may run only {} of {} pods, so the group may never be whole"
+# How a container ends when it is killed, or its node evicts it. Volcano makes no new pod then.
+_LOST = frozenset({137, 143})
 # Volcano's webhook adds `svc` to a job that has one of these.
 _IMPLY_SVC = ("mpi", "pytorch", "tensorflow", "ray")
 
@@ -42,7 +46,11 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         for index, task in enumerate(spec["tasks"].required())
     }
     if "mpi" in plugins.mapping():
-        return [_launcher(workload, tasks, choices)]
+        master, worker = (_argument(plugins["mpi"], key) or key for key in ("master", "worker"))
+        stated = {"ssh-port": _argument(plugins["mpi"], "port")}
+        return [_launcher(workload, tasks, master, [worker], {**stated, **choices})]
+    if "ssh" in plugins.mapping() and (master := _mpi_master(workload, neighbours, tasks)):
+        return [_launcher(workload, tasks, master, [n for n in tasks if n != master], choices)]
     needs = {name: dict.fromkeys(t["dependsOn"]["name"].texts(), "") for name, t in tasks.items()}
     groups = []
     for stage in stages(needs, spec["tasks"]):
@@ -85,27 +93,44 @@ def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
     )
 
 
-def _launcher(workload: Workload, tasks: dict[str, Field], choices: Choices) -> Group:
-    """The `mpi` plugin creates the master only after the workers, so it is held alone."""
-    spec, arguments = workload.spec, workload.spec["plugins"]["mpi"]
-    name, example = name_of(workload, "VOLCANO_JOB")
-    master, worker = (_argument(arguments, key) or key for key in ("master", "worker"))
-    if master not in tasks or worker not in tasks or not _count(tasks[worker]):
-        raise NotGated(arguments, Reason.NOT_A_GROUP, "it has no master with workers to wait for")
-    role, workers = _role(name, master, tasks[master], True), {worker: tasks[worker]}
-    stated = {"ssh-port": port} if (port := _argument(arguments, "port")) else {}
+def _mpi_master(workload: Workload, neighbours: Neighbours, tasks: dict[str, Field]) -> str:
+    """The task whose single pod starts the ranks over ssh, if no other task does."""
+    pods = {name: PodTemplate(task["template"]) for name, task in tasks.items()}
+    scripts = {
+        n: neighbours.instructions(workload.namespace, p, p.trainer) for n, p in pods.items()
+    }
+    masters = [name for name, script in scripts.items() if evidence.starts_ranks_over_ssh(script)]
+    return masters[0] if len(masters) == 1 and _count(tasks[masters[0]]) == 1 else ""
+
+
+def _launcher(
+    workload: Workload, tasks: dict[str, Field], master: str, names: list[str], choices: Choices
+) -> Group:
+    """An MPI job's master is held alone, since all that its workers run is sshd."""
+    spec, (name, example) = workload.spec, name_of(workload, "VOLCANO_JOB")
+    workers = {each: tasks[each] for each in names if each in tasks and _count(tasks[each])}
+    if master not in tasks or not workers:
+        raise NotGated(
+            spec["tasks"], Reason.NOT_A_GROUP, "it has no master with workers to wait for"
+        )
+    if any(master in task["dependsOn"]["name"].texts() for task in workers.values()):
+        raise NotGated(
+            tasks[master], Reason.ORDERED, "its workers are created only after it starts"
+        )
     group = Group(
         workload,
-        [role],
-        size=checked_size(_count(tasks[worker]), tasks[worker]["replicas"]),
+        [_role(name, master, tasks[master], True)],
+        size=checked_size(sum(map(_count, workers.values())), spec["tasks"]),
         peers=_hosts(name, workers),
         examples={"VOLCANO_JOB": example},
-        declared_by="it uses Volcano's mpi plugin",
+        declared_by="it is an MPI job",
         retries=bool(_retry_actions(spec, tasks)),
-        findings=list(_name_findings(workers)),
+        findings=[*_name_findings(workers), *_plugin_findings(spec["plugins"])],
         gated_findings=list(_gang_findings(spec, workers, is_all=False)),
     )
-    return sshd.launcher_group(group, PodTemplate(tasks[worker]["template"]), {**stated, **choices})
+    return sshd.launcher_group(
+        group, PodTemplate(next(iter(workers.values()))["template"]), choices
+    )
 
 
 def _role(job: str, name: str, task: Field, leads: bool) -> ReplicaRole:
@@ -185,33 +210,36 @@ def _restart_findings(
         least = (spec["maxRetry"].number(0) or 3) * restarts.group_size
         yield from raised_limit(spec["maxRetry"], 3, least)
     for policy in _policies(spec, tasks):
-        code, action = policy["exitCode"].number(0), policy["action"].text()
-        if not code or code in restarts.fatal_exit_codes or action.startswith("Restart"):
-            continue
-        problem = f"under --restarts, exit {code} is retried before Volcano sees it"
-        fix = "add that to --fatal-exit-codes"
-        if code in (125, 143):
-            pod = "a deleted pod" if code == 143 else "a pod whose peer failed"
-            problem = f"under --restarts {pod} exits {code}, so this would end the job"
-            fix = "remove this policy, unless you want that"
-        yield Finding(policy, problem, fix, fatal=False)
-    if restarts.fatal_exit_codes:
-        for task in tasks.values():
-            yield from _fatal_code_findings(spec, task, restarts.fatal_exit_codes - {143})
+        code, ends = policy["exitCode"].number(0), not policy["action"].text().startswith("Restart")
+        if ends and code == PEER_FAILED:
+            problem = f"a pod whose peer failed exits {code}, so this would end the job"
+            yield Finding(policy, problem, "remove it, unless you want that", fatal=False)
+        elif ends and code and code not in restarts.fatal_exit_codes | _LOST:
+            problem = f"under --restarts, exit {code} is retried before Volcano sees it"
+            yield Finding(policy, problem, "add that to --fatal-exit-codes", fatal=False)
+    for task in tasks.values():
+        yield from _ending_findings(spec, task, restarts.fatal_exit_codes)
 
 
-def _fatal_code_findings(spec: Field, task: Field, codes: frozenset[int]) -> Iterator[Finding]:
+def _ending_findings(spec: Field, task: Field, codes: frozenset[int]) -> Iterator[Finding]:
     """Volcano sees an exit code only once a pod has failed. A task's first match decides."""
-    policies, restart_policy = task["policies"], task["template"]["spec"]["restartPolicy"]
+    policies, pod = task["policies"], task["template"]["spec"]
+    if codes and len(pod["containers"].value) > 1:
+        problem = "Volcano reads one container's exit code, so a fatal one may not end the job"
+        yield Finding(pod["containers"], problem, "make the others native sidecars", fatal=False)
+        codes = frozenset()
+    is_handled, last = any(map(_is_on_failure, [*policies, *spec["policies"]])), []
+    if pod["restartPolicy"].text() == "Never" and not is_handled:
+        # Nothing replaces a lost pod, so its peers would wait for it until their deadline.
+        codes |= _LOST - {each["exitCode"].number(0) for each in spec["policies"]}
+    elif pod["restartPolicy"].text() != "Never" and codes:
+        yield wrong_value(pod["restartPolicy"], "a fatal exit code could not end the job", "Never")
+        if not is_handled:
+            last = [{"event": "PodFailed", "action": "RestartJob"}]  # in place of the kubelet's
     listed = {each["exitCode"].number(0) for each in policies}
     first = [{"exitCode": code, "action": "TerminateJob"} for code in sorted(codes - listed)]
-    last = []
-    if restart_policy.text() != "Never":
-        yield wrong_value(restart_policy, "a fatal exit code could not end the job", "Never")
-        if not any(map(_is_on_failure, [*policies, *spec["policies"]])):
-            last = [{"event": "PodFailed", "action": "RestartJob"}]  # in place of the kubelet's
     if first or last:
-        problem = "a fatal exit code would not end the job"
+        problem = "a lost pod or a fatal exit code would not end the job"
         yield wrong_value(policies, problem, [*first, *(policies.value or []), *last])
 
 

@@ -10,7 +10,7 @@ from fractions import Fraction
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.read import quantity
-from sidecar.manifests.read.budget import Budget
+from sidecar.manifests.read.budget import Budget, bounded
 from sidecar.manifests.read.call import SIDECAR
 from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.pod import has_our_name
@@ -60,14 +60,6 @@ def follow_the_pod(
             else:
                 spelled = None if value is None else quantity.spell(resource, value)
                 _write(container, resource, spelled, is_limit)
-
-
-def bounded(limit_ranges: list[Field]) -> list[str]:
-    """CPU, memory, and any other resource that a LimitRange would fill in."""
-    items = (item for each in limit_ranges for item in each["spec"]["limits"])
-    keys = ("min", "max", "default", "defaultRequest")
-    names = (name for item in items for key in keys for name in item[key].mapping())
-    return list(dict.fromkeys(["cpu", "memory", *(name for name in names if name != "storage")]))
 
 
 def _ask_for_nothing(container: Field, budget: Budget, usual: Fraction, is_limit: bool) -> None:

@@ -50,3 +50,11 @@ class Budget:
         is_replaced = self.role.resources is not None and container == self.role.pod.trainer
         resources = self.role.resources if is_replaced else None
         return (resources or container["resources"])[side][self.resource]
+
+
+def bounded(limit_ranges: list[Field]) -> list[str]:
+    """CPU, memory, and any other resource that a LimitRange would fill in."""
+    items = (item for each in limit_ranges for item in each["spec"]["limits"])
+    keys = ("min", "max", "default", "defaultRequest")
+    names = (name for item in items for key in keys for name in item[key].mapping())
+    return list(dict.fromkeys(["cpu", "memory", *(name for name in names if name != "storage")]))

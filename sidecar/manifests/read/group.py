@@ -13,13 +13,14 @@ from sidecar.roster import MAX_SIZE
 from sidecar.text import plain
 
 OPT_OUT = 'annotate it with muster/inject: "false"'
+# How a supervised container exits when another rank failed, and when its pod is deleted.
+PEER_FAILED, DELETED = 125, 143
 
 
 class Restarts(NamedTuple):
     """What a group was told by `--restarts` and `--fatal-exit-codes`."""
 
-    budget: int
-    fatal_exit_codes: frozenset[int]
+    fatal_exit_codes: frozenset[int]  # those that should end the workload too
     group_size: int
     earlier_exit_codes: frozenset[int]  # the fatal ones that the manifest already has
     is_new: bool  # whether the pods do not have --restarts yet, so the limits are the user's own
@@ -89,6 +90,10 @@ class Group:
     retries: bool = False
     # Why the exec gate cannot work, where that is so of the kind and not of one container.
     cannot_wrap: Finding | None = None
+    # Why the group cannot have `--restarts`, where that is so of its kind or its settings.
+    cannot_restart: Finding | None = None
+    # Whether a lost pod ends the job, yet the other pods are left running.
+    is_left_waiting: bool = False
     findings: list[Finding] = field(default_factory=list)
     # Faults that matter only once a gate keeps pods from being Ready.
     gated_findings: list[Finding] = field(default_factory=list)
@@ -96,7 +101,7 @@ class Group:
     additions: list[Finding] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
     # Where the workload's own policy does not agree with `--restarts`.
-    restart_findings: Callable[[Restarts], Iterable[Finding]] | None = None
+    restart_findings: Callable[[Restarts], Iterable[Finding]] = lambda _: ()
 
     @property
     def pods(self) -> list[PodTemplate]:

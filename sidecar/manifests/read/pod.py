@@ -139,6 +139,12 @@ def port_of(container: Field, port: Field) -> int:
     return declared["containerPort"].number(0) if declared else 0
 
 
+def matches_exit_code(codes: Field, code: int) -> bool:
+    """`codes` is the condition of a Job's or a container's rule."""
+    is_listed = code in (each.number(0) for each in codes["values"])
+    return is_listed == (codes["operator"].text() == "In")
+
+
 def covering_mount(container: Field, path: str) -> Field | None:
     """The mount that `path` is in."""
     mounts = [

@@ -71,7 +71,7 @@ def test_a_service_that_the_user_named_is_never_made(injector, api):
     admitted = injector.admit(job_under("own"))
 
     assert (admitted.manifest, api.services) == (job_under("own"), {})
-    assert "its Service 'own' does not exist" in admitted.warnings
+    assert "the Service 'own', which was not found" in admitted.warnings
 
 
 def test_a_users_service_under_the_shared_name_is_not_used(injector, api):

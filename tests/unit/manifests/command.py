@@ -64,6 +64,13 @@ def load(kind):
     return next(yaml.safe_load_all(sample(kind)))
 
 
+def whole(kind):
+    """The sample's workload, in a form that needs no Service of the user's."""
+    workload = load(kind)
+    workload["spec"].pop("serviceName", None)
+    return workload
+
+
 def templates(value):
     """Every pod template in an object, in the order written."""
     if isinstance(value, dict) and "containers" in (value.get("spec") or {}):

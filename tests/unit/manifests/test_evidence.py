@@ -82,9 +82,15 @@ def test_pods_that_may_each_work_alone_are_left_and_told_how_to_ask(workload):
 
 
 @pytest.mark.parametrize(("topology", "is_gated"), [("4x4", True), ("2x2", False)])
-def test_a_tpu_slice_is_a_group_if_it_spans_hosts(topology, is_gated):
+@pytest.mark.parametrize("is_annotation", [False, True])
+def test_a_tpu_slice_is_a_group_if_it_spans_hosts(topology, is_gated, is_annotation):
     job = running("python3 fit.py")
-    pod_spec(job)["nodeSelector"] = {"cloud.google.com/gke-tpu-topology": topology}
+    pod_spec(job)["hostNetwork"] = True
+    if is_annotation:
+        annotations = {"cloud.google.com/gke-tpu-slice-topology": topology}
+        templates(job)[0]["metadata"] = {"annotations": annotations}
+    else:
+        pod_spec(job)["nodeSelector"] = {"cloud.google.com/gke-tpu-topology": topology}
     trainer_of(job)["resources"] = {"limits": {"google.com/tpu": 4}}
 
     assert (among_others(job)[0] != job) == is_gated
@@ -167,6 +173,17 @@ def test_where_a_sidecar_cannot_be_free_it_must_be_asked_for(own, neighbours):
 
     assert (result, 'muster/inject: "true"' in line) == (job, True)
     assert sidecar_of(among_others(annotated(job, inject="true"), *neighbours)[0])
+
+
+def test_a_gate_that_nobody_asked_for_keeps_no_pods_from_sharing_a_node():
+    job = load("job")
+    pod_spec(job)["hostNetwork"] = True
+
+    result, line = among_others(job)
+
+    assert (result, "from sharing a node" in line) == (job, True)
+    trainer_of(job)["ports"] = [{"containerPort": 29500}]
+    assert sidecar_of(among_others(job)[0])
 
 
 def test_volcanos_topology_policy_gets_whole_cpus_or_no_gate():

@@ -16,6 +16,7 @@ from tests.unit.manifests.command import (
     templates,
     trainer_of,
     waiter_flags,
+    whole,
 )
 
 GUARANTEED = {"limits": {"cpu": 8, "memory": "64Gi"}}
@@ -57,7 +58,7 @@ def test_nothing_is_asked_for_or_limited_that_the_pod_does_not(pod, ours):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_guaranteed_pod_of_any_kind_stays_guaranteed(kind):
-    workload = load(kind)
+    workload = whole(kind)
     for template in templates(workload):
         trainer_of(template)["resources"] = GUARANTEED
 
@@ -201,12 +202,12 @@ def wrapped(workload):
         (wrapped(load("job")), [], "--timeout 600 --on-timeout start"),
         (job_with({}, restartPolicy="OnFailure"), [], "--timeout 600 --on-timeout start"),
         (load("leaderworkerset"), [], "--timeout 600 --on-timeout start"),
-        (load("statefulset"), ["--on-timeout", "start"], "--timeout 600 --on-timeout start"),
+        (whole("statefulset"), ["--on-timeout", "start"], "--timeout 600 --on-timeout start"),
         (queued(load("job")), ["--timeout", "600"], "--timeout 600 --on-timeout fail"),
         (load("job") | {"spec": load("job")["spec"] | {"maxFailedIndexes": 1}}, [], START),
         (load("jobset"), ["--check", "true"], "--timeout 600"),
-        (load("statefulset"), ["--preflight", "strict"], "--timeout 600"),
-        (load("statefulset"), ["--timeout", "0"], "--timeout 0"),
+        (whole("statefulset"), ["--preflight", "strict"], "--timeout 600"),
+        (whole("statefulset"), ["--timeout", "0"], "--timeout 0"),
         (queued(load("job")), ["--require", "dns://store"], "--timeout 2400"),
         (elastic(), ["--agree", "id"], "--timeout 600"),
         (
@@ -233,22 +234,19 @@ def mpi_worker(**fields):
 
 
 @pytest.mark.parametrize(
-    ("workload", "check", "is_guess"),
+    ("workload", "check"),
     [
-        (load("mpijob"), "tcp:2200", False),
-        (mpi_worker(readinessProbe={"tcpSocket": {"port": 2022}}), "tcp:2022", False),
-        (annotated(mpi_worker(), ssh_port="222"), "tcp:222", False),
-        (mpi_worker(), "tcp:22", True),
-        (mpi_worker(command=["sleep", "infinity"]), "dns", False),
-        (mpi_worker(image="mpioperator/openmpi"), "tcp:2222", True),
-        (mpi_worker(securityContext={"runAsUser": 1000}), "dns", False),
+        (load("mpijob"), "tcp:2200"),
+        (mpi_worker(readinessProbe={"tcpSocket": {"port": 2022}}), "tcp:2022"),
+        (annotated(mpi_worker(), ssh_port="222"), "tcp:222"),
+        (mpi_worker(), "dns"),
+        (mpi_worker(image="mpioperator/openmpi"), "dns"),
     ],
 )
-def test_a_guess_at_sshds_port_can_only_delay_the_launcher(workload, check, is_guess):
+def test_a_launcher_waits_for_sshd_only_on_a_port_that_the_manifest_shows(workload, check):
     (result,) = gated(workload)
 
     assert named(sidecar_of(result)["env"], "MUSTER_PEER_CHECK")["value"] == check
-    assert (waiter_flags(result) == START) == is_guess
     assert templates(result)[1] == templates(workload)[1]
 
 
@@ -265,12 +263,16 @@ def test_a_trainer_mpi_launcher_reads_each_trainjobs_hostfile():
     assert named(sidecar["volumeMounts"], "mpi-hostfile")["mountPath"] == "/etc/mpi"
 
 
-def test_volcanos_mpi_master_is_held_alone():
+@pytest.mark.parametrize("plugins", [{"mpi": ["--port=2200"]}, {"ssh": [], "svc": []}])
+def test_volcanos_mpi_master_is_held_alone_and_is_not_restarted(plugins):
     workload = load("volcano")
-    workload["spec"]["plugins"] = {"mpi": ["--port=2200"]}
+    workload["spec"]["plugins"] = plugins
+    for task, pod in zip(workload["spec"]["tasks"], templates(load("mpijob"))[::-1], strict=True):
+        task["template"] = pod
 
-    worker, master = templates(gated(workload))
+    worker, master = templates(gated(annotated(workload, restarts="3")))
 
+    assert "MUSTER_RESTARTS" not in str(master)
     assert "initContainers" not in worker["spec"]
     assert named(sidecar_of(master)["env"], "MUSTER_PEER_CHECK")["value"] == "tcp:2200"
 

@@ -17,6 +17,7 @@ from tests.unit.manifests.command import (
     pod_spec,
     trainer_of,
     variables_of,
+    whole,
 )
 
 CLIENT = "/run/muster/muster-wait.py"
@@ -38,7 +39,7 @@ PULLS = [
 
 
 def with_trainer(kind="job", **fields):
-    workload = load(kind)
+    workload = whole(kind)
     trainer_of(workload).update(fields)
     return workload
 

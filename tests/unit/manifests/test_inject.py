@@ -11,7 +11,9 @@ from tests.unit.manifests.command import (
     IMAGE,
     KINDS,
     WORKLOADS,
+    gated,
     inject,
+    left_alone,
     lint,
     load,
     named,
@@ -159,25 +161,36 @@ def test_observing_leaves_the_start_up_order_and_the_service_alone():
     assert "publishNotReadyAddresses" not in service["spec"]
 
 
-def test_a_service_that_may_exist_elsewhere_is_added_with_a_warning():
-    workload = load("statefulset")
+@pytest.mark.parametrize("kind", ["job", "statefulset"])
+def test_a_service_that_the_user_named_is_asked_for_and_never_printed(kind):
+    workload = load(kind)
     workload["metadata"]["namespace"] = "team"
+    if kind == "job":
+        pod_spec(workload)["subdomain"] = "peers"
 
-    result = inject(workload)
+    example = left_alone(workload).partition("add this: ")[2].removesuffix(" (left as it is)")
 
-    assert result.objects[1]["metadata"].items() >= {"name": "peers", "namespace": "team"}.items()
-    assert "or this one replaces it" in result.err
+    service = yaml.safe_load(example)
+    assert service["metadata"].items() >= {"name": "peers", "namespace": "team"}.items()
+    result, kept = gated([workload, service])
+    assert kept == service
+    assert templates(result)[0]["metadata"]["labels"].items() >= service["spec"]["selector"].items()
+    assert inject(result).objects == [result]
 
 
-def test_two_workloads_can_share_a_missing_service():
-    first, second = load("job"), load("job") | {"metadata": {"name": "evaluate"}}
-    pod_spec(first)["subdomain"] = pod_spec(second)["subdomain"] = "peers"
+def test_jobs_on_the_hosts_network_get_different_ports():
+    jobs = [load("job") | {"metadata": {"name": name}} for name in ("train", "evaluate", "train-2")]
+    jobs.append(load("job") | {"metadata": {"name": "train", "namespace": "other"}})
+    ports = set()
+    for job in jobs:
+        pod_spec(job)["hostNetwork"] = True
+        sidecar = sidecar_of(gated(job))
+        (port,) = sidecar["ports"]
+        assert named(sidecar["env"], "MUSTER_LISTEN")["value"] == f":{port['containerPort']}"
+        ports.add(port["containerPort"])
 
-    *jobs, service = inject([first, second]).objects
-
-    assert len(jobs) == 2
-    for template in templates(jobs):
-        assert template["metadata"]["labels"].items() >= service["spec"]["selector"].items()
+    assert len(ports) == 4
+    assert sidecar_of(gated(jobs[0], "--listen", ":7500"))["ports"][0]["containerPort"] == 7500
 
 
 def test_a_headless_service_that_fits_is_used():

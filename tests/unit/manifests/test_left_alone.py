@@ -18,6 +18,7 @@ from tests.unit.manifests.command import (
     trainer_of,
     variables_of,
     waiter_flags,
+    whole,
 )
 
 OWN_SERVICE = [
@@ -32,10 +33,11 @@ def test_a_service_that_takes_the_operators_place_is_repaired_or_named(kind, sel
     def service(**spec):
         return neighbour("Service", "train", {"clusterIP": "None", "selector": selector} | spec)
 
-    assert gated([load(kind), service()])[1]["spec"]["publishNotReadyAddresses"]
+    assert gated([whole(kind), service()])[1]["spec"]["publishNotReadyAddresses"]
     leader_only = service(selector=selector | {"role": "leader"})
-    assert "does not select all pods" in left_alone([load(kind), leader_only])
-    assert "is not headless" in left_alone([load(kind), service(clusterIP="")])
+    assert "does not select all pods" in left_alone([whole(kind), leader_only])
+    assert "is not headless" in left_alone([whole(kind), service(clusterIP="")])
+    assert "only some DNS servers" in left_alone([whole(kind), service(clusterIP="")])
 
 
 def test_a_workload_that_is_left_alone_leaves_its_service_unrepaired_too():
@@ -55,7 +57,7 @@ def test_a_job_that_kueue_may_shrink():
 
 
 def with_init(kind, script, **fields):
-    workload = json.loads(json.dumps(load(kind)))
+    workload = json.loads(json.dumps(whole(kind)))
     container = {"name": "setup", "image": "busybox", "command": ["sh", "-c", script], **fields}
     templates(workload)[-1]["spec"]["initContainers"] = [container]
     return workload
@@ -245,7 +247,7 @@ def test_a_pytorchjob_that_the_exec_gate_cannot_hold(change, told):
 
 
 def test_bystanders_get_a_line_each_and_the_training_job_its_gate():
-    plain, batch, database = load("job"), load("job"), load("statefulset")
+    plain, batch, database = load("job"), load("job"), whole("statefulset")
     del plain["spec"]["completionMode"]
     batch["spec"]["completions"] = 500
     trainer_of(database).update(image="example.com/ledger:3", command=["ledger"])
@@ -260,7 +262,7 @@ def test_bystanders_get_a_line_each_and_the_training_job_its_gate():
 
 
 def test_a_database_is_gated_only_when_asked_even_alone():
-    database = load("statefulset")
+    database = whole("statefulset")
     trainer_of(database).update(image="postgres:16", command=None)
 
     assert "looks like a database" in left_alone(database)
@@ -268,14 +270,15 @@ def test_a_database_is_gated_only_when_asked_even_alone():
 
 
 def test_a_statefulset_that_is_running_rolls_or_is_left():
-    live = load("statefulset")
+    live = whole("statefulset")
+    live["spec"]["serviceName"] = "muster-train"
     live["metadata"]["resourceVersion"] = "41"
     assert "Kubernetes forbids that" in left_alone(live)
 
     live["spec"]["podManagementPolicy"] = "Parallel"
 
     assert waiter_flags(gated(live)) == "--timeout 300 --on-timeout start"
-    assert "a rolling update would stall" in inject(load("statefulset")).err
+    assert "delete its pods together" in inject(whole("statefulset")).err
 
 
 def test_a_volcano_job_that_may_run_short():
@@ -297,3 +300,33 @@ def test_a_gate_that_has_become_harmful_is_taken_out():
 
     assert pod_spec(result.objects[0]).keys() == {"containers", "restartPolicy", "subdomain"}
     assert "took Muster out" in result.err
+
+
+@pytest.mark.parametrize("kind", ["jobset", "trainingruntime"])
+def test_runs_that_would_share_the_first_ones_service(kind):
+    workload = load(kind)
+    spec = workload["spec"] if kind == "jobset" else workload["spec"]["template"]["spec"]
+    spec["network"] = {"subdomain": "peers"}
+    if kind == "jobset":
+        assert gated(workload)
+        workload["metadata"] = {"generateName": "train-"}
+    for template in templates(workload):
+        template["metadata"] = {"labels": {"app": "train"}}
+    shared = neighbour("Service", "peers", {"clusterIP": "None", "selector": {"app": "train"}})
+
+    assert "later runs have no names" in left_alone(workload)
+    assert gated([workload, shared])
+
+
+def test_a_workload_that_cannot_be_read_does_not_stop_the_others():
+    unlabelled, dotted = load("trainingruntime"), load("job") | {"metadata": {"name": "v1.2"}}
+    (part,) = unlabelled["spec"]["template"]["spec"]["replicatedJobs"]
+    part["name"] = "workers"
+    del part["template"]["metadata"]
+
+    result = inject([unlabelled, dotted, load("jobset")])
+
+    assert result.objects[:2] == [unlabelled, dotted]
+    told = ["none of these is the trainer", "cannot be part of a host name", "gated 4 pods"]
+    assert all(a in b for a, b in zip(told, result.err.splitlines(), strict=True))
+    assert inject(dotted).code == 2

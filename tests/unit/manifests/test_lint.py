@@ -47,14 +47,14 @@ def test_a_workload_without_muster_is_judged_as_if_it_were_gated():
 
 
 def test_no_service():
-    assert "no headless Service 'muster-train'" in finding(sound()[:1])
+    assert "Service 'muster-train', which was not found" in finding(sound()[:1])
 
 
 def test_a_service_in_another_namespace():
     job, service = sound()
     job["metadata"]["namespace"], service["metadata"]["namespace"] = "one", "other"
 
-    assert "no headless Service" in finding([job, service])
+    assert "was not found" in finding([job, service])
 
 
 @pytest.mark.parametrize(

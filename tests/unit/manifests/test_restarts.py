@@ -17,6 +17,7 @@ from tests.unit.manifests.command import (
     trainer_of,
     variables_of,
     waiter_flags,
+    whole,
 )
 
 EVICTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
@@ -28,7 +29,7 @@ def restarting(workload, *flags):
 
 
 def changed(kind, **spec):
-    workload = load(kind)
+    workload = whole(kind)
     workload["spec"] |= spec
     return workload
 
@@ -52,9 +53,9 @@ def limits(spec):
 @pytest.mark.parametrize(
     ("own", "policy", "wanted"),
     [
-        ({"backoffLimit": None}, "Never", [24, 6, 0]),
-        ({"backoffLimit": 1}, "Never", [4, 6, 0]),
-        ({"backoffLimit": 2**31 - 1}, "Never", [2**31 - 1, 2**31 - 1, 0]),
+        ({"backoffLimit": None}, "Never", [24, 24, None]),
+        ({"backoffLimit": 1}, "Never", [4, 4, None]),
+        ({"backoffLimit": 2**31 - 1}, "Never", [2**31 - 1, 2**31 - 1, None]),
         ({"backoffLimit": None, "backoffLimitPerIndex": 2}, "Never", [None, 2, None]),
         ({"backoffLimit": 3}, "OnFailure", [12, None, None]),
     ],
@@ -73,17 +74,17 @@ def test_a_job_that_retries_pays_one_retry_for_giving_up_and_gets_no_failure_pol
     assert pod_spec(spec)["restartPolicy"] == policy
 
 
-def test_a_job_that_would_not_retry_replaces_lost_pods_and_ends_when_the_group_gives_up():
-    job = changed("job", podReplacementPolicy="TerminatingOrFailed")
-    pod_spec(job)["restartPolicy"] = "OnFailure"
+@pytest.mark.parametrize("flags", [[], ["--fatal-exit-codes", "3"]])
+@pytest.mark.parametrize("policy", ["Never", "OnFailure"])
+def test_a_job_that_would_not_retry_keeps_its_policy_so_that_a_dead_node_ends_it(policy, flags):
+    job = load("job")
+    pod_spec(job)["restartPolicy"] = policy
 
-    spec = restarting(job)["spec"]
+    spec = restarting(job, *flags)["spec"]
 
-    ends = on_exit("FailJob", "NotIn", 128, 137, 143, 255)
-    assert spec["podFailurePolicy"]["rules"] == [EVICTED, ends]
-    assert (limits(spec), spec["podReplacementPolicy"]) == ([24, 6, 0], "Failed")
-    assert pod_spec(spec)["restartPolicy"] == "Never"
-    assert "a backoffLimit above 0 avoids" in inject(job, "--restarts", "3").err
+    assert spec | {"template": None} == job["spec"] | {"template": None}
+    assert pod_spec(spec)["restartPolicy"] == policy
+    assert "evicted or killed ends the Job" in inject(job, "--restarts", "3").err
 
 
 def test_fatal_exit_codes_end_a_job_that_retries_and_follow_a_change():
@@ -93,23 +94,21 @@ def test_fatal_exit_codes_end_a_job_that_retries_and_follow_a_change():
 
     assert job["spec"]["podFailurePolicy"]["rules"] == [on_exit("FailJob", "In", 7, 142, 144)]
     assert again["spec"]["podFailurePolicy"]["rules"] == [on_exit("FailJob", "In", 9)]
-    assert limits(again["spec"]) == [8, 6, 0]
+    assert limits(again["spec"]) == [8, 8, None]
 
 
-def test_a_job_that_shrinks_to_one_pod_is_not_retried_after_a_kill():
-    job = restarting(load("job"))
-    job["spec"] |= {"completions": 1, "parallelism": 1}
+def test_the_limit_for_each_index_never_decides_even_after_the_job_grows():
+    job = restarting(changed("job", backoffLimit=1))
+    job["spec"] |= {"completions": 9, "parallelism": 9}
 
-    _, fail = gated(job)[0]["spec"]["podFailurePolicy"]["rules"]
-
-    assert 137 not in fail["onExitCodes"]["values"]
+    assert limits(gated(job)[0]["spec"]) == [9, 9, None]
 
 
-def test_a_jobs_own_rules_come_before_the_one_that_ends_it():
+def test_a_jobs_own_rules_stay():
     own = on_exit("FailJob", "In", 42)
     job = changed("job", podFailurePolicy={"rules": [own]})
 
-    assert restarting(job)["spec"]["podFailurePolicy"]["rules"][:2] == [own, EVICTED]
+    assert restarting(job)["spec"]["podFailurePolicy"]["rules"] == [own]
     assert "exit 42 is retried" in inject(job, "--restarts", "3").err
     assert "is retried" not in inject(job, "--restarts", "3", "--fatal-exit-codes", "40-45").err
 
@@ -123,9 +122,9 @@ def test_a_rank_that_only_followed_the_culprit_does_not_fail_a_job_that_retries_
     assert spec["backoffLimit"] >= 4
 
 
-@pytest.mark.parametrize("kind", ["job", "jobset", "statefulset", "pytorchjob", "volcano"])
+@pytest.mark.parametrize("kind", ["job", "jobset", "statefulset", "volcano"])
 def test_a_group_outwaits_an_eviction_a_jobs_longest_back_off_and_a_queue(kind):
-    flag, seconds = waiter_flags(restarting(load(kind))).split()
+    flag, seconds = waiter_flags(restarting(whole(kind))).split()
 
     assert flag == "--timeout"
     assert int(seconds) > max(340 + 600, 1800)
@@ -157,16 +156,22 @@ def test_a_jobset_keeps_its_own_restarts():
 
 
 def test_only_a_fatal_exit_code_keeps_a_jobset_from_restarting():
+    spec = restarting(restartable_jobset(), "--fatal-exit-codes", "3,42")["spec"]
+
+    (rule,) = spec["failurePolicy"]["rules"]
+    assert (rule["action"], rule["onJobFailureReasons"]) == ("FailJobSet", ["PodFailurePolicy"])
+
+
+def test_a_jobset_whose_own_rules_fail_a_job_is_decided_by_them_alone():
     maintenance = {"rules": [EVICTED | {"action": "FailJob"}]}
-    jobsets = (restartable_jobset(), restartable_jobset(podFailurePolicy=maintenance))
+    jobset = restartable_jobset(podFailurePolicy=maintenance)
 
-    (plain,), (narrow,) = (
-        restarting(each, "--fatal-exit-codes", "3,42")["spec"]["failurePolicy"]["rules"]
-        for each in jobsets
-    )
+    result = inject(jobset, "--restarts", "3", "--fatal-exit-codes", "3")
 
-    assert (plain["action"], plain["onJobFailureReasons"]) == ("FailJobSet", ["PodFailurePolicy"])
-    assert narrow == plain | {"onJobFailureMessagePatterns": ["exit code (3|42) matching"]}
+    spec = result.objects[0]["spec"]
+    assert spec["failurePolicy"] == {"maxRestarts": 5}
+    assert spec["replicatedJobs"][1]["template"]["spec"]["podFailurePolicy"] == maintenance
+    assert "your rules alone decide" in result.err
 
 
 def test_a_jobset_that_restarts_in_place_is_left_to_do_so():
@@ -207,7 +212,11 @@ def test_a_pytorchjob_keeps_its_restart_policy(policy, limit, told):
 
     assert {each["restartPolicy"] for each in spec["pytorchReplicaSpecs"].values()} == {policy}
     assert (spec["elasticPolicy"], spec["runPolicy"]) == (elastic, {"backoffLimit": limit})
-    assert told in inject(job, "--restarts", "3").err
+    said = inject(job, "--restarts", "3").err
+    assert told in said
+    assert "elasticPolicy.maxRestarts: torchrun uses up these restarts" in said
+    # Under Never, the operator leaves the other pods running after a lost one has failed the job.
+    assert waiter_flags(spec).split()[1] == ("600" if policy == "Never" else "2400")
 
 
 def test_a_fatal_exit_code_ends_a_pytorchjob_that_would_restart_for_ever():
@@ -216,17 +225,17 @@ def test_a_fatal_exit_code_ends_a_pytorchjob_that_would_restart_for_ever():
     assert spec["runPolicy"] == {"backoffLimit": 24, "cleanPodPolicy": "Running"}
 
 
-def test_volcano_keeps_its_policies_and_one_that_ends_the_job_on_a_deletion_is_named():
+def test_volcano_keeps_its_policies_and_one_that_would_end_the_job_for_a_follower_is_named():
     policies = [
         {"event": "PodFailed", "action": "RestartPod"},
-        {"exitCode": 143, "action": "TerminateJob"},
+        {"exitCode": 125, "action": "TerminateJob"},
     ]
     job = changed("volcano", policies=policies)
 
     spec = restarting(job)["spec"]
 
     assert (spec["policies"], spec["maxRetry"]) == (policies, 12)
-    assert "a deleted pod exits 143" in inject(job, "--restarts", "3").err
+    assert "whose peer failed exits 125" in inject(job, "--restarts", "3").err
 
 
 def test_a_fatal_exit_code_ends_a_volcano_job_that_still_retries_the_others():
@@ -240,6 +249,25 @@ def test_a_fatal_exit_code_ends_a_volcano_job_that_still_retries_the_others():
         {"event": "PodFailed", "action": "RestartJob"},
     ]
     assert pod_spec(task)["restartPolicy"] == "Never"
+
+
+def test_a_lost_pod_ends_a_volcano_job_that_would_never_replace_it():
+    for task in restarting(load("volcano"))["spec"]["tasks"]:
+        assert task["policies"] == [{"exitCode": c, "action": "TerminateJob"} for c in (137, 143)]
+
+
+@pytest.mark.parametrize("kind", ["job", "volcano"])
+def test_a_fatal_exit_code_changes_no_policy_of_a_pod_with_a_second_container(kind):
+    job = changed("job", backoffLimit=2) if kind == "job" else load(kind)
+    pod_spec(job)["restartPolicy"] = "OnFailure"
+    pod_spec(job)["containers"].append({"name": "logs", "image": "shipper"})
+
+    result = inject(job, "--restarts", "3", "--fatal-exit-codes", "3")
+
+    assert pod_spec(result.objects)["restartPolicy"] == "OnFailure"
+    assert "podFailurePolicy" not in result.out
+    assert "policies" not in result.out
+    assert "make the others native sidecars" in result.err
 
 
 def test_an_appwrapper_keeps_its_own_retries():
@@ -289,7 +317,7 @@ def test_a_trainjob_must_not_replace_the_runtimes_command():
     ],
 )
 def test_a_script_that_does_not_suit_restarts_is_kept_and_warned_of(script, told):
-    job = load("job")
+    job = changed("job", backoffLimit=1)
     trainer_of(job)["command"] = ["sh", "-ec", script]
 
     result = inject(job, "--restarts", "3", "--fatal-exit-codes", "42")
@@ -307,13 +335,36 @@ def two_trainers():
     return job
 
 
+def over_ssh():
+    job = load("job")
+    trainer_of(job)["command"] = ["sh", "-c", "/usr/sbin/sshd; mpirun -H $HOSTS fit"]
+    return job
+
+
+@pytest.mark.parametrize(
+    ("workload", "told"),
+    [
+        (load("mpijob"), "started over ssh"),
+        (over_ssh(), "started over ssh"),
+        (changed("pytorchjob", elasticPolicy={"minReplicas": 1, "maxReplicas": 8}), "fewer pods"),
+        (changed("pytorchjob", elasticPolicy={"rdzvBackend": "etcd-v2"}), "use c10d"),
+        (changed("job", maxFailedIndexes=1, backoffLimitPerIndex=0), "needs every rank"),
+        (two_trainers(), "a second trainer"),
+    ],
+)
+def test_a_group_that_cannot_be_restarted_keeps_its_gate_and_gets_one_warning(workload, told):
+    workload = annotated(workload, restarts="3", fatal_exit_codes="2")
+
+    assert "MUSTER_RESTARTS" not in variables_of(gated(workload))
+    for result in (inject(workload), lint(workload)):
+        (warning,) = (line for line in result.err.splitlines() if "warning" in line)
+        assert told in warning
+        assert "without --restarts" in warning
+
+
 @pytest.mark.parametrize(
     ("workload", "options", "told"),
     [
-        (load("mpijob"), {}, "cannot stop MPI ranks"),
-        (changed("pytorchjob", elasticPolicy={"minReplicas": 1, "maxReplicas": 8}), {}, "elastic"),
-        (changed("job", maxFailedIndexes=1, backoffLimitPerIndex=0), {}, "needs every rank"),
-        (two_trainers(), {}, "a second trainer"),
         (load("job"), {"gate": "init"}, "--restarts needs the exec gate, not init"),
         (load("job"), {"restarts": "-1"}, "muster/restarts: "),
         (load("jobset"), {"fatal_exit_codes": "0"}, "not a failure's exit code"),

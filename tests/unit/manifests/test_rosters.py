@@ -5,7 +5,7 @@ import pytest
 from sidecar.config.from_options import Options, make_settings
 from sidecar.config.pod import read_pod
 from tests.unit.manifests import operators
-from tests.unit.manifests.command import inject, lint, load, named, sidecar_of, templates
+from tests.unit.manifests.command import inject, lint, load, named, sidecar_of, templates, whole
 
 
 def settings_in(pod, tmp_path):
@@ -59,7 +59,7 @@ def test_job_with_a_generated_name(check):
 
 @pytest.mark.parametrize("start", [0, 5])
 def test_statefulset_has_no_run_id_since_its_pods_are_replaced_one_by_one(check, start):
-    workload = load("statefulset")
+    workload = whole("statefulset")
     workload["spec"]["ordinals"] = {"start": start}
 
     assert check(operators.statefulset(inject(workload).objects[0])) == ""

@@ -47,7 +47,7 @@ def _default(
     may_fail = ends_the_job and usual == "fail" and group.is_asked and not group.may_stay_short
     if not action and not may_fail and not _must_not_start(choices):
         action = "start"
-    if "restarts" in choices or (is_queued and action != "start"):
+    if ("restarts" in choices and not group.is_left_waiting) or (is_queued and action != "start"):
         return LONG_TIMEOUT, action
     return SHORT_TIMEOUT if group.may_stay_short and action == "start" else DEFAULT_TIMEOUT, action
 
