@@ -36,6 +36,7 @@ spec:
                 fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}
             - {name: MUSTER_STATE_DIR, value: /run/muster}
             - {name: MUSTER_NEEDS_WAITER, value: "true"}
+            - {name: MUSTER_EXPLAIN_AFTER, value: "30"}
             - {name: MUSTER_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             - {name: MUSTER_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
           ports: [{name: muster, containerPort: 7411}]
@@ -44,11 +45,10 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts: [{name: muster-state, mountPath: /run/muster}]
           livenessProbe: # Puts the summary in the pod's Events, and never restarts anything.
-            exec:
-              command: [python3, -IS, /opt/muster/muster-wait.py, --explain, --state-dir, /run/muster]
-            initialDelaySeconds: 30
-            periodSeconds: 15
-            timeoutSeconds: 10
+            httpGet: {path: /v1/events, port: 7411}
+            initialDelaySeconds: 3
+            periodSeconds: 5
+            timeoutSeconds: 30
             failureThreshold: 31536000
           securityContext: &restricted
             runAsNonRoot: true

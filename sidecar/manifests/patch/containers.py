@@ -4,7 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 from sidecar.config.options import OPTIONS
-from sidecar.manifests.choices import Choices, is_set
+from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.read import downward
 from sidecar.manifests.read.call import SIDECAR, WAITER
@@ -14,7 +14,6 @@ from sidecar.manifests.read.pod import STATE_DIR, Gate, PodTemplate
 VOLUME = "muster-state"
 
 _CLIENT_IN_IMAGE = "/opt/muster/muster-wait.py"
-_EXPLAIN = ["python3", "-IS", _CLIENT_IN_IMAGE, "--explain", "--state-dir", STATE_DIR]
 _ORDINARY_WAIT = 30  # seconds that are no cause for a Warning
 _LONGEST_GRACE = 99_999  # the most that --stop-grace takes
 A_YEAR_OF_PROBES = 365 * 24 * 3600
@@ -52,12 +51,7 @@ def sidecar(group: Group, image: str, port: int, gate: Gate) -> dict[str, Any]:
     }
 
 
-def reports_failures(choices: Choices) -> bool:
-    """Whether the sidecar's probe also turns each failure and stall into an Event."""
-    return is_set(choices, "restarts", "diagnose", "stall-after")
-
-
-def probes(gate: Gate, port: int, reports_failures: bool) -> dict[str, Any]:
+def probes(gate: Gate, port: int) -> dict[str, Any]:
     if gate == "none":
         return {}
     # The other gates start their waiter at once, so its deadline covers a broken sidecar too.
@@ -71,22 +65,20 @@ def probes(gate: Gate, port: int, reports_failures: bool) -> dict[str, Any]:
                 "failureThreshold": A_YEAR_OF_PROBES,
             }
         }
-    # What a failing probe prints becomes an Event. A liveness probe that is never given up on
-    # has no other effect: it keeps no pod nameless, and does not delay Ready.
+    # The text of a probe's warning becomes an Event. A liveness probe that is never given up on has
+    # no other effect. The sidecar holds each request, and relies on this delay and period.
     return {
         "livenessProbe": {
-            "exec": {"command": list(_EXPLAIN)},
-            "initialDelaySeconds": 0 if reports_failures else _ORDINARY_WAIT,
-            "periodSeconds": 5 if reports_failures else 15,
-            "timeoutSeconds": 10,
+            "httpGet": {"path": "/v1/events", "port": port},
+            "initialDelaySeconds": 3,
+            "periodSeconds": 5,
+            "timeoutSeconds": 30,
             "failureThreshold": A_YEAR_OF_PROBES,
         }
     }
 
 
-def sidecar_env(
-    group: Group, role: ReplicaRole, gate: Gate, reports_failures: bool
-) -> list[dict[str, Any]]:
+def sidecar_env(group: Group, role: ReplicaRole, gate: Gate) -> list[dict[str, Any]]:
     fixed = {"MUSTER_PEERS": group.peers, "MUSTER_SIZE": str(group.size)}
     if not group.is_launcher:
         fixed["MUSTER_BEYOND_ROSTER"] = "pass"
@@ -98,7 +90,9 @@ def sidecar_env(
         "MUSTER_RUN_ID": group.run_id,
         "MUSTER_STATE_DIR": STATE_DIR,
         "MUSTER_NEEDS_WAITER": "true" if gate in ("init", "exec") else "",
-        "MUSTER_EXPLAIN_AFTER": str(_ORDINARY_WAIT) if reports_failures else "",
+        "MUSTER_EXPLAIN_AFTER": str(_ORDINARY_WAIT) if gate in ("init", "exec") else "",
+        # A TrainJob may replace the runtime's resources.
+        "MUSTER_ACCELERATORS": "" if group.overridable else str(role.pod.accelerators or ""),
         "MUSTER_POD_UID": "$(POD_UID)",
         "MUSTER_NODE_NAME": "$(NODE_NAME)",
     }

@@ -29,7 +29,7 @@ from sidecar.manifests.read.pod import (
 # The sidecar's variables that `inject` writes only at times. Any other is the user's.
 _OUR_VARIABLES = {
     *(f"MUSTER_{name}" for name in ("PEERS", "SIZE", "RANK", "HOSTNAME", "BEYOND_ROSTER")),
-    *("MUSTER_NEEDS_WAITER", "MUSTER_EXPLAIN_AFTER"),
+    *("MUSTER_NEEDS_WAITER", "MUSTER_EXPLAIN_AFTER", "MUSTER_ACCELERATORS"),
 }
 _OPTION_VARIABLES = {option.variable for option in INJECT_OPTIONS}
 # The shell runs the client if it finds python3, and otherwise what follows the client's flags.
@@ -100,12 +100,11 @@ def _to_pull(group: Group, pod: PodTemplate, plan: Plan) -> list[tuple[Field, li
 
 
 def _sidecar(group: Group, role: ReplicaRole, plan: Plan) -> dict[str, Any]:
-    port, reports = plan.port, containers.reports_failures(plan.choices)
-    env = containers.sidecar_env(group, role, plan.gate, reports)
+    env = containers.sidecar_env(group, role, plan.gate)
     sidecar = {
-        **containers.sidecar(group, plan.image, port, plan.gate),
+        **containers.sidecar(group, plan.image, plan.port, plan.gate),
         "env": env + containers.option_env(group, plan.choices),
-        **containers.probes(plan.gate, port, reports),
+        **containers.probes(plan.gate, plan.port),
         "securityContext": containers.own_security(role.pod),
     }
     for url in plan.choices.get("require", "").split():
@@ -120,12 +119,13 @@ def _carry_over(earlier: Field, sidecar: dict[str, Any]) -> None:
     """Gives the new sidecar what the user added to the earlier one."""
     if earlier["command"] or earlier["args"]:
         del sidecar["args"]
-    has_own_probe = (
-        earlier["livenessProbe"]["failureThreshold"].value != containers.A_YEAR_OF_PROBES
-    )
+    probe = earlier["livenessProbe"]
+    if probe and probe["failureThreshold"].value != containers.A_YEAR_OF_PROBES:
+        sidecar["livenessProbe"] = probe.value  # so no kubelet will ask for Events
+        sidecar["env"] = [each for each in sidecar["env"] if each["name"] != "MUSTER_EXPLAIN_AFTER"]
     for key, value in earlier.mapping().items():
-        if has_own_probe if key == "livenessProbe" else key not in (*sidecar, "startupProbe"):
-            sidecar[key] = value
+        if key not in ("livenessProbe", "startupProbe"):
+            sidecar.setdefault(key, value)
     paths = {each["mountPath"] for each in sidecar["volumeMounts"]}
     mounts = earlier["volumeMounts"]
     sidecar["volumeMounts"] += [m.value for m in mounts if m["mountPath"].text() not in paths]

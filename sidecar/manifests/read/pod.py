@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sidecar.manifests.field import Field
 from sidecar.manifests.read.call import PULLER, SIDECAR, WAITER, Call, call_in
+from sidecar.manifests.read.quantity import parse
 
 Gate = Literal["probe", "init", "exec", "none"]
 
@@ -15,6 +16,7 @@ WAIT_CLIENT = f"{STATE_DIR}/muster-wait.py"
 GROUP_LABEL = "muster/group"
 SERVICE_LABEL = "muster/service"  # selected by a Service that several groups share
 
+_ACCELERATOR = re.compile(r"/(gpu|mig-.+|tpu|gaudi|neuron|neurondevice|i915|xe|Ascend\w+)$")
 _OUR_NAMES = re.compile(f"{SIDECAR}|{WAITER}|{PULLER}(-[0-9]+)?")
 
 
@@ -51,6 +53,12 @@ class PodTemplate:
         """The trainer, and every other container that holds an accelerator."""
         first = self.trainer
         return [first, *(c for c in self.spec["containers"] if c != first and has_accelerator(c))]
+
+    @property
+    def accelerators(self) -> int:
+        """How many GPUs, TPUs and the like the pod holds."""
+        held = (item for each in self.spec["containers"] for item in _amounts(each).items())
+        return sum(int(parse(str(count)) or 0) for name, count in held if _ACCELERATOR.search(name))
 
     @property
     def server(self) -> Call | None:
@@ -106,10 +114,13 @@ def has_our_name(container: Field) -> bool:
 
 
 def has_accelerator(container: Field) -> bool:
-    resources = container["resources"]
-    amounts = resources["requests"].mapping() | resources["limits"].mapping()
-    extended = (name for name, amount in amounts.items() if str(amount) != "0")
-    return any("/" in name for name in extended) or bool(resources["claims"].value)
+    """Any device counts, since their names are each vendor's to choose."""
+    extended = (name for name, amount in _amounts(container).items() if str(amount) != "0")
+    return any("/" in name for name in extended) or bool(container["resources"]["claims"].value)
+
+
+def _amounts(container: Field) -> dict[str, Any]:
+    return container["resources"]["requests"].mapping() | container["resources"]["limits"].mapping()
 
 
 def is_init(container: Field) -> bool:

@@ -15,6 +15,7 @@ from tests.unit.manifests.command import (
     sidecar_of,
     templates,
     trainer_of,
+    variables_of,
     waiter_flags,
     whole,
 )
@@ -122,6 +123,21 @@ def test_a_runtime_follows_the_trainjobs_that_use_it():
         "cpu",
         "memory",
     }
+
+
+@pytest.mark.parametrize(
+    ("limits", "count"),
+    [
+        ({"nvidia.com/gpu": 8, "rdma/hca": 4, "vpc.amazonaws.com/efa": 32}, "16"),
+        ({"google.com/tpu": "4"}, "8"),
+        ({"nvidia.com/gpu": 0, "nvidia.com/gpumem": 3000}, None),
+    ],
+)
+def test_the_sidecar_is_told_how_many_accelerators_the_whole_pod_holds(limits, count):
+    job = job_with({"limits": limits})
+    pod_spec(job)["containers"].append(trainer_of(job) | {"name": "second"})
+
+    assert variables_of(gated(job)).get("MUSTER_ACCELERATORS") == count
 
 
 def test_resources_can_be_set():

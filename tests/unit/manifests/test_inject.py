@@ -79,6 +79,15 @@ def test_changing_the_gate_leaves_nothing_of_the_old_one(first, second):
     assert changed.objects == inject(sample("job"), "--gate", second).objects
 
 
+@pytest.mark.parametrize("gate", GATES)
+def test_the_sidecar_expects_a_probe_for_events_exactly_where_it_has_one(gate):
+    sidecar = sidecar_of(gated(load("job"), "--gate", gate, "--listen", ":7500"))
+
+    asked = sidecar.get("livenessProbe", {}).get("httpGet")
+    assert asked == ({"path": "/v1/events", "port": 7500} if gate in ("init", "exec") else None)
+    assert ("MUSTER_EXPLAIN_AFTER" in str(sidecar)) == bool(asked)
+
+
 def test_a_pytorchjob_gets_the_exec_gate():
     for template in templates(inject(sample("pytorchjob"), "--timeout", "1.5").objects):
         command = template["spec"]["containers"][0]["command"]
