@@ -12,9 +12,9 @@ from sidecar.messages.role import Role
 from sidecar.messages.stored import Down, End, PodState
 from sidecar.messages.waiter import OTHERS_EXIT_CODE, Command
 
-# A controller that names a failed pod takes any that it sees. The kubelet needs two one-second
-# ticks to report a pod, and the controller gathers reports for one more.
-_CULPRITS_HEAD_START = 4.0
+# A controller that names a failed pod takes any that it sees. The culprit's sidecar stays for its
+# Event, the kubelet needs two one-second ticks to report a pod, and the controller one more.
+_CULPRITS_HEAD_START = 7.0
 
 
 def supervision_for(role: Role, resumed_at: float) -> Supervision:

@@ -1,5 +1,6 @@
 """What a sidecar tells its waiter. It is part of the wait client, so it must run on Python 3.6."""
 
+import re
 from typing import Any, Dict, NamedTuple, Optional, Sequence
 
 # Each line between a waiter and its sidecar carries this. Raise it when a field changes.
@@ -53,6 +54,14 @@ def order_to_json(order: Order) -> Dict[str, Any]:
 def order_from_json(fields: Dict[str, Any]) -> Order:
     parts = {"policy": Policy(**fields["policy"]), "news": News(**fields["news"])}
     return Order(**{**fields, **parts})
+
+
+def check_label(checks: Sequence[str], check: str) -> str:
+    """What others may know of a check: its number and its program. The rest may be a secret."""
+    flag, _, line = check.partition(" ")
+    number = [each for each in checks if each.startswith(flag)].index(check) + 1
+    found = re.match(r"(?:\w+=[\w./:-]* +)*(?:[\w./+-]*/)?([\w.+-]{1,40})(?![^ ;|])", line)
+    return f"{flag} {number} ({found.group(1) if found else 'sh'})"
 
 
 def shell_code(status: int) -> int:

@@ -1,19 +1,22 @@
 """What a waiter says of its command. It is a whole state, so either side can restart."""
 
+import hashlib
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sidecar.messages.causes import Cause
 from sidecar.messages.fields import Text, Token
+from sidecar.messages.order import check_label
 from sidecar.messages.wire import Blocker
 from sidecar.stalls.processes import Watched
-from sidecar.text import plain, shorten
+from sidecar.text import plain
 
 OTHERS_EXIT_CODE = 125
 
 # For each `--check CMD` and `--agree CMD`: why it has not succeeded, or else its output's digest.
 Results = Mapping[str, tuple[str, str]]
+_NOT_RUN = ("not run yet", "")
 
 
 @dataclass(frozen=True)
@@ -50,16 +53,11 @@ class Command:
         unmet: list[Blocker] = []
         digests: dict[str, str] = {}
         for check in checks if self.has_command else ():
-            flag, _, line = check.partition(" ")
-            if why := results.get(check, ("not run yet", ""))[0]:
-                unmet.append(Blocker(Cause.CHECK, f"{flag} `{shorten(line, 80)}`", plain(why, 80)))
-        for check in sorted(checks) if self.has_command else ():
-            flag, _, line = check.partition(" ")
-            if flag == "--agree":
-                name = shorten(line, 200)
-                if name in digests:  # Two long commands differ only in the part that was cut out.
-                    name += f" ({len(digests) + 1})"
-                digests[name] = results.get(check, ("", ""))[1]
+            label, (why, digest) = check_label(checks, check), results.get(check, _NOT_RUN)
+            if why:
+                unmet.append(Blocker(Cause.CHECK, label, plain(why, 80)))
+            if check.startswith("--agree"):  # The tag tells which ranks have the same command.
+                digests[f"{label} #{hashlib.sha256(check.encode()).hexdigest()[:5]}"] = digest
         return replace(self, unmet=tuple(unmet), digests=tuple(digests.items()))
 
 

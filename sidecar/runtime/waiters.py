@@ -159,7 +159,7 @@ class Waiters:
         """With cgroup v2 the kernel kills the whole container, so the waiter cannot tell us."""
         last, now = line.command, self._host.now()
         if last and last.running and last.status is None and _oom_kills_on_node() > line.oom_kills:
-            last = replace(last, running=False, status=-signal.SIGKILL, ended_at=now)
+            last = replace(last, status=-signal.SIGKILL, ended_at=now)
             self._host.participant.hear_waiter(replace(last, watched=Watched(oom_killed=True)), now)
 
     async def _hear(self, line: _Line, words: _Words) -> None:

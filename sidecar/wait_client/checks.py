@@ -10,7 +10,7 @@ import signal
 import time
 from typing import Dict, List, Optional, Sequence, Tuple
 
-from sidecar.messages.order import shell_code
+from sidecar.messages.order import check_label, shell_code
 from sidecar.wait_client.environment import become
 from sidecar.wait_client.output import say
 from sidecar.wait_client.tree import adopt_orphans, kill_descendants, send_signal, spawn, status_of
@@ -111,10 +111,9 @@ class Checks:
     def pipes(self) -> List[int]:
         return list(self._run.pipes) if self._run else []
 
-    @property
-    def trouble(self) -> str:
-        failed = (f"{name[:200]}: {why}" for name, (why, _) in self.results.items() if why)
-        return next(failed, "")
+    def trouble(self, names: Sequence[str]) -> str:
+        failed = [(name, why) for name, (why, _) in self.results.items() if why]
+        return next((f"{check_label(names, name)}: {why}" for name, why in failed), "")
 
     def step(self, names: Sequence[str], limit: float, disputed: bool) -> None:
         """Run the next command that is due.

@@ -176,7 +176,9 @@ class Supervisor:
         elif action is Action.KILL:
             tree.kill(policy.stop_grace)
         elif action is Action.TIME_OUT:
-            self._summaries.give_up(state.timeout, tree.unkillable or self._checks.trouble)
+            self._summaries.give_up(
+                state.timeout, tree.unkillable or self._checks.trouble(policy.checks)
+            )
 
     def _start(self, launch: Json) -> None:
         self._checks.reset()

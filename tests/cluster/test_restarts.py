@@ -92,7 +92,7 @@ def test_a_failed_check_is_in_the_termination_message_at_the_deadline(namespace)
     for ended in endings(namespace):
         assert ended["exitCode"] == 124
         assert "rank 1 on node " in ended["message"]
-        assert f"has not passed --check `{check}`" in ended["message"]
+        assert "has not passed --check 1 (" in ended["message"]
 
 
 def test_a_sound_server_has_no_warning_and_is_ready_only_when_every_rank_listens(namespace):

@@ -101,6 +101,22 @@ def test_a_trainer_that_runs_out_of_memory_is_said_to(make_job):
     assert sidecar.says("failed first (out of memory)")
 
 
+def test_an_oom_that_kills_the_waiter_too_is_named(make_job):
+    """That is the rule with cgroup v2. Here the kernel is only made to prefer the waiter."""
+    job = make_job(1)
+    sidecar = job.start(0, "--state-dir", job.state_dir(0), "--restarts", 1).up()
+    trainer = """echo 1000 >/proc/$PPID/oom_score_adj; exec "$0" -c "b'x' * 2**29\""""
+    with cgroup("memory") as container:
+        (container / "memory.limit_in_bytes").write_text("100M")
+        (container / "memory.swappiness").write_text("0")
+        wait = [*MUSTER, "wait", "--state-dir", job.state_dir(0)]
+
+        waiter = job.run([*inside(container), *wait, "--", "sh", "-c", trainer, sys.executable])
+
+        assert waiter.exit_code() == 137
+    assert sidecar.says("failed first (out of memory)")
+
+
 def test_long_agree_commands_that_differ_only_in_the_middle_are_two_commands(make_job):
     padding = "x" * 150
     options = [each for n in "12" for each in ("--agree", f": {padding}; echo {n}; : {padding}")]

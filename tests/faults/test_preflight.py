@@ -185,7 +185,7 @@ def test_a_check_that_fails_is_named_and_its_output_stays_in_its_pod(make_job, c
 
     assert [waiter.exit_code() for waiter in pods.waiters.values()] == [124, 124]
     for rank in range(2):
-        assert "rank 1 on node gpu-1 has not passed --check `sh " in pods.message(rank)
+        assert "rank 1 on node gpu-1 has not passed --check 1 (sh)" in pods.message(rank)
         assert f"[{why}]" in pods.message(rank)
     assert ("the secret" in pods.waiters[1].log) == ("secret" in command)
     assert "the secret" not in pods.sidecars[0].log + pods.sidecars[1].log + pods.waiters[0].log
@@ -224,7 +224,8 @@ def test_ranks_that_disagree_are_held_until_they_agree(make_job, outputs, said):
         pods.env = {"FILE": f"{job.directory}/gpus-{rank}", "MUSTER_AGREE": 'cat "$FILE"\necho a b'}
         pods.start(rank)
 
-    line = pods.sidecars[1].up().says(f'ranks disagree on `cat "$FILE"`: {said}')
+    line = pods.sidecars[1].up().says(f"`: {said}")
+    assert "ranks disagree on `--agree 1 (cat) #" in line
     assert line.startswith(f"{job.size}/{job.size} present; ranks disagree")
     marked = [peer["state"] == "disagrees" for peer in pods.sidecars[1].get("/peers").json["peers"]]
     assert marked == [outputs.count(output) <= len(outputs) / 2 for output in outputs]
@@ -238,7 +239,11 @@ def test_ranks_that_disagree_are_held_until_they_agree(make_job, outputs, said):
 @pytest.mark.parametrize(
     ("members", "said"),
     [
-        ("echo  8", "--agree cannot compare `echo  8` on rank 1 with `echo 8` on rank 0"),
+        (
+            "echo  8",
+            "--agree cannot compare `--agree 1 (echo) #d3923` on rank 0 "
+            "with `--agree 1 (echo) #f5ea3` on rank 1",
+        ),
         ("echo 8\necho members only", ""),
     ],
 )
