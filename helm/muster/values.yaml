@@ -22,7 +22,8 @@ muster:
   # Pull the trainer's image before the pod counts. Default: where the trainer's command is a shell
   # or Python, which is then run for a moment. true runs `sh` in any other image.
   prePull: null
-  port: 7411
+  # The sidecar's port. Default: 7411, or under hostNetwork one that depends on the workload's name.
+  port: null
   # When a rank fails, stop every rank and start them all again, at most this many times. The
   # workload's own policy is set to agree. Default: no rank is stopped.
   restarts: null

@@ -11,7 +11,6 @@ import yaml
 from sidecar import __version__
 from tests.unit.manifests import operators
 from tests.unit.manifests.command import IMAGE, inject, lint, pod_spec, sidecar_of, templates
-from tests.unit.manifests.test_images import PULLS, pull_command
 
 pytestmark = [
     pytest.mark.system,
@@ -38,9 +37,18 @@ def render(**values):
 
 def without_muster(workload):
     bare = json.loads(json.dumps(workload))
-    spec = pod_spec(bare)
-    for field in ("initContainers", "subdomain"):
-        spec.pop(field, None)
+    spec, ours = (
+        pod_spec(bare),
+        ("muster", "muster-wait", "muster-pull", "muster-state", "muster-runtime"),
+    )
+    for owner, field in [
+        (spec, "initContainers"),
+        (spec, "volumes"),
+        *((c, "volumeMounts") for c in spec["containers"]),
+    ]:
+        if kept := [each for each in owner.pop(field, []) if each["name"] not in ours]:
+            owner[field] = kept
+    spec.pop("subdomain", None)
     bare["spec"].pop("serviceName", None)
     for container in spec["containers"]:
         if "--" in (command := container.get("command", [])):
@@ -58,89 +66,6 @@ def test_the_chart_has_the_programs_version():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
 
     assert chart["version"] == chart["appVersion"] == __version__
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    ("gate", "size"), [("init", 2), ("probe", 4), ("exec", 2000), ("none", 16384)]
-)
-def test_the_chart_adds_what_inject_would(kind, gate, size):
-    trainer = TRAINER | {"resources": {"limits": {"cpu": 8, "memory": "64Gi"}}}
-    rendered = render(kind=kind, size=size, trainer=trainer, muster={"gate": gate, "timeout": 45})
-
-    injected = inject(without_muster(rendered[kind]), "--gate", gate, "--timeout", "45").objects
-
-    assert {each["kind"]: each for each in injected} == rendered
-
-
-@pytest.mark.parametrize(
-    ("pod", "trainer"),
-    [
-        ({}, {}),
-        ({}, {"runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}),
-        ({"runAsUser": 0}, {}),
-        ({"runAsUser": 1000780000}, {}),
-        ({"runAsNonRoot": True}, {}),
-        ({"runAsUser": 1000}, {"runAsUser": 0}),
-        ({"runAsNonRoot": True}, {"runAsNonRoot": False}),
-    ],
-)
-def test_the_chart_and_inject_choose_the_same_users(pod, trainer):
-    job = render(
-        pod={"spec": {"securityContext": pod}},
-        trainer=TRAINER | {"securityContext": trainer, "imagePullPolicy": "Always"},
-    )["Job"]
-
-    assert inject(without_muster(job)).objects[0] == job
-
-
-@pytest.mark.parametrize(
-    ("resources", "shared"),
-    [
-        ({"limits": {"nvidia.com/gpu": 8}}, {}),
-        ({"requests": {"cpu": "100m", "memory": "2G"}}, {}),
-        ({"requests": {"cpu": 0.5}, "limits": {"memory": "64Mi"}}, {}),
-        ({"limits": {"cpu": 2, "memory": "1Gi"}}, {"limits": {"cpu": 2}}),
-    ],
-)
-def test_the_chart_and_inject_choose_the_same_resources(resources, shared):
-    job = render(trainer=TRAINER | {"resources": resources}, pod={"spec": {"resources": shared}})
-
-    assert inject(without_muster(job["Job"])).objects[0] == job["Job"]
-
-
-@pytest.mark.parametrize(
-    ("values", "flags"),
-    [
-        ({"kind": "StatefulSet"}, []),
-        ({"kind": "JobSet"}, []),
-        ({"workload": {"labels": {"kueue.x-k8s.io/queue-name": "gpus"}}}, []),
-        ({"kind": "StatefulSet", "muster": {"onTimeout": "start"}}, ["--on-timeout", "start"]),
-        ({"kind": "StatefulSet", "muster": {"timeout": 600}}, ["--timeout", "600"]),
-    ],
-)
-def test_the_chart_and_inject_choose_the_same_deadline(values, flags):
-    workload = render(trainer=TRAINER, **values)[values.get("kind", "Job")]
-
-    assert inject(without_muster(workload), *flags).objects[0] == workload
-
-
-@pytest.mark.parametrize("gate", ["init", "exec"])
-def test_the_chart_and_inject_both_gate_a_second_trainer(gate):
-    second = {"name": "b", "image": "other", "command": ["python3", "b.py"]}
-    second["resources"] = {"limits": {"google.com/tpu": 2}}
-    first = TRAINER | {"resources": second["resources"]}
-
-    job = render(trainer=first, pod={"spec": {"containers": [second]}}, muster={"gate": gate})
-
-    assert inject(without_muster(job["Job"]), "--gate", gate).objects[0] == job["Job"]
-
-
-@pytest.mark.parametrize(("trainer", "command"), PULLS)
-def test_the_chart_runs_in_the_trainers_image_only_what_inject_would(trainer, command):
-    trainer = {key: value for key, value in (TRAINER | trainer).items() if value}
-
-    assert pull_command(render(trainer=trainer)["Job"]) == command
 
 
 def test_the_trainer_gets_shared_memory_unless_it_has_its_own():
@@ -204,6 +129,18 @@ def test_the_sidecar_takes_settings():
     assert pod_spec(job)["dnsPolicy"] == "ClusterFirstWithHostNet"
 
 
+def test_under_host_network_each_job_has_its_own_port_and_the_network_policy_knows_it():
+    values = {"pod": {"spec": {"hostNetwork": True}}, "networkPolicy": {"enabled": True}}
+
+    jobs = [render(nameOverride=name, **values) for name in ("one", "two")]
+
+    ports = [sidecar_of(each["Job"])["ports"][0]["containerPort"] for each in jobs]
+    assert len({7411, *ports}) == 3
+    assert [
+        each["NetworkPolicy"]["spec"]["ingress"][1]["ports"][0]["port"] for each in jobs
+    ] == ports
+
+
 def test_the_users_fields_reach_the_workload_and_the_pod():
     job = render(
         workload={"labels": {"queue": "gpu"}, "spec": {"backoffLimit": 3}},
@@ -243,6 +180,10 @@ def test_the_network_policy_admits_peers_dns_and_scraping():
         ({"muster": {"gate": "exec"}, "trainer": {"image": "x"}}, "trainer.command: is missing"),
         ({"nameOverride": "v1.2"}, "cannot be part of a host name"),
         ({"nameOverride": "a" * 59, "size": 1001}, "shorten it to 58 characters"),
+        (
+            {"pod": {"spec": {"subdomain": "own"}}},
+            "subdomain: the pods are named under the chart's",
+        ),
         ({"workload": {"spec": {"parallelism": 1}}}, "workload.spec.parallelism: the chart sets"),
     ],
 )

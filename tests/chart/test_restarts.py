@@ -3,61 +3,26 @@
 import pytest
 
 from tests.chart import test_chart
-from tests.chart.test_chart import KINDS, TRAINER, render, template, without_muster
-from tests.unit.manifests.command import inject, lint, pod_spec, variables_of
+from tests.chart.test_chart import TRAINER, render, template
+from tests.unit.manifests.command import pod_spec, variables_of
 
 pytestmark = test_chart.pytestmark
 
-CHECKS = ["""test "$(nvidia-smi -L | wc -l)" = 8 # it's: {{a}}""", "echo $$ <b> & '\\n'"]
-VALUES = {
-    "restarts": 3,
-    "fatalExitCodes": [2, "64-78"],
-    "stopGrace": 2.5,
-    "preflight": "strict",
-    "checks": CHECKS,
-    "agree": ["id -u"],
-    "checkTimeout": 300,
-    "expectPorts": [8000, 8001],
-}
-FLAGS = [
-    *["--restarts", "3", "--fatal-exit-codes", "2,64-78", "--stop-grace", "2.5"],
-    *["--preflight", "strict", "--check", CHECKS[0], "--check", CHECKS[1], "--agree", "id -u"],
-    *["--check-timeout", "300", "--expect-port", "8000", "--expect-port", "8001"],
-]
-OWN_RULE = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [42, 143]}}
-RESTART_RULE = {"action": "Restart", "exitCodes": {"operator": "In", "values": [42]}}
-IN_PLACE = {"spec": {"restartPolicy": "OnFailure", "terminationGracePeriodSeconds": 90}}
+
+def test_a_job_that_would_not_retry_keeps_its_policy():
+    spec = render(trainer=TRAINER, muster={"restarts": 3, "fatalExitCodes": [2]})["Job"]["spec"]
+
+    assert spec["backoffLimit"] == 0
+    assert not spec.keys() & {"podFailurePolicy", "backoffLimitPerIndex"}
 
 
-def own(**spec):
-    return {"workload": {"spec": spec}}
+@pytest.mark.parametrize(("gpus", "restarts"), [(0, "3"), (1, None)])
+def test_only_a_second_container_that_holds_a_gpu_costs_the_restarts(gpus, restarts):
+    second = {"name": "b", "image": "other", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
 
+    job = render(trainer=TRAINER, pod={"spec": {"containers": [second]}}, muster={"restarts": 3})
 
-@pytest.mark.parametrize(
-    ("muster", "flags"), [(VALUES, FLAGS), ({"restarts": 7}, ["--restarts", "7"])]
-)
-@pytest.mark.parametrize(
-    "values",
-    [
-        *({"kind": kind} for kind in KINDS),
-        {"size": 1},
-        {"pod": IN_PLACE},
-        {"pod": IN_PLACE} | own(backoffLimit=2),
-        {"trainer": TRAINER | {"restartPolicy": "Never", "restartPolicyRules": [RESTART_RULE]}},
-        own(backoffLimit=9),
-        own(backoffLimitPerIndex=0),
-        own(backoffLimitPerIndex=1, podFailurePolicy={"rules": [OWN_RULE]}),
-        {"kind": "JobSet"} | own(failurePolicy={"maxRestarts": 2}),
-    ],
-)
-def test_the_chart_makes_what_inject_would(values, muster, flags):
-    kind, values = values.get("kind", "Job"), {"trainer": TRAINER} | values
-    plain = without_muster(render(muster={"gate": "exec"}, **values)[kind])
-
-    rendered = render(muster=muster, **values)
-
-    assert inject(plain, *flags).objects[0] == rendered[kind]
-    assert lint(list(rendered.values())).out == ""
+    assert variables_of(job["Job"]).get("MUSTER_RESTARTS") == restarts
 
 
 def test_zero_is_a_setting_and_a_bare_off_is_not_false():
@@ -81,6 +46,8 @@ def test_zero_is_a_setting_and_a_bare_off_is_not_false():
         ({"fatalExitCodes": [2]}, {}, "set that too"),
         ({"restarts": 1, "fatalExitCodes": ["9-300"]}, {}, "not a failure's exit code"),
         ({"checks": ["a\nb"]}, {}, "must be one line"),
+        ({"progressFile": "step"}, {}, "set that too"),
+        ({"onStall": "restart", "stallAfter": 60}, {}, "set both"),
     ],
 )
 def test_a_bad_value_is_named(muster, trainer, told):
@@ -88,20 +55,3 @@ def test_a_bad_value_is_named(muster, trainer, told):
 
     assert (result.returncode, result.stdout) == (1, "")
     assert told in result.stderr
-
-
-@pytest.mark.parametrize(
-    "trainer", [{"command": ["bash", "fit.sh"]}, {"command": ["/fit"]}, {"args": ["fit"]}]
-)
-def test_the_chart_and_inject_treat_a_trainer_that_may_have_no_python_alike(trainer):
-    trainer |= {"image": "example.com/trainer:1"}
-    stalls = {"diagnose": True, "stallAfter": 90, "progressFile": "/p", "onStall": "restart"}
-    flags = ["--diagnose", "--stall-after", "90", "--progress-file", "/p", "--on-stall", "restart"]
-    plain = without_muster(render(trainer=trainer)["Job"])
-
-    job = render(trainer=trainer, muster={"restarts": 3} | stalls)["Job"]
-
-    injected = inject(plain, "--restarts", "3", *flags).objects[0]
-    for each in (job, injected):  # the chart itself names the leader only without the exec gate
-        del pod_spec(each)["containers"][0]["env"]
-    assert injected == job

@@ -21,13 +21,12 @@ annotations:
 {{- end }}
 {{- end }}
 
-{{/* workload.spec, less the fields that the group depends on. Takes (list $ FIELD...). */}}
+{{/* Takes (list SPEC FIELD...), and gives the spec if it has none of the fields that the chart sets. */}}
 {{- define "muster.workloadSpec" -}}
-{{- $spec := (first .).Values.workload.spec -}}
-{{- range rest . }}
-  {{- if hasKey ($spec | default dict) . }}
-    {{- fail (printf "workload.spec.%s: the chart sets this from size, pod and trainer; remove it" .) }}
+{{- range $field := rest . }}
+  {{- if hasKey (first $ | default dict) $field }}
+    {{- fail (printf "workload.spec.%s: the chart sets this from size, pod and trainer; remove it" $field) }}
   {{- end }}
 {{- end }}
-{{- with $spec }}{{ toYaml . }}{{ end }}
+{{- with first . }}{{ toYaml . }}{{ end }}
 {{- end }}

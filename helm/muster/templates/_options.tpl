@@ -1,16 +1,36 @@
-{{/* The values for restarts, stalls and preflight. Each template takes the `muster` values. */}}
-
-{{- define "muster.gate" -}}
-{{- $needing := include "muster.hasRestarts" . | empty | ternary "" "restarts" }}
-{{- $needing = $needing | default (empty .checks | ternary "" "checks") | default (empty .agree | ternary "" "agree") }}
-{{- $needing = $needing | default (empty .stallAfter | ternary "" "stallAfter") | default (empty .diagnose | ternary "" "diagnose") }}
-{{- $gate := .gate | default (empty $needing | ternary "init" "exec") }}
+{{/*
+The `muster` values as they apply to one pod, as YAML, by the rules in sidecar/manifests/plan.py.
+Takes a dict of name, namespace, muster, the pod's spec and the workload's jobSpec. It adds `trainers`
+(their places among the containers), `launches`, and a `warning` if an option cannot be had.
+*/}}
+{{- define "muster.settings" -}}
+{{- $muster := deepCopy .muster }}
+{{- $trainers := list }}
+{{- range $index, $each := .spec.containers }}
+  {{- if or (not $index) (.resources).claims (include "muster.devices" .) }}{{ $trainers = append $trainers $index }}{{ end }}
+{{- end }}
+{{- if and (include "muster.hasRestarts" $muster) (or (rest $trainers) (.jobSpec).maxFailedIndexes) }}
+  {{- $why := rest $trainers | empty | ternary "maxFailedIndexes lets some ranks fail for good" "the pod has a second trainer" }}
+  {{- $muster = set (omit $muster "restarts" "fatalExitCodes" "stopGrace" "onStall") "warning" (print $why ", so it is gated without restarts.") }}
+{{- end }}
+{{- $needing := include "muster.hasRestarts" $muster | empty | ternary "" "restarts" }}
+{{- range list "checks" "agree" "stallAfter" "diagnose" }}{{ if get $muster . }}{{ $needing = $needing | default . }}{{ end }}{{ end }}
+{{- if and $needing (not (or $muster.gate $muster.checks $muster.agree)) (include "muster.cannotWrap" (first .spec.containers)) }}
+  {{- $muster = omit $muster "restarts" "fatalExitCodes" "stopGrace" "diagnose" "stallAfter" "progressFile" "onStall" }}
+  {{- $_ := set $muster "warning" (printf "the trainer has no command, or shows no Python, so it is gated without %s." $needing) }}
+  {{- $needing = "" }}
+{{- end }}
+{{- $gate := $muster.gate | default (empty $needing | ternary "init" "exec") }}
 {{- if and $needing (ne $gate "exec") }}
   {{- fail (printf "muster.%s: needs the exec gate, not %v; leave muster.gate out" $needing $gate) }}
 {{- end }}
-{{- $gate }}
+{{- /* Under hostNetwork the port is the node's, so each workload gets one of its own. */}}
+{{- $hostPort := add 24000 (mod (printf "%s/%s" (.namespace | default "") .name | adler32sum) 5000) }}
+{{- $_ := set $muster "port" ($muster.port | default (empty .spec.hostNetwork | ternary 7411 $hostPort)) }}
+{{- set (set (set $muster "gate" $gate) "trainers" $trainers) "launches" (eq $gate "exec") | toYaml }}
 {{- end }}
 
+{{/* Takes the `muster` values, and gives the sidecar's variables for them. */}}
 {{- define "muster.optionVariables" -}}
 {{- if and .fatalExitCodes (not (include "muster.hasRestarts" .)) }}
   {{- fail "muster.fatalExitCodes: nothing is restarted without muster.restarts; set that too" }}
@@ -37,6 +57,7 @@
 {{- /* YAML reads a bare `off` as false. */}}
 {{- $preflight := kindIs "bool" .preflight | ternary "off" .preflight }}
 {{- range list
+  (list "LISTEN" (eq (int .port) 7411 | ternary "" (printf ":%d" (int .port))))
   (list "RESTARTS" .restarts) (list "FATAL_EXIT_CODES" (join "," $codes)) (list "STOP_GRACE" .stopGrace)
   (list "DIAGNOSE" (.diagnose | default "")) (list "STALL_AFTER" .stallAfter)
   (list "PROGRESS_FILE" .progressFile) (list "ON_STALL" .onStall)

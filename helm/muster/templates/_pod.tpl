@@ -1,40 +1,39 @@
 {{/*
-For any chart: a pod template with Muster added, as `muster inject` would add it.
-Takes a dict of kind, name, size, template and muster (as in this chart's values), `queued` if Kueue
-admits the workload, and `retries` if its controller tries a failed pod again.
-Under restarts, pass what muster.jobPolicy gave as `jobSpec`, or the pod's restartPolicy becomes Never.
- The trainers are the first container and any with an accelerator.
+For any chart: a pod template with Muster added, as `muster inject` would add it. Takes a dict of
+kind, name, size, template and muster (as in this chart's values). Optional are the namespace,
+`queued` if Kueue admits the workload, `retries` if its controller tries a failed pod again, and
+`jobSpec`, which is what muster.jobPolicy gave. The trainers are the first container and any with
+an accelerator.
 */}}
 {{- define "muster.podTemplate" -}}
-{{- $muster := dict "port" 7411 }}
-{{- range $key, $value := include "muster.possible" (dict "muster" .muster "trainer" (first .template.spec.containers)) | fromYaml }}
-  {{- $_ := set $muster $key $value }}
-{{- end }}
-{{- $_ := set $muster "gate" (include "muster.gate" $muster) }}
-{{- $hasRestarts := include "muster.hasRestarts" $muster }}
 {{- $template := deepCopy .template }}
 {{- $spec := $template.spec }}
-{{- $keepsPolicy := and (hasKey . "jobSpec") (not (.jobSpec | default dict).podFailurePolicy) (not (hasKey (.jobSpec | default dict) "backoffLimitPerIndex")) }}
-{{- if and $hasRestarts (has .kind (list "Job" "JobSet")) (not $keepsPolicy) }}{{ $_ := set $spec "restartPolicy" "Never" }}{{ end }}
 {{- $trainer := first $spec.containers }}
-{{- $group := dict "kind" .kind "name" .name "size" (int .size) "muster" $muster "spec" $spec "trainer" $trainer "retries" .retries }}
+{{- $group := merge (dict "size" (int .size) "spec" $spec "trainer" $trainer) (omit . "template") }}
+{{- $muster := include "muster.settings" $group | fromYaml }}
+{{- $_ := set $group "muster" $muster }}
 {{- $_ := set $group "ownContainers" (concat ($spec.initContainers | default list) $spec.containers) }}
-{{- $_ := set $group "queued" (or .queued (hasKey (($template.metadata | default dict).labels | default dict) "kueue.x-k8s.io/queue-name")) }}
+{{- $_ := set $group "queued" (or .queued (hasKey (($template.metadata).labels | default dict) "kueue.x-k8s.io/queue-name")) }}
 {{- include "muster.check" $group }}
-{{- $trainers := list $trainer }}
-{{- range rest $spec.containers }}
-  {{- $resources := .resources | default dict }}
-  {{- $names := keys ($resources.requests | default dict) ($resources.limits | default dict) }}
-  {{- if or $resources.claims (contains "/" (join "," $names)) }}{{ $trainers = append $trainers . }}{{ end }}
+{{- $trainers := list }}
+{{- range $muster.trainers }}{{ $trainers = append $trainers (index $spec.containers (int .)) }}{{ end }}
+
+{{- $hasRestarts := include "muster.hasRestarts" $muster }}
+{{- if $hasRestarts }}
+  {{- /* A podFailurePolicy needs Never, and a Job whose spec is not given may have one. */}}
+  {{- if and (has .kind (list "Job" "JobSet")) (or (not .jobSpec) .jobSpec.podFailurePolicy) }}{{ $_ := set $spec "restartPolicy" "Never" }}{{ end }}
+  {{- $follows := empty $trainer.restartPolicyRules }}
+  {{- range $trainer.restartPolicyRules }}{{ $follows = or $follows (include "muster.matches125" .exitCodes) }}{{ end }}
+  {{- if not $follows }}
+    {{- $_ := set $trainer "restartPolicyRules" (append $trainer.restartPolicyRules (fromYaml "{action: Restart, exitCodes: {operator: In, values: [125]}}")) }}
+  {{- end }}
 {{- end }}
-{{- if $hasRestarts }}{{ include "muster.checkRestarts" $trainers }}{{ end }}
 
 {{- $metadata := $template.metadata | default dict }}
 {{- $_ := set $metadata "labels" (merge (dict "muster/group" .name) ($metadata.labels | default dict)) }}
+{{- if kindIs "bool" $muster.prePull }}{{ $_ := merge $metadata (dict "annotations" (dict "muster/pre-pull" (toString $muster.prePull))) }}{{ end }}
 {{- $_ := set $template "metadata" $metadata }}
-{{- if eq .kind "Job" }}
-  {{- $_ := set $spec "subdomain" (include "muster.serviceName" .name) }}
-{{- end }}
+{{- if eq .kind "Job" }}{{ $_ := set $spec "subdomain" (include "muster.serviceName" .name) }}{{ end }}
 {{- if and $spec.hostNetwork (ne ($spec.dnsPolicy | default "") "None") }}
   {{- $_ := set $spec "dnsPolicy" "ClusterFirstWithHostNet" }}
 {{- end }}
@@ -123,6 +122,9 @@ spec:
 {{- end }}
 {{- if and (eq .muster.gate "exec") (not .trainer.command) }}
   {{- fail "trainer.command: is missing, and the exec gate wraps it; copy the image's ENTRYPOINT into it" }}
+{{- end }}
+{{- if and (eq .kind "Job") (not (has (.spec.subdomain | default "") (list "" (include "muster.serviceName" .name)))) }}
+  {{- fail (printf "subdomain: the pods are named under the chart's own Service, %s; remove it, or use `muster inject` to keep yours" (include "muster.serviceName" .name)) }}
 {{- end }}
 {{- if not (regexMatch "^[a-z0-9]([a-z0-9-]*[a-z0-9])?$" .name) }}
   {{- fail (printf "the name %q cannot be part of a host name; use lower-case letters, digits and '-'" .name) }}

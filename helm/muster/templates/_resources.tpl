@@ -49,7 +49,11 @@ resources:
 {{- divf (mulf (trimSuffix $suffix $text) (get $units $suffix | default 1)) (get $units (last .)) | ceil | int64 }}
 {{- end }}
 
-{{/* Takes a dict of cpu and memory, as both request and limit. */}}
-{{- define "muster.resources" -}}
-resources: {requests: {{ toJson . }}, limits: {{ toJson . }}}
+{{/* Takes a container, and gives as YAML how many it holds of each device. */}}
+{{- define "muster.devices" -}}
+{{- range $name, $count := mergeOverwrite (deepCopy ((.resources).requests | default dict)) ((.resources).limits | default dict) }}
+  {{- if and (contains "/" $name) (ne (toString $count) "0") }}
+{{ quote $name }}: {{ include "muster.amount" (list $count "") }}
+  {{- end }}
+{{- end }}
 {{- end }}

@@ -24,20 +24,6 @@
 {{- end }}
 {{- end }}
 
-{{- define "muster.leaderHost" -}}
-{{- if eq .kind "LeaderWorkerSet" -}}
-{{ .name }}-$(GROUP_INDEX).{{ .name }}
-{{- else if eq .kind "JobSet" -}}
-{{ .name }}-workers-0-0.{{ .name }}
-{{- else -}}
-{{ .name }}-0.{{ include "muster.serviceName" .name }}
-{{- end }}
-{{- end }}
-
-{{- define "muster.groupIndex" -}}
-{name: GROUP_INDEX, {{ include "muster.fromField" "metadata.labels['leaderworkerset.sigs.k8s.io/group-index']" }}}
-{{- end }}
-
 {{- define "muster.rank" -}}
 {{- $paths := dict
   "Job" "metadata.annotations['batch.kubernetes.io/job-completion-index']"

@@ -1,9 +1,5 @@
 {{/* No user or seccomp profile that the trainer has not picked: admission might refuse it. */}}
 
-{{- define "muster.ownSecurityContext" -}}
-{{ include "muster.securityContext" (merge (dict "isOurImage" true) .) }}
-{{- end }}
-
 {{- define "muster.securityContext" -}}
 {{- $own := (.trainer | default dict).securityContext | default dict }}
 {{- $context := deepCopy (.spec.securityContext | default dict) }}

@@ -1,82 +1,84 @@
-{{/* This chart's own pod template: the user's trainer, gated. */}}
-{{- define "muster.trainerPod" -}}
-{{- $name := include "muster.name" . }}
-{{- $trainer := deepCopy (.Values.trainer | default dict) }}
-{{- if not $trainer.image }}
-  {{- $trainer = merge $trainer (include "muster.example" . | fromYaml) }}
-{{- end }}
-{{- $_ := set $trainer "name" ($trainer.name | default "trainer") }}
-{{- $_ := set $trainer "env" (include "muster.trainerEnv" . | fromYamlArray) }}
+{{/* This chart's own workload, made from its values. Each template takes the chart's root. */}}
 
+{{- define "muster.trainerPod" -}}
+{{- $spec := include "muster.ownPodSpec" . | fromYaml }}
+{{- $_ := set (first $spec.containers) "env" (include "muster.trainerEnv" . | fromYamlArray) }}
+{{- $metadata := dict "labels" (merge (include "muster.labels" . | fromYaml) (.Values.pod.labels | default dict)) }}
+{{- with .Values.pod.annotations }}{{ $_ := set $metadata "annotations" . }}{{ end }}
+{{- $job := include "muster.ownJobSpec" . | fromYaml }}
+{{- include "muster.podTemplate" (dict
+  "kind" .Values.kind "name" (include "muster.name" .) "namespace" .Release.Namespace "size" .Values.size
+  "muster" .Values.muster "template" (dict "metadata" $metadata "spec" $spec) "jobSpec" $job
+  "retries" (or (include "muster.retries" $job | int) (include "muster.isRecreated" .Values.workload.spec))
+  "queued" (hasKey (.Values.workload.labels | default dict) "kueue.x-k8s.io/queue-name")) }}
+{{- end }}
+
+{{- define "muster.ownPodSpec" -}}
+{{- $trainer := merge (deepCopy (.Values.trainer | default dict)) (dict "name" "trainer") }}
+{{- if not $trainer.image }}{{ $trainer = merge $trainer (include "muster.example" . | fromYaml) }}{{ end }}
 {{- $spec := deepCopy (.Values.pod.spec | default dict) }}
-{{- $hasShm := false }}
+{{- $hasShm := $spec.hostIPC }}
 {{- range $trainer.volumeMounts }}{{ $hasShm = or $hasShm (eq (clean .mountPath) "/dev/shm") }}{{ end }}
-{{- if and (.Values.shm | default dict).enabled (not $hasShm) (not $spec.hostIPC) }}
+{{- if and (.Values.shm).enabled (not $hasShm) }}
   {{- $memory := dict "medium" "Memory" }}
   {{- with .Values.shm.sizeLimit }}{{ $_ := set $memory "sizeLimit" . }}{{ end }}
   {{- $_ := set $spec "volumes" (append ($spec.volumes | default list) (dict "name" "muster-shm" "emptyDir" $memory)) }}
   {{- $_ := set $trainer "volumeMounts" (append ($trainer.volumeMounts | default list) (dict "name" "muster-shm" "mountPath" "/dev/shm")) }}
 {{- end }}
-{{- $_ := set $spec "containers" (prepend ($spec.containers | default list) $trainer) }}
-{{- if has .Values.kind (list "Job" "JobSet") }}
-  {{- $_ := set $spec "restartPolicy" ($spec.restartPolicy | default "Never") }}
-{{- end }}
-{{- $metadata := dict "labels" (merge (include "muster.labels" . | fromYaml) (.Values.pod.labels | default dict)) }}
-{{- with .Values.pod.annotations }}{{ $_ := set $metadata "annotations" . }}{{ end }}
-{{- $template := dict "metadata" $metadata "spec" $spec }}
-{{- $queued := hasKey (.Values.workload.labels | default dict) "kueue.x-k8s.io/queue-name" }}
-{{- $jobSpec := dict }}
-{{- $retries := false }}
-{{- if has .Values.kind (list "Job" "JobSet") }}
-  {{- $jobSpec = include "muster.ownJobSpec" . | fromYaml }}
-  {{- $limits := values (pick $jobSpec "backoffLimit" "backoffLimitPerIndex") }}
-  {{- $retries = or (eq (len (compact $limits)) (len $limits)) (include "muster.isRecreated" .Values.workload.spec) }}
-{{- end }}
-{{- include "muster.podTemplate" (dict "jobSpec" $jobSpec "retries" $retries "queued" $queued "kind" .Values.kind "name" $name "size" .Values.size "muster" .Values.muster "template" $template) }}
+{{- if has .Values.kind (list "Job" "JobSet") }}{{ $_ := set $spec "restartPolicy" ($spec.restartPolicy | default "Never") }}{{ end }}
+{{- set $spec "containers" (prepend ($spec.containers | default list) $trainer) | toYaml }}
 {{- end }}
 
-{{/* The `muster` values that this chart's trainer can have, as YAML. */}}
-{{- define "muster.ownOptions" -}}
-{{- $trainer := .Values.trainer | default dict }}
-{{- empty $trainer.image | ternary (toYaml .Values.muster) (include "muster.possible" (dict "muster" .Values.muster "trainer" $trainer)) }}
+{{- define "muster.ownSettings" -}}
+{{- $group := dict "name" (include "muster.name" .) "namespace" .Release.Namespace "muster" .Values.muster "jobSpec" .Values.workload.spec }}
+{{- include "muster.settings" (set $group "spec" (include "muster.ownPodSpec" . | fromYaml)) }}
+{{- end }}
+
+{{/* The Job's spec, or that of the JobSet's Job. */}}
+{{- define "muster.ownJobSpec" -}}
+{{- $own := deepCopy (eq .Values.kind "Job" | ternary .Values.workload.spec dict | default dict) }}
+{{- if not (pick $own "backoffLimit" "backoffLimitPerIndex") }}{{ $_ := set $own "backoffLimit" 0 }}{{ end }}
+{{- $muster := include "muster.ownSettings" . | fromYaml }}
+{{- /* Such a pod must not become Never, since its other container would keep it from failing. */}}
+{{- if and (eq (toString (.Values.pod.spec).restartPolicy) "OnFailure") .Values.pod.spec.containers }}{{ $_ := unset $muster "fatalExitCodes" }}{{ end }}
+{{- include "muster.jobPolicy" (dict
+  "size" .Values.size "muster" $muster "spec" $own "trainer" ((.Values.trainer).name | default "trainer")
+  "restartPolicy" (.Values.pod.spec).restartPolicy "recreated" (include "muster.isRecreated" .Values.workload.spec)) }}
 {{- end }}
 
 {{- define "muster.example" -}}
 {{- $script := `echo "rank $NODE_RANK of $NNODES started; the leader is $MASTER_ADDR"` }}
 {{- if not (has .Values.kind (list "Job" "JobSet")) }}
   {{- $script = printf "%s; trap 'exit 0' TERM; sleep infinity & wait" $script }}
-{{- end -}}
-{{ include "muster.image" .Values }}
+{{- end }}
+{{- $seccomp := dict "securityContext" (dict "seccompProfile" (dict "type" "RuntimeDefault")) -}}
+{{ include "muster.image" .Values.muster }}
 command: [sh, -c, {{ quote $script }}]
-{{- $spec := .Values.pod.spec | default dict }}
-{{- $seccomp := dict "seccompProfile" (dict "type" "RuntimeDefault") }}
-{{ include "muster.ownSecurityContext" (dict "spec" $spec "trainer" (dict "securityContext" $seccomp)) }}
-{{ include "muster.resources" (dict "cpu" "100m" "memory" "32Mi") }}
+{{ include "muster.securityContext" (dict "spec" (.Values.pod.spec | default dict) "trainer" $seccomp "isOurImage" true) }}
+resources: {requests: {cpu: 100m, memory: 32Mi}, limits: {cpu: 100m, memory: 32Mi}}
 {{- end }}
 
-{{/*
-What torchrun reads, around the user's own variables, which win. The exec gate supplies the
-leader's address and port itself.
-*/}}
+{{/* What torchrun reads, around the user's own variables, which win. */}}
 {{- define "muster.trainerEnv" -}}
-{{- $own := (.Values.trainer | default dict).env | default list }}
+{{- $name := include "muster.name" . }}
 {{- $taken := dict }}
-{{- range $own }}{{ $_ := set $taken .name true }}{{ end }}
+{{- range (.Values.trainer).env }}{{ $_ := set $taken .name true }}{{ end }}
 {{- $sources := dict "NNODES" (printf "value: %q" (int .Values.size | toString)) "NODE_RANK" (include "muster.rank" .Values.kind) }}
-{{- if ne (include "muster.gate" (include "muster.ownOptions" . | fromYaml)) "exec" }}
-  {{- $leader := include "muster.leaderHost" (dict "kind" .Values.kind "name" (include "muster.name" .)) }}
-  {{- $_ := set $sources "MASTER_ADDR" (printf "value: %q" $leader) }}
-  {{- $_ := set $sources "MASTER_PORT" `value: "29500"` }}
+{{- /* Where the wrapper gives the launch environment, it gives the leader's address of that attempt. */}}
+{{- if not (include "muster.ownSettings" . | fromYaml).launches }}
+  {{- $hosts := dict "LeaderWorkerSet" (printf "%s-$(GROUP_INDEX).%s" $name $name) "JobSet" (printf "%s-workers-0-0.%s" $name $name) }}
+  {{- $leader := get $hosts .Values.kind | default (printf "%s-0.%s" $name (include "muster.serviceName" $name)) }}
+  {{- $_ := merge $sources (dict "MASTER_ADDR" (printf "value: %q" $leader) "MASTER_PORT" `value: "29500"`) }}
   {{- if eq .Values.kind "LeaderWorkerSet" }}
-- {{ include "muster.groupIndex" . }}
+- {name: GROUP_INDEX, {{ include "muster.fromField" "metadata.labels['leaderworkerset.sigs.k8s.io/group-index']" }}}
   {{- end }}
 {{- end }}
 {{- range $name, $source := $sources }}
-  {{- if not (or (hasKey $taken $name) (hasKey $taken (print "PET_" $name))) }}
+  {{- if not (pick $taken $name (print "PET_" $name)) }}
 - {name: {{ $name }}, {{ $source }}}
   {{- end }}
 {{- end }}
-{{- range $own }}
+{{- range (.Values.trainer).env }}
 - {{ toJson . }}
 {{- end }}
 {{- range $name, $_ := $sources }}

@@ -8,7 +8,7 @@ spec:
   completionMode: Indexed
   completions: {{ int .Values.size }}
   parallelism: {{ int .Values.size }}
-  {{- include "muster.workloadSpec" (list (dict "Values" (dict "workload" (dict "spec" $own))) "completionMode" "completions" "parallelism" "template") | nindent 2 }}
+  {{- include "muster.workloadSpec" (list $own "completionMode" "completions" "parallelism" "template") | nindent 2 }}
   template:
     {{- include "muster.trainerPod" . | nindent 4 }}
 {{- end }}

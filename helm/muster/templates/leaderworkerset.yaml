@@ -7,14 +7,13 @@ spec:
   startupPolicy: LeaderCreated
   {{- $spec := .Values.workload.spec | default dict }}
   {{- $own := deepCopy ($spec.leaderWorkerTemplate | default dict) }}
-  {{- if (include "muster.ownOptions" . | fromYaml).fatalExitCodes }}{{ $_ := set $own "restartPolicy" "None" }}{{ end }}
+  {{- if include "muster.ownSettings" . | fromYaml | include "muster.fatalCodes" | fromJsonArray }}{{ $_ := set $own "restartPolicy" "None" }}{{ end }}
   {{- range $field := list "size" "leaderTemplate" "workerTemplate" }}
     {{- if hasKey $own $field }}
       {{- fail (printf "workload.spec.leaderWorkerTemplate.%s: the chart sets this from size, pod and trainer; remove it" $field) }}
     {{- end }}
   {{- end }}
-  {{- $rest := dict "Values" (dict "workload" (dict "spec" (omit $spec "leaderWorkerTemplate"))) }}
-  {{- include "muster.workloadSpec" (list $rest "startupPolicy" "networkConfig") | nindent 2 }}
+  {{- include "muster.workloadSpec" (list (omit $spec "leaderWorkerTemplate") "startupPolicy" "networkConfig") | nindent 2 }}
   leaderWorkerTemplate:
     {{- with $own }}
     {{- toYaml . | nindent 4 }}

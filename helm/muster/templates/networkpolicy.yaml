@@ -18,7 +18,7 @@ spec:
     - from:
         {{- toYaml . | nindent 8 }}
       ports:
-        - {protocol: TCP, port: {{ int $.Values.muster.port }}}
+        - {protocol: TCP, port: {{ int (include "muster.ownSettings" $ | fromYaml).port }}}
     {{- end }}
     {{- with .Values.networkPolicy.ingress }}
     {{- toYaml . | nindent 4 }}

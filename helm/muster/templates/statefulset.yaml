@@ -10,7 +10,7 @@ spec:
   selector:
     matchLabels:
       muster/group: {{ include "muster.name" . | quote }}
-  {{- include "muster.workloadSpec" (list . "replicas" "serviceName" "podManagementPolicy" "selector" "ordinals" "template") | nindent 2 }}
+  {{- include "muster.workloadSpec" (list .Values.workload.spec "replicas" "serviceName" "podManagementPolicy" "selector" "ordinals" "template") | nindent 2 }}
   template:
     {{- include "muster.trainerPod" . | nindent 4 }}
 {{- end }}
