@@ -171,10 +171,9 @@ class Exchange:
     def _inquiry_state(self) -> tuple[object, ...]:
         """Each step of an inquiry waits for the one before, so none is coalesced."""
         inquiry, watch = self._pod.inquiry, self._pod.command.watch(self._pod.state)
-        asked = inquiry.question and (inquiry.question.number, inquiry.stall)
-        if self._pod.rank == 0 or not watch or not (watch.look or watch.quiet_since is not None):
-            return asked, None
-        return asked, watch
+        said = watch and (watch.look, watch.quiet_since, watch.waiting_since, watch.cut)
+        is_news = self._pod.rank and said and any(said)
+        return inquiry.question, inquiry.stall, said if is_news else None
 
     def _urgent_state(self) -> tuple[object, ...]:
         pod = self._pod

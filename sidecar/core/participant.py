@@ -168,6 +168,8 @@ class Participant(ABC):
             giving_up=self.giving_up,
             stall=self.stall,
             stall_count=self.inquiry.stall_count,
+            waiting=self.inquiry.waiting,
+            stacks=self.inquiry.stacks,
         )
 
     def order(self, waiter: Command) -> Order:

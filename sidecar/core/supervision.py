@@ -21,9 +21,9 @@ from sidecar.messages.role import Role
 from sidecar.messages.stalls import LookRequest, Watch
 from sidecar.messages.stored import Down, End, PodState
 from sidecar.messages.waiter import Command, describe
+from sidecar.messages.watched import Watched
 from sidecar.messages.wire import Blocker, Evidence
-from sidecar.stalls import looks
-from sidecar.stalls.processes import Watched
+from sidecar.stalls import endings, looks
 from sidecar.text import plain
 
 _HOW = {
@@ -107,7 +107,7 @@ class Supervision(ABC):
         events: list[PodEvent] = []
         self._watch = None
         if waiter.watched and waiter.running and waiter.status is None and state.launch:
-            self._watch = looks.watch(waiter.watched, state.launch.addresses, state.born or 0, now)
+            self._watch = looks.watch(waiter.watched, state.launch.addresses, state.born or 0)
         if waiter.without_release and not state.launch:
             events.append(Fact.STARTED_ANYWAY)
         if waiter.has_command == state.unwrapped:
@@ -147,7 +147,7 @@ class Supervision(ABC):
     def order(self, pod: Situation, waiter: Command) -> Order:
         order = Order("wait", pod.state.round, self._policy)
         if waiter.running and (asked := pod.question):
-            order = order._replace(question=asked.number, after_failure=asked.after_failure)
+            order = order._replace(question=asked.number, compare=asked.compare)
         return self._order(pod, waiter, order)
 
     @abstractmethod
@@ -198,13 +198,11 @@ class Supervision(ABC):
         return self._evidence(state, describe(0), at, FailureCause.EXIT, code=0)
 
     def _own_failure(self, state: PodState, waiter: Command) -> list[PodEvent]:
-        role, seen, status = self._role, waiter.watched or Watched(), waiter.status or 1
-        processes = seen.processes if role.diagnose else None
-        end = looks.explain(status, processes, seen.oom_killed, role.fatal_exit_codes)
+        seen = waiter.watched or Watched()
+        end = endings.explain(waiter.status, seen, self._role.fatal_exit_codes)
         raised_at = waiter.ended_at if end.at is None else end.at - (state.born or 0)
         at = min(max(raised_at, 0.0), waiter.ended_at)
-        cause = FailureCause.SIGNAL if status < 0 else FailureCause.EXIT
-        evidence = self._evidence(state, plain(end.how, 260), at, cause, end.code)
+        evidence = self._evidence(state, plain(end.how, 260), at, end.cause, end.code)
         return self._failure(state, replace(evidence, origin=end.origin), End.EXITED)
 
     def _ended(self, state: PodState, end: End, now: float) -> list[PodEvent]:

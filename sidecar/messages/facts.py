@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sidecar.messages.causes import Cause
 from sidecar.messages.phase import Phase
 from sidecar.messages.role import Role
-from sidecar.messages.stalls import Stall
+from sidecar.messages.stalls import Stacks, Stall, Waiting
 from sidecar.messages.stored import PodState
 from sidecar.messages.wire import Blocker, History, Lost, Report
 
@@ -94,6 +94,8 @@ class Facts:
     giving_up: str  # Why the group has given up or is about to, if so.
     stall: Stall | None
     stall_count: int
+    waiting: Waiting | None
+    stacks: Stacks | None
     leading: Leading | None = None
     following: Following | None = None
 

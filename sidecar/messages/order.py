@@ -41,7 +41,7 @@ class Order(NamedTuple):
     delay: float = 0.0  # How long to wait before exiting, or how long a restart may take.
     gate_gave_way: bool = False  # An earlier waiter of this pod started without a release.
     question: int = 0  # The number of the leader's request for a look.
-    after_failure: bool = False  # A command that is not quiet is then looked at too.
+    compare: bool = False  # That look names the pending collectives even under NCCL.
     awaits_cause: bool = False  # The command has failed, and the group has yet to say why.
     environment: Optional[Dict[str, str]] = None  # The launch environment, with a start.
     news: News = News()

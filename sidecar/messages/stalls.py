@@ -1,4 +1,4 @@
-"""What sidecars tell each other about stalls and errors. Add a field only with a default.
+"""What sidecars tell each other about stalls and errors.
 
 Only types, function names and places are here. An exception's message stays in its own pod.
 """
@@ -12,7 +12,7 @@ from pydantic import Field
 from sidecar.messages.fields import Count, RankBits, Ranks, Seconds, Text
 from sidecar.text import duration
 
-MOST_FRAMES, MOST_WORKERS, MOST_GROUPS, MOST_STACKS = 16, 4, 6, 32
+MOST_FRAMES, MOST_WORKERS, MOST_GROUPS, MOST_STACKS, MOST_COLLECTIVES = 16, 8, 6, 32, 48
 
 # The innermost frame is first. Each reads like `read_batch (train.py:12)`.
 Stack = Annotated[tuple[Text, ...], Field(max_length=MOST_FRAMES)]
@@ -30,10 +30,6 @@ class Origin(StrEnum):
     BLIND = "blind"  # it exited first, and whether that was an echo cannot be seen
     NOBODY = "nobody"  # no one rank is named, and the rank is only the first that is involved
 
-    @classmethod
-    def _missing_(cls, value: object) -> "Origin":
-        return cls.DOUBTFUL  # a later release may know more
-
     @property
     def is_echo(self) -> bool:
         return self in (Origin.LOST, Origin.TIMEOUT)
@@ -49,22 +45,27 @@ class Origin(StrEnum):
 
 
 class Activity(StrEnum):
-    """What a worker was doing in every sample of a look."""
+    """What a worker was doing in a look."""
 
-    WAITING = "waiting"  # in a collective call
-    EXCHANGING = "exchanging"  # in a send or a receive, where ranks differ by design
+    WAITING = "waiting"  # for other ranks
     BUSY = "busy"  # anywhere else
-    MIXED = "mixed"  # waiting in some samples only
     STOPPED = "stopped"  # by a signal or a debugger
-    BLOCKED = "blocked"  # in the kernel, where no signal reaches it
+    BLOCKED = "blocked"  # in the kernel, with no stack to show
     ENDED = "ended"  # while its pod's command goes on
-    FAILED = "failed"  # it has raised an error of its own
-    ECHOED = "echoed"  # it has raised an error that echoes another rank's
+    FAILED = "failed"  # with an error of its own
+    ECHOED = "echoed"  # with an error that echoes another rank's
     UNKNOWN = "unknown"  # it gave no stack
 
-    @classmethod
-    def _missing_(cls, value: object) -> "Activity":
-        return cls.UNKNOWN
+
+@dataclass(frozen=True, slots=True)
+class Collective:
+    group: Text
+    number: Annotated[int, Field(ge=0)]  # The members of a group count its collectives alike.
+    call: Text = ""  # like `barrier`, if that is known
+    count: Count = 1  # how many of the pod's workers are in it
+
+
+Collectives = Annotated[tuple[Collective, ...], Field(max_length=MOST_COLLECTIVES)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,10 +73,16 @@ class Worker:
     """One training process of a pod, or several that are alike."""
 
     activity: Activity
-    place: Text = ""  # a frame of its stack, or the type and place of its error
+    place: Text = ""  # a frame of its stack, its error, or why it gave no stack
     stack: Stack = ()
+    is_idle: bool = False
+    entered: Collectives = ()  # the last of each of its groups, unless it waits
     count: Count = 1
-    number: Count | None = None  # its RANK, if a launcher gave it one and `count` is 1
+    number: Count | None = None  # its rank in its process group, if its pod has other workers
+
+    @property
+    def waits(self) -> bool:
+        return self.activity in (Activity.WAITING, Activity.ECHOED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,16 +92,23 @@ class Look:
     question: Count
     workers: Annotated[tuple[Worker, ...], Field(max_length=MOST_WORKERS)] = ()
     cut: Ranks = ()  # its trainer sends to these ranks, and nothing is acknowledged
-    lost_child: bool = False  # a process of its command has ended lately
+    pending: Collectives = ()
+    is_frozen: bool = False  # no counter of this pod has moved for a long time
+    joined: Count = 0  # how many of its workers are in a process group
+    world: Annotated[int, Field(ge=0)] = 0  # the size of that group
+    node_flag: Text = ""  # of a launcher that waits at the rendezvous, like `--node_rank 0`
 
 
 @dataclass(frozen=True, slots=True)
 class Watch:
     """What a member tells the leader about its running command."""
 
-    is_watched: bool = False  # its progress can be seen
+    is_watched: bool = False  # --stall-after can see its progress
     quiet_since: Seconds | None = None  # None until it has been quiet for --stall-after
+    waiting_since: Seconds | None = None  # None until a worker has waited that long, or 60 s
     cut: bool = False  # a connection of its trainer has been dead for as long
+    waits: Count | None = None  # the percentage of its time that it waits, while it trains
+    is_alone: bool = False  # its workers are a whole world
     look: Look | None = None
 
 
@@ -103,7 +117,7 @@ class LookRequest:
     """The leader's request for a look."""
 
     number: Count
-    after_failure: bool = False  # then pods that are not quiet look too
+    compare: bool = False  # name the pending collectives even under NCCL
 
 
 class StallCause(StrEnum):
@@ -116,10 +130,6 @@ class StallCause(StrEnum):
     ODD_STACK = "odd_stack"  # one rank is somewhere else, which is no proof, so nobody is named
     CUT_LINK = "cut_link"
     UNKNOWN = "unknown"  # the evidence names nobody
-
-    @classmethod
-    def _missing_(cls, value: object) -> "StallCause":
-        return cls.UNKNOWN
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +148,7 @@ class Stall:
     """The leader's finding."""
 
     since: Seconds  # the last progress of any rank, on the leader's clock
-    missing: Text  # `no output`, or `no change to the progress file`
+    missing: Text  # `no progress`, `no output`, or `no change to the progress file`
     cause: StallCause
     what: Text  # who is named and why, or that nobody is
     ranks: Ranks = ()  # those that are named; for a cut link, its two ends

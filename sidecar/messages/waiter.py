@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from sidecar.messages.causes import Cause
 from sidecar.messages.fields import Text, Token
 from sidecar.messages.order import check_label
+from sidecar.messages.watched import Watched
 from sidecar.messages.wire import Blocker
-from sidecar.stalls.processes import Watched
 from sidecar.text import plain
 
 OTHERS_EXIT_CODE = 125

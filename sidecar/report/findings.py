@@ -154,6 +154,7 @@ class _Examination:
             warnings_hold=any(problem.cause is Cause.PREFLIGHT for problem in ordered),
             stall=stall and replace(stall, groups=()),
             stalls=pod.stall_count,
+            waiting=pod.waiting,
         )
         return Diagnosis(
             group,

@@ -24,13 +24,13 @@ from sidecar.core.participant import Participant
 from sidecar.messages.causes import Cause
 from sidecar.messages.order import LINK_VERSION, News, Order, order_to_json
 from sidecar.messages.waiter import Command, Results
+from sidecar.messages.watched import Watched
 from sidecar.probes.checks import Place, TrainerFacts
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.report import history_text
 from sidecar.runtime import launch
 from sidecar.runtime.driver import Driver
 from sidecar.runtime.watch.trainer import TrainerChecks
-from sidecar.stalls.processes import Watched
 from sidecar.wait_client.kernel import read_text
 
 log = logging.getLogger("muster")

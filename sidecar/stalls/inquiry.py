@@ -1,11 +1,12 @@
-"""When the leader asks for a look, and when it has heard enough.
+"""When the leader asks for a look, and when it has heard enough. Hearing one rank costs the same at
+any size.
 
-A stall stands for as long as every running rank says that it is quiet. A rank that says nothing is
-unknown, and prevents the finding. The one exception is a trainer's connection that has been dead
-for --stall-after: a rank on the far side of that could not answer, so it is not waited for.
+It asks when some rank has waited for long, or when every running rank is quiet. A wait is a stall
+if nothing suggests that it will end, and a quiet group always is. A rank that does not answer
+prevents a stall, unless a cut link explains its silence. Progress ends a finding for good.
 
 Evidence of a failure that may be an echo is held for a few seconds, while the true culprit ends or
-shows itself in a look. Hearing one rank costs the same at any size.
+shows itself in a look.
 
 If the leader has finished, the lowest rank that has not takes its place. It can find a stall only
 in a group so small that it watches every rank.
@@ -13,26 +14,33 @@ in a group so small that it watches every rank.
 
 from dataclasses import replace
 
+from sidecar.messages.causes import FailureCause
 from sidecar.messages.role import Role
 from sidecar.messages.stalls import (
+    MOST_STACKS,
     Activity,
     Look,
     LookRequest,
     Origin,
+    Stacks,
     Stall,
     StallCause,
+    Waiting,
+    WaitingKind,
     Watch,
     Worker,
 )
 from sidecar.messages.wire import Evidence, History
 from sidecar.stalls import naming
+from sidecar.stalls.slowness import Slowness
+from sidecar.stalls.wording import Wording, fewest, node_of, stack_groups
 from sidecar.text import plain, ranks_in
 
-_FOR_ANSWERS, _FOR_THE_CULPRIT = 2.0, 4.0
-_FIRST_REVIEW, _LAST_REVIEW = 30.0, 3600.0
-# A rank that times out prints an error, which ends the stall just before its failure is heard.
-# NCCL may then take a minute to abort.
-_KEPT_FOR = {Origin.TIMEOUT: 120.0, Origin.DOUBTFUL: 120.0, Origin.LOST: 5.0, Origin.BARE: 5.0}
+_FOR_ANSWERS, _LAST_REVIEW, _FRESH = 4.0, 600.0, 2.0
+# A rank that times out may end the wait a moment before it fails.
+_KEPT_FOR = {Origin.TIMEOUT: 5.0, Origin.LOST: 5.0, Origin.BARE: 2.0}
+_ALONE = "each pod trains alone (was its launcher told of the other pods?)"
+_NO_ANSWER = Look(0, (Worker(Activity.UNKNOWN, "no watcher answered"),))
 
 Timed = tuple[Evidence, float]  # The time is on this pod's clock.
 
@@ -40,184 +48,256 @@ Timed = tuple[Evidence, float]  # The time is on this pod's clock.
 class Inquiry:
     def __init__(self, role: Role) -> None:
         self._role, self._rank, self._size = role, role.identity.rank, role.identity.size
+        self._patience = role.stall_after or 60.0
         self._history = History()  # As it was last given.
-        self._nodes: dict[int, str] = {}
         self.question: LookRequest | None = None
         self.stall: Stall | None = None
+        self.waiting: Waiting | None = None
+        self.stacks: Stacks | None = None
         self.stall_count = 0
         self.due: float | None = None
+        self._nodes: dict[int, str] = {}
         self._quiet: dict[int, float] = {}  # Since when, on this pod's clock.
+        self._waiting: dict[int, float] = {}
         self._cut: set[int] = set()
+        self._alone: set[int] = set()
         self._unwatched: set[int] = set()  # These answer, but cannot see any progress.
+        self._slowness = Slowness(self._patience)
         self._looks: dict[int, Look] = {}
         self._held: dict[int, Timed] = {}
-        self._number, self._asked_at = 0, 0.0
-        self._is_answered, self._review_after = False, _FIRST_REVIEW
-        self._last: tuple[Stall, float] | None = None  # The latest stall, and when it last stood.
+        self._number, self._asked_at, self._wants_stacks = 0, float("-inf"), False
+        self._found: Wording | None = None
+        self._last: tuple[Wording, bool, float] | None = None  # Whether a stall, and until when.
+        self._last_since = float("-inf")
+        self._next_ask: float | None = None
+        self._review_after, self._to_judge = self._patience, 0  # How many answers that takes.
+        self._has_moved = self._has_grown = self._was_quiet = False
 
     def hear(
         self, rank: int, node: str, watch: Watch | None, started: float, answers: bool
     ) -> None:
         """`started` is that pod's time 0 on our clock."""
-        self._nodes[rank] = node
-        self._quiet.pop(rank, None)
-        self._looks.pop(rank, None)
-        self._cut.discard(rank)
-        self._unwatched.discard(rank)
-        if not answers:
-            return
-        if not watch or not watch.is_watched:
-            self._unwatched.add(rank)
-        if watch and watch.quiet_since is not None:
-            self._quiet[rank] = started + watch.quiet_since
-            if watch.cut:
-                self._cut.add(rank)
-        if watch and watch.look and self.question and watch.look.question == self.question.number:
+        self._nodes[rank], watch = node, watch if watch and answers else Watch()
+        before = self._waiting.get(rank)
+        for times, since in (
+            (self._quiet, watch.quiet_since),
+            (self._waiting, watch.waiting_since),
+        ):
+            times.pop(rank, None)
+            if since is not None:
+                times[rank] = started + since
+        self._has_moved |= before is not None and abs(self._waiting.get(rank, -9) - before) > 1
+        self._has_grown |= before is None and rank in self._waiting
+        marks = watch.cut, watch.is_alone, answers and not watch.is_watched
+        for ranks, is_in in zip((self._cut, self._alone, self._unwatched), marks, strict=True):
+            (ranks.add if is_in else ranks.discard)(rank)
+        self._slowness.hear(rank, watch.waits)
+        if watch.look and self.question and watch.look.question == self.question.number:
             self._looks[rank] = watch.look
+        elif not answers:
+            self._looks.pop(rank, None)
+
+    def request_stacks(self, now: float) -> float:
+        """The answer is the first `stacks` of this time or later. Anyone may ask, at any rate."""
+        if not self.question and now > self._asked_at + _FRESH + self._size / 100:
+            self._ask(now)
+        self._wants_stacks = not self.stacks or self.stacks.at < self._asked_at
+        return self._asked_at
 
     def holds(self, history: History, evidence: Evidence, at: float, now: float) -> bool:
         """Whether to wait before naming anyone for this."""
         self._follow(history)
-        if evidence.round != history.round or history.has_failed:
+        if evidence.round != history.round or history.has_failed or evidence.origin is Origin.OWN:
             return False
-        if evidence.origin is Origin.OWN:
-            return False
-        if evidence.origin is Origin.BARE and not self._stall_before(evidence.origin, at):
+        if evidence.origin is Origin.BARE and not self._kept(evidence.origin, at, False):
             return False
         if not self._held:
-            self._ask(now, after_failure=True)
+            self._ask(now)
         self._held.setdefault(evidence.rank, (evidence, at))
         return True
 
     def rest(self) -> None:
         """Another pod judges."""
-        self._held, self.stall, self.question, self.due = {}, None, None, None
+        self._forget()
+        self._held, self.question, self.due = {}, None, None
 
     def step(self, history: History, is_leaving: bool, now: float) -> list[Timed]:
         """The evidence that is now to be recorded."""
-        self.due = None
         self._follow(history)
-        if self.stall:
-            self._last = self.stall, now
-        if history.has_failed:
-            held = list(self._held.values())  # One of these may have a fatal exit code.
-            self.rest()
-            return held
-        if self._held:
-            return self._explain_failure(is_leaving, now)
-        if history.lowest_running != self._rank or not self._seems_stalled():
-            self.stall = self.question = None
-            return []
-        return self._find_stall(now)
+        if self._found:
+            self._last = self._found, bool(self.stall), now
+        recorded, deadline = [], self._asked_at + _FOR_ANSWERS + self._size / 200
+        is_over = now >= deadline or len(self._looks) >= self._running
+        if self._wants_stacks and is_over:
+            self._gather_stacks()
+        if history.has_failed:  # One of those that are held may have a fatal exit code.
+            recorded, self._held = list(self._held.values()), {}
+            self._forget()
+        elif self._held:
+            recorded = self._explain_failure(is_leaving or now >= deadline)
+        elif history.lowest_running == self._rank:
+            recorded = self._review(now >= deadline, now)
+        else:
+            self._forget()
+        if not (self._held or self._to_judge or self._wants_stacks):
+            self.question = None
+        deadline = self._asked_at + _FOR_ANSWERS + self._size / 200
+        times = [deadline if self.question else None, self._next_ask, self._slowness.due]
+        self.due = min((time for time in times if time is not None and time > now), default=None)
+        return recorded
 
     @property
     def _running(self) -> int:
         return self._size - int(self._history.goodbyes.finished, 16).bit_count()
 
-    def _follow(self, history: History) -> None:
-        if self._history.round != history.round:
-            self._held, self._last = {}, None
-            self.stall = self.question = None
-        self._history = history
-
-    def _seems_stalled(self) -> bool:
+    @property
+    def _is_quiet(self) -> bool:
         if self._rank not in self._quiet:
             return False
         return len(self._quiet) >= self._running or bool(self._cut and not self._unwatched)
 
-    def _ask(self, now: float, after_failure: bool) -> None:
+    def _follow(self, history: History) -> None:
+        if self._history.round != history.round:
+            self.rest()
+            self._last = None
+        self._history = history
+
+    def _forget(self) -> None:
+        self.stall = self.waiting = self._found = self._next_ask = None
+        self._to_judge, self._review_after, self._was_quiet = 0, self._patience, False
+
+    def _ask(self, now: float, compare: bool = False) -> None:
         # The number comes from the clock, so that no answer from before a restart can match it.
         self._number = max(self._number, int(now * 10)) + 1
-        self.question = LookRequest(1 + self._number % (1 << 20), after_failure)
-        self._looks, self._asked_at, self._is_answered = {}, now, False
+        self.question = LookRequest(1 + self._number % (1 << 20), compare)
+        self._looks, self._asked_at = {}, now
 
-    def _find_stall(self, now: float) -> list[Timed]:
-        role = self._role
-        if not self.question:
-            self._review_after = max(_FIRST_REVIEW, role.stall_after or 0)
-            self._ask(now, after_failure=False)
-        elif self._is_answered and now >= self._asked_at + self._review_after:
-            self._review_after = min(2 * self._review_after, _LAST_REVIEW)
-            self._ask(now, after_failure=False)  # The ranks may have moved without any progress.
-        if self._is_answered:
-            self.due = self._asked_at + self._review_after
-            if any(rank not in self._quiet for rank in self._looks if self._cut):
-                self.stall = self.question = None
+    def _gather_stacks(self) -> None:
+        finished = set(ranks_in(self._history.goodbyes.finished))
+        looks = {r: self._looks.get(r, _NO_ANSWER) for r in range(self._size) if r not in finished}
+        groups = stack_groups(looks)
+        shown, self._wants_stacks = fewest(groups, MOST_STACKS), False
+        self.stacks = Stacks(self._asked_at, shown, len(groups) - len(shown))
+
+    def _review(self, is_late: bool, now: float) -> list[Timed]:
+        is_quiet = self._is_quiet
+        is_lasting = self._found and self._found.found.is_lasting and self._waiting
+        if self._has_moved or (self._was_quiet and not is_quiet and not is_lasting):
+            self._forget()
+        is_news = self._has_grown or (is_quiet and not self._was_quiet)
+        self._has_moved, self._has_grown, self._was_quiet = False, False, is_quiet
+        if not (self._waiting or is_quiet):
+            before = self.waiting
+            self._forget()
+            self.waiting = self._while_running(before, now)
             return []
-        if not self._has_enough_answers(now):
+        if is_news or self._next_ask is None:
+            # Pods notice a wait at different moments, so the last are given time to say so.
+            is_everyone = is_quiet or len(self._waiting) >= self._running - 1
+            soon = now if is_everyone else now + min(5.0, self._patience / 8)
+            soon = max(soon, self._asked_at + self._size / 100)
+            self._next_ask = min(soon, self._next_ask or soon)
+        if now >= self._next_ask:
+            self._ask(now)
+            self._next_ask, self._to_judge = now + _FOR_ANSWERS + self._size / 200, 1
+            self._next_ask += self._review_after
+            self._review_after = min(2 * self._review_after, max(_LAST_REVIEW, self._patience))
             return []
-        since = max(self._quiet.values())
-        missing = "no change to the progress file" if role.has_progress_file else "no output"
-        is_new = not self._last or abs(self._last[0].since - since) > 1
-        self.stall = replace(self._find(self._looks, True), since=since, missing=missing)
-        self.stall_count += is_new
-        self._is_answered, self._last = True, (self.stall, now)
-        self.due = self._asked_at + self._review_after
-        return [(self._inferred(self.stall, "stalled"), now)] if role.restarts_on_stall else []
+        is_complete = len(self._looks) >= self._running
+        if not self._to_judge or not (is_complete or (is_late and self._to_judge == 1)):
+            return []
+        self._to_judge = 0 if is_complete else self._running
+        return self._judge(is_complete, now)
 
-    def _has_enough_answers(self, now: float) -> bool:
-        if len(self._looks) < self._running:
-            self.due = self._asked_at + _FOR_ANSWERS + self._size / 200
-            if not self._cut or now < self.due:
-                self.due = self.due if self._cut else None
-                return False
-            self.due = None
-        if any(rank not in self._quiet for rank in self._looks):
-            return False
-        return len(self._looks) >= self._running or any(look.cut for look in self._looks.values())
+    def _while_running(self, before: Waiting | None, now: float) -> Waiting | None:
+        if self._size == 1 or len(self._alone) < self._size:
+            return self._slowness.find(self._running, self._nodes, now)
+        is_known = before and before.kind is WaitingKind.ALONE
+        return before if is_known else Waiting(WaitingKind.ALONE, now, _ALONE)
 
-    def _explain_failure(self, is_leaving: bool, now: float) -> list[Timed]:
-        self.due = self._asked_at + _FOR_THE_CULPRIT + self._size / 200
-        if now < self.due and len(self._held) < self._running and not is_leaving:
+    def _judge(self, is_complete: bool, now: float) -> list[Timed]:
+        looks, words = self._looks, self._find(self._looks, False)
+        found, pending = words.found, [each for look in looks.values() for each in look.pending]
+        is_unnamed = found.cause is StallCause.UNKNOWN and not all(each.call for each in pending)
+        if is_complete and is_unnamed and self.question and not self.question.compare:
+            self._ask(now, compare=True)  # Only now is it worth a call into CUDA.
+            self._to_judge = 1
+            return []
+        self._found = words
+        self.waiting = words.waiting(max(self._waiting.values(), default=now), self._waiting)
+        is_quiet = self._is_quiet and all(rank in self._quiet for rank in looks)
+        is_stuck = self.waiting and found.is_lasting and all(x.is_frozen for x in looks.values())
+        if not ((is_quiet or is_stuck) and (is_complete or found.cause is StallCause.CUT_LINK)):
+            self.stall = None
+            return []
+        since = max((self._waiting if self.waiting else self._quiet).values())
+        self.stall_count += not self.stall and abs(self._last_since - since) > 1
+        missing = "no change to the progress file" if self._role.has_progress_file else "no output"
+        self.stall = words.stall(since, "no progress" if self.waiting else missing)
+        self._last_since = since
+        return [(self._inferred(words, "stalled: "), now)] if self._role.restarts_on_stall else []
+
+    def _explain_failure(self, is_late: bool) -> list[Timed]:
+        if not is_late and len(self._held) < self._running:
             return []
         held = sorted(self._held.values(), key=lambda timed: timed[1])
-        culprit = self._culprit(held)
-        self.rest()
+        culprit, self._held = self._culprit(held), {}
+        self._forget()
         return [culprit, *held]
 
     def _culprit(self, held: list[Timed]) -> Timed:
         first, at = held[0]
-        looks = self._looks | {
-            each.rank: Look(0, (Worker(Activity.ECHOED),))
-            for each, _ in held
-            if each.origin.is_echo
-        }
-        origins = [each.origin for each, _ in held]
         doubtful = [timed for timed in held if not timed[0].origin.is_echo]
         # Doubtful errors on most ranks are echoes too, like the aborts of NCCL's watchdog.
         is_widespread = len(doubtful) > max(1, self._running // 2)
-        for each, _ in doubtful:
-            activity = Activity.ECHOED if is_widespread else Activity.UNKNOWN
+        looks = dict(self._looks)
+        for each, _ in held:
+            activity = Activity.ECHOED if each.origin.is_echo or is_widespread else Activity.UNKNOWN
             looks[each.rank] = Look(0, (Worker(activity),))
-        found = self._find(looks, Origin.TIMEOUT in origins or is_widespread)
-        if found.cause is StallCause.RAISED:
-            return self._inferred(found, ""), at
-        kept = next(filter(None, (self._stall_before(each.origin, at) for each, _ in held)), None)
-        if kept and kept.cause is not StallCause.UNKNOWN:
-            return self._inferred(kept, "stalled"), at
-        if found.cause is not StallCause.UNKNOWN:
-            return self._inferred(found, ""), at
-        if doubtful and not (is_widespread and kept):
-            return replace(doubtful[0][0], origin=Origin.OWN), doubtful[0][1]
-        return replace(first, origin=Origin.NOBODY), at
+        has_timed_out = is_widespread or any(each.origin is Origin.TIMEOUT for each, _ in held)
+        words = self._find(looks, has_timed_out)
+        if words.found.cause is StallCause.RAISED:
+            return self._inferred(words, ""), at
+        kept = self._kept(first.origin, at, has_timed_out)
+        if kept and (kept.found.ranks or kept.found.is_lasting):
+            return self._inferred(kept, "stalled: "), at
+        # Ranks that run on after another has failed are neither behind nor blocked for good.
+        is_passing = words.found.cause in (StallCause.BEHIND, StallCause.BLOCKED)
+        if words.found.ranks and (has_timed_out or not is_passing):
+            return self._inferred(words, ""), at
+        if not doubtful:
+            return replace(first, origin=Origin.NOBODY), at
+        first, at = min(doubtful, key=lambda timed: timed[0].cause is not FailureCause.STALL)
+        is_blind = (
+            is_widespread or kept or first.origin is Origin.BLIND or len(looks) < self._running
+        )
+        return replace(first, origin=Origin.BLIND if is_blind else Origin.OWN), at
 
-    def _stall_before(self, origin: Origin, at: float) -> Stall | None:
-        if self.stall or not self._last:
-            return self.stall
-        return self._last[0] if at - self._last[1] < _KEPT_FOR.get(origin, 0.0) else None
+    def _kept(self, origin: Origin, at: float, has_timed_out: bool) -> Wording | None:
+        """The finding that stood when a rank failed. A mere wait explains only a timeout."""
+        last = (self._found, bool(self.stall), at) if self._found else self._last
+        if not last or not (last[1] or has_timed_out):
+            return None
+        return last[0] if at - last[2] < _KEPT_FOR.get(origin, 0.5) else None
 
-    def _find(self, looks: dict[int, Look], by_stacks: bool) -> Stall:
+    def _find(self, looks: dict[int, Look], has_timed_out: bool) -> Wording:
         finished = ranks_in(self._history.goodbyes.finished)
-        return naming.find(looks, finished, self._size, self._nodes, by_stacks)
+        found = naming.find(looks, finished, self._size, has_timed_out)
+        return Wording(found, dict(looks), self._nodes)
 
-    def _inferred(self, found: Stall, heading: str) -> Evidence:
-        is_one_rank = len(found.ranks) == 1
-        how = f"it {found.detail}" if is_one_rank else found.what
+    def _inferred(self, words: Wording, heading: str) -> Evidence:
+        found, cause = words.found, FailureCause.STALL
+        if found.cause is StallCause.RAISED:
+            how = found.odd[0][1].place
+            cause = FailureCause.EXIT if how.startswith("exit ") else FailureCause.EXCEPTION
+            cause = FailureCause.SIGNAL if how.startswith("SIG") else cause
+        is_one = len(found.ranks) == 1
         return Evidence(
             self._history.round,
             min(found.ranks, default=0),
-            found.node if is_one_rank else "",
-            plain(f"{heading}: {how}" if heading else how, 260),
+            node_of(found.ranks, self._nodes) if is_one else "",
+            plain(heading + words.as_cause(), 260),
             0.0,
-            origin=Origin.INFERRED if is_one_rank else Origin.NOBODY,
+            origin=Origin.INFERRED if is_one else Origin.NOBODY,
+            cause=cause,
         )

@@ -1,159 +1,131 @@
-"""How a pod turns what its watcher saw into a look, or into the cause of its own failure."""
+"""How a pod turns what its watcher saw into what it tells the leader."""
 
-import signal
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from sidecar.messages.order import shell_code
-from sidecar.messages.stalls import MOST_WORKERS, Activity, Look, Origin, Watch, Worker
-from sidecar.messages.waiter import describe
-from sidecar.stalls.processes import Process, Watched
+from sidecar.messages.stalls import (
+    MOST_COLLECTIVES,
+    MOST_WORKERS,
+    Activity,
+    Collective,
+    Look,
+    Watch,
+    Worker,
+)
+from sidecar.messages.watched import Process, Watched
+from sidecar.stalls.endings import first_ending
+from sidecar.text import plain
 
-WAITS = (Activity.WAITING, Activity.EXCHANGING, Activity.ECHOED)
-
-_LATELY = 15.0
-_RELEVANT = 120.0  # an error of a helper that is older than this did not end the command
-_NOTICED_WITHIN = 0.25  # the watcher sees that a worker has gone when its sibling raises
-_ORDER = [Origin.OWN, Origin.BARE, Origin.DOUBTFUL, Origin.TIMEOUT, Origin.LOST]
-
-
-class Ending(NamedTuple):
-    """Why a command failed."""
-
-    how: str
-    origin: Origin
-    code: int
-    at: float | None = None  # when the error was raised, if that is known
+_RENDEZVOUS = "the rendezvous"
 
 
-def watch(seen: Watched, addresses: str, zero: float, now: float) -> Watch:
+def watch(seen: Watched, addresses: str, zero: float) -> Watch:
     """`addresses` are the launch's, and `zero` is this pod's time 0 on the watcher's clock."""
-    listed = addresses.split(",") if seen.dead else []
-    cut = tuple(listed.index(address) for address in seen.dead if listed.count(address) == 1)
-    look = None
-    if seen.question:
-        lost_child = any(_is_lost(process, zero + now) for process in seen.processes)
-        look = Look(seen.question, _grouped(workers_of(seen.processes)), cut, lost_child)
-    quiet_since = None if seen.quiet_since is None else round(seen.quiet_since - zero, 2)
-    return Watch(seen.is_watched, quiet_since, seen.is_cut and bool(cut), look)
+    listed = addresses.split(",") if seen.dead or seen.cut else []
+
+    def ranks(dead: Sequence[str]) -> tuple[int, ...]:
+        return tuple(listed.index(address) for address in dead if listed.count(address) == 1)
+
+    def since(time: float | None) -> float | None:
+        return None if time is None else round(time - zero, 2)
+
+    look = replace(look_at(seen), cut=ranks(seen.dead)) if seen.question else None
+    times = since(seen.quiet_since), since(seen.waiting_since)
+    return Watch(seen.is_watched, *times, bool(ranks(seen.cut)), seen.waits, seen.is_alone, look)
 
 
-def workers_of(processes: Sequence[Process]) -> list[Worker]:
-    """The processes that train, without those that only start them or help them."""
-    doing = {process.pid: process.as_worker() for process in processes}
-    workers = []
-    for process in processes:
-        if process.role != "worker":
-            continue
-        children = _training_children(process, processes, doing)
-        has_workers = any(
-            each.parent == process.pid and each.role == "worker" for each in processes
-        )
-        is_relaying = process.waits_for_a_child or (process.error and process.error.is_relayed)
-        if not (is_relaying and (children or has_workers)):
-            workers.append(doing[process.pid])
-        workers += [doing[child.pid] for child in children]
-    if workers and all(worker.activity in WAITS for worker in workers):
-        return workers
-    # A stopped data loader, or a stopped trainer that is not Python, is the better explanation.
-    held = {worker.activity for worker in doing.values()}
-    for activity in (Activity.STOPPED, Activity.BLOCKED):
-        if activity in held and all(worker.activity is not activity for worker in workers):
-            return [Worker(activity), *workers]
-    return workers or [Worker(Activity.UNKNOWN)]
+def look_at(seen: Watched) -> Look:
+    processes = seen.processes or ()
+    workers = [each for each in processes if each.role == "worker"]
+    launchers = [each for each in processes if each.role == "launcher" and each.is_waiting]
+    pending = Counter(
+        (plain(group, 60), number, plain(call, 100))
+        for worker in workers
+        for group, number, call in worker.collectives
+        if call is not None and worker.stack and not worker.error
+    )
+    joined = [each.joined for each in workers if each.joined]
+    static = [each for each in launchers if "dynamic_rendezvous" not in str(each.stack)]
+    return Look(
+        seen.question,
+        _grouped(_workers(workers or launchers, processes, seen.unhooked)),
+        pending=tuple(Collective(*key, n) for key, n in pending.most_common(MOST_COLLECTIVES)),
+        is_frozen=seen.is_frozen,
+        joined=len(joined),
+        world=min([size for _, size in joined], default=0),
+        node_flag=static[0].node_flag if static and not workers else "",
+    )
 
 
-def explain(
-    status: int, processes: Sequence[Process] | None, oom_killed: bool, fatal_codes: Collection[int]
-) -> Ending:
-    """`processes` is None without --diagnose."""
-    statuses = [status, *(each.status for each in processes or () if each.status)]
-    code = next((each for each in map(shell_code, statuses) if each in fatal_codes), None)
-    code = shell_code(status) if code is None else code
-    if oom_killed and shell_code(-signal.SIGKILL) in map(shell_code, statuses):
-        return Ending("out of memory", Origin.OWN, code)
-    ending = Ending(describe(status), Origin.OWN, code)
-    if processes is not None:
-        ending = ending._replace(origin=_origin_of(status))
-        was_killed = status < 0 and ending.origin is Origin.OWN
-        if causes := _causes(processes, only_uncaught=was_killed):
-            origin, at, how = min(causes, key=lambda cause: (_ORDER.index(cause[0]), cause[1]))
-            if origin is Origin.OWN or not was_killed or status == -signal.SIGSEGV:
-                ending = Ending(how, origin, code, at)
-    if oom_killed:
-        return ending._replace(how=f"{ending.how}, after a process ran out of memory")
-    return ending
+def _workers(shown: Sequence[Process], everyone: Sequence[Process], unhooked: str) -> list[Worker]:
+    first, workers = first_ending(everyone), []
+    for process in shown:
+        if (
+            first
+            and first.origin.is_firm
+            and first.process in (process, *_under(process, everyone))
+        ):
+            worker = Worker(Activity.FAILED, plain(first.how, 200))
+        elif first and first.origin.is_echo and (process.ended_at or first_ending([process])):
+            worker = Worker(Activity.ECHOED)
+        elif process.ended_at is None:
+            worker = _living(process, _under(process, everyone))
+        elif process.joined or process.parent:
+            worker = Worker(Activity.ENDED)
+        else:
+            continue  # It was an earlier step of the script.
+        number = process.joined[0] % (1 << 20) if process.joined and len(shown) > 1 else None
+        workers.append(replace(worker, number=number))
+    # A trainer with no hook shows only the state of its processes.
+    held = [each for each in map(_held, everyone) if each]
+    return workers or [Worker(held[0]) if held else Worker(Activity.UNKNOWN, unhooked)]
 
 
-def _origin_of(status: int) -> Origin:
-    """NCCL's watchdog aborts a rank that has waited too long for another."""
-    if shell_code(status) == shell_code(-signal.SIGABRT):
-        return Origin.DOUBTFUL
-    return Origin.BARE if status > 0 else Origin.OWN
+def _under(parent: Process, everyone: Sequence[Process]) -> list[Process]:
+    return [each for each in everyone if each.parent == parent.pid and each.role != "worker"]
 
 
-def _causes(processes: Sequence[Process], only_uncaught: bool) -> list[tuple[Origin, float, str]]:
-    by_pid = {process.pid: process for process in processes}
-    last = max((process.ended_at or 0.0 for process in processes), default=0.0)
-    causes = []
-    for process in processes:
-        error, parent = process.error, by_pid.get(process.parent)
-        if not error or error.is_relayed or (only_uncaught and error.event != "raised"):
-            continue
-        is_survived = parent and parent.error and not parent.error.is_relayed
-        if process.role != "child" or not (is_survived or last - error.at > _RELEVANT):
-            causes.append((error.origin, error.at, f"{error}{_of(process)}"))
-    first = min(causes, key=lambda cause: cause[1], default=None)
-    siblings = [each for each in processes if each.parent and not each.error]
-    # The launcher ends the other workers when one fails, so only an earlier end is a cause.
-    failed_at = [each.ended_at for each in siblings if each.status and each.ended_at]
-    limit = first[1] + _NOTICED_WITHIN if first else min(failed_at, default=0.0)
-    for process in siblings:
-        ended_at, status = process.ended_at, process.status
-        if ended_at is not None and ended_at <= limit and status and status != -signal.SIGTERM:
-            causes.append((_origin_of(status), ended_at, describe(status) + _of(process)))
-        elif first and first[0].is_echo and process.role == "worker":
-            worker, who = replace(process, ended_at=None).as_worker(), _name(process)
-            if ended_at is not None and ended_at <= limit and not status:
-                causes.append((Origin.DOUBTFUL, ended_at, f"{who} left early"))
-            elif worker.activity is Activity.STOPPED:
-                causes.append((Origin.DOUBTFUL, first[1], f"{who} was stopped"))
-            elif worker.activity is Activity.BUSY and first[0] is Origin.TIMEOUT:
-                causes.append((Origin.DOUBTFUL, first[1], f"{who} was stuck in {worker.place}"))
-    return causes
+def _held(process: Process) -> Activity | None:
+    states = set(process.states or "S")
+    return (
+        Activity.STOPPED if states <= set("Tt") else Activity.BLOCKED if states == {"D"} else None
+    )
 
 
-def _name(process: Process) -> str:
-    return "a worker" if process.number is None else f"worker {process.number}"
+def _living(process: Process, children: Sequence[Process]) -> Worker:
+    held, stack = _held(process), tuple(map(str, process.stack))
+    if held is Activity.STOPPED or not stack:
+        return Worker(held or Activity.UNKNOWN)
+    if process.is_waiting and (call := _call(process)):
+        return Worker(Activity.WAITING, plain(call, 60), stack)
+    place = process.place
+    if any(frame.file.endswith("/dataloader.py") for frame in process.stack):
+        loader = next((each for each in children if each.role == "loader"), None)
+        if loader and _held(loader) is Activity.STOPPED:
+            place = "a DataLoader, whose process is stopped"
+        elif loader and loader.stack:
+            place, stack = f"a DataLoader, at {loader.place}", tuple(map(str, loader.stack))
+        elif "/dataloader.py" in place or _is_outside_loader(process):
+            place = f"a DataLoader in {place}"
+    counts = tuple(Collective(plain(group, 60), n) for group, n, _ in process.collectives)
+    return Worker(Activity.BUSY, place, stack, process.is_idle, counts[:MOST_COLLECTIVES])
 
 
-def _of(process: Process) -> str:
-    return "" if process.number is None else f", worker {process.number}"
+def _is_outside_loader(process: Process) -> bool:
+    """A loader with no processes of its own runs the trainer's code in the worker."""
+    first = next(each for each in process.stack if each.is_own or "/dataloader.py" in each.file)
+    return not first.is_own
 
 
-def _training_children(
-    parent: Process, processes: Sequence[Process], doing: dict[int, Worker]
-) -> list[Process]:
-    """Those that communicate and their twins; or, if the parent only waits, all but its helpers."""
-    children = [each for each in processes if each.role == "child" and each.parent == parent.pid]
-    waiting = [each for each in children if doing[each.pid].activity in WAITS]
-    if not waiting and not parent.waits_for_a_child:
-        return []
-    starts = {doing[each.pid].stack[-2:] for each in waiting}
-    return [
-        child
-        for child in children
-        if not any("resource_tracker" in frame for frame in doing[child.pid].stack)
-        and (parent.waits_for_a_child or doing[child.pid].stack[-2:] in starts)
-        and (child.ended_at is None or child.error)
-    ]
-
-
-def _is_lost(process: Process, now: float) -> bool:
-    has_ended = process.ended_at is not None and now - process.ended_at < _LATELY
-    return process.role == "child" and has_ended
+def _call(process: Process) -> str:
+    """Under NCCL a worker waits at some line of its own, so its stack may not say for what."""
+    if process.role == "launcher":
+        return _RENDEZVOUS
+    calls = [call.partition(" ")[0] for _, _, call in process.collectives if call is not None]
+    inside = ("/distributed_c10d.py", "jax/_src/distributed.py")
+    called = [frame.function for frame in process.stack if frame.file.endswith(inside)]
+    return next(filter(None, [*called[-1:], *calls]), "a collective" if calls else "")
 
 
 def _grouped(workers: list[Worker]) -> tuple[Worker, ...]:
@@ -164,5 +136,5 @@ def _grouped(workers: list[Worker]) -> tuple[Worker, ...]:
         replace(worker, count=count, number=numbers[worker] if count == 1 else None)
         for worker, count in counts.items()
     ]
-    groups.sort(key=lambda worker: worker.activity in WAITS)
+    groups.sort(key=lambda worker: worker.waits)
     return tuple(groups[:MOST_WORKERS])

@@ -1,7 +1,7 @@
 """What the supervisor reports of the command's health. No fault here ends the command."""
 
 import os
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from sidecar.messages.order import Order
 from sidecar.wait_client.kernel import oom_kills
@@ -17,7 +17,8 @@ class Diagnostics:
         self._watcher: Optional[CommandWatcher] = None
         self._oom_kills = 0
         self.report: Optional[Json] = None
-        self.raised = None
+        # When a worker failed, and whether it lingers. The command may not have shown that.
+        self.raised: Optional[Tuple[float, bool]] = None
 
     @property
     def pipes(self) -> List[int]:
@@ -29,22 +30,23 @@ class Diagnostics:
 
     def command_starts(self, order: Order) -> Dict[str, str]:
         """Returns the variables to set for the command, which are none without --diagnose."""
-        self.report, self._oom_kills = None, oom_kills()
+        self.report, self.raised, self._oom_kills = None, None, oom_kills()
         if order.policy.diagnose:
-            options = order.policy.stall_after, order.policy.progress_file
+            options = order.policy.stall_after, order.policy.progress_file, self._hook
             self._watcher = self._safely(lambda: CommandWatcher(*options))
-        return self._watcher.environment(os.environ, self._hook) if self._watcher else {}
+        return self._watcher.environment(os.environ) if self._watcher else {}
 
     def step(self, order: Order, may_report: bool) -> None:
         watcher = self._watcher
         if watcher:
-            self._safely(lambda: watcher.step(order.question, order.after_failure))
+            self._safely(lambda: watcher.step(order.question, order.compare))
         if watcher and self._watcher and may_report:
-            self.report = self._safely(watcher.report)
+            self.report, self.raised = self._safely(watcher.report), self._safely(watcher.raised)
 
     def command_ended(self) -> None:
         watcher, self._watcher = self._watcher, None
         self.report = self._safely(watcher.close) if watcher else None
+        self.raised = self._safely(lambda: watcher.raised(True)) if watcher else None
         if oom_kills() > self._oom_kills:
             self.report = dict(self.report or {}, oom_killed=True)
 
@@ -53,5 +55,5 @@ class Diagnostics:
             return work()
         except Exception as error:
             say(f"this run of the command is no longer watched, because of {error!r}")
-            self._watcher = self.report = None
+            self._watcher = self.report = self.raised = None
             return None

@@ -10,12 +10,15 @@ from typing import Dict, Iterable, NamedTuple, Optional, Set
 # The remote address, the retransmits and the inode of an established or connecting socket.
 _RETRANSMITTING = re.compile(r" (\w+):\w{4} 0[12] \S+ 01:\w+ (?!0{8})(\w+) +\d+ +\d+ (\d+) ")
 _FEWEST_RETRANSMITS, _FIRST_TIMEOUT = 3, 0.2
+_EXITING = 4  # A flag of a process.
 
 
 class ProcessStat(NamedTuple):
-    state: str  # of its main thread
+    state: str  # Of its main thread.
     parent: int
-    ticks: int  # the CPU time of its main thread
+    cpu: float  # The seconds of all its threads, and of the children that it has waited for.
+    is_ending: bool
+    status: int  # As `wait` will give it, once it is ending.
 
 
 def read_text(path: str) -> str:
@@ -35,15 +38,22 @@ def read_link(path: str) -> str:
 
 
 def process_stat(pid: int) -> Optional[ProcessStat]:
-    fields = read_text(f"/proc/{pid}/task/{pid}/stat").rpartition(")")[2].split()
-    if len(fields) < 13:
+    fields = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    if len(fields) < 50:
         return None
-    return ProcessStat(fields[0], int(fields[1]), int(fields[11]) + int(fields[12]))
+    cpu = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    is_ending = fields[0] in "ZX" or bool(int(fields[6]) & _EXITING)
+    return ProcessStat(fields[0], int(fields[1]), cpu, is_ending, int(fields[49]))
 
 
-def bytes_written(pid: int) -> int:
-    found = re.search(r"wchar: (\d+)", read_text(f"/proc/{pid}/io"))
+def bytes_written(pid: int, main_thread: bool = False) -> int:
+    path = f"/proc/{pid}/task/{pid}/io" if main_thread else f"/proc/{pid}/io"
+    found = re.search(r"wchar: (\d+)", read_text(path))
     return int(found.group(1)) if found else 0
+
+
+def bytes_moved(pid: int) -> int:
+    return sum(map(int, re.findall(r"[rw]char: (\d+)", read_text(f"/proc/{pid}/io"))))
 
 
 def oom_kills() -> int:

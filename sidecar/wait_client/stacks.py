@@ -1,100 +1,108 @@
-"""One sample of a Python process's main thread. The hook explains the two signals."""
+"""Stacks and errors as the hook sends them, cut down to what is worth showing."""
 
-import contextlib
-import os
 import re
-import time
-from typing import List, Optional, Tuple
+import signal
+from typing import List, Optional, Sequence, Tuple
 
-from sidecar.wait_client.kernel import process_stat, read_link, read_text
-from sidecar.wait_client.trainers import Trainer
+from sidecar.wait_client.request import Json
 
-StackFrame = Tuple[str, str, int]  # a function, its file and a line
+RawFrame = Tuple[str, str, int]  # A function, its file and a line. The innermost comes first.
+StackFrame = Tuple[str, str, int, bool]  # It also says whether this is the trainer's own code.
 
-_FRAME = re.compile(r'^  File "(.*)", line (\d+|\?+) in (.*)$', re.MULTILINE)
-_OUTERMOST = re.compile(r"( in <module>| in _run_module_as_main|  \.\.\.)\n$")
-_POLITE_PATIENCE, _STACK_PATIENCE = 0.1, 1.5
-_TICKS_IN_C = 5  # a thread that has run for this long without answering is not running Python
-_INNER_FRAMES, _OUTER_FRAMES = 20, 4
+_INSTALLED = re.compile(r".*-packages/")
+_STANDARD = re.compile(
+    r".*/lib(64)?/python[\d.]+t?/|(?=<frozen|<string)|.*/(?=bin/[^/.]+$|_muster_\w+\.py$)"
+)
+# These call a trainer's code, and so stand outermost without being the trainer.
+_RUNNERS = re.compile(
+    r"(torch|jax|absl|accelerate|deepspeed|transformers|\w*lightning\w*|hydra|click|typer|fire)/"
+)
+_ENTRY_POINT = re.compile(r"main$|train|run$|cli$")
+_PRINTED_FRAME = re.compile(r'^  File "(.*)", line (\d+),? in (.*)$', re.MULTILINE)
+_FATAL = {
+    "Segmentation fault": signal.SIGSEGV,
+    "Aborted": signal.SIGABRT,
+    "Bus error": signal.SIGBUS,
+    "Floating": signal.SIGFPE,
+    "Illegal instruction": signal.SIGILL,
+}
+_SHOWN_FRAMES, _OUTER_FRAMES = 16, 4
 
 
-class StackRequest:
-    def __init__(self, trainer: Trainer) -> None:
-        self.trainer, self._began = trainer, time.monotonic()
-        self._text, self._is_forced = "", False
-        self._gives_up_at = self._began + _STACK_PATIENCE
-        self._pipe: Optional[int] = None
-        stat = process_stat(trainer.pid)
-        self._ticks = stat.ticks if stat else 0
-        if not stat or stat.state not in "RS" or not self._may_signal():
-            return
-        with contextlib.suppress(OSError):
-            self._pipe = os.open(self._pipe_path, os.O_RDONLY | os.O_NONBLOCK)
-            self._read()
-            self._text = ""  # it was a late answer to an earlier request
-            os.kill(trainer.pid, trainer.polite_signal)
+def shown_stack(samples: Sequence[Sequence[RawFrame]]) -> List[StackFrame]:
+    """The outer frames that every sample has. A loop keeps its function, and loses its line."""
+    shared: List[RawFrame] = []
+    for frames in zip(*map(reversed, samples)):
+        function, file, _ = frames[0]
+        if len(set(frames)) > 1:
+            shared += [(function, file, 0)] * (len({frame[:2] for frame in frames}) == 1)
+            break
+        if function == "_worker_loop":  # The frames outside a loader are those of its parent.
+            shared = []
+        shared.append(frames[0])
+    stack = _marked(shared[::-1], _own_package(samples[0] if samples else ()))
+    own = next((depth for depth, frame in enumerate(stack) if frame[3]), 0)
+    loading = [depth for depth, frame in enumerate(stack) if frame[1].endswith("/dataloader.py")]
+    first = [own, *loading[:1], *range(len(stack))[-_OUTER_FRAMES:], *range(len(stack))]
+    kept = sorted(set(first), key=first.index)[:_SHOWN_FRAMES]
+    return [stack[depth] for depth in sorted(kept)] if stack else []
 
-    def result(self) -> Optional[List[StackFrame]]:
-        """None until it is over. Then the frames, innermost first, or none if it gave no stack."""
-        if self._pipe is None:
-            return []
-        waited, is_writing = time.monotonic() - self._began, self._read()
-        if not is_writing and _OUTERMOST.search(self._text):
-            self.close()
-            if (
-                not self._is_forced
-            ):  # The hook has then said again what it is handling, if anything.
-                self.trainer.forget_handled_error(before=self._began)
-            return _parse_stack(self._text)
-        if waited >= _POLITE_PATIENCE and not self._text and not self._is_forced:
-            self._force()
-        if time.monotonic() >= self._gives_up_at and not is_writing:
-            self.close()
-            return []
+
+def shown_error(error: Json, event: str, at: float) -> Json:
+    """A loader's error is raised again by its worker, with the first traceback as its text."""
+    frames, texts = error["frames"], error["texts"]
+    if texts and " in DataLoader worker process " in texts[0]:
+        frames = _printed(texts[0])[::-1] + frames
+    stack = _marked(frames, _own_package(frames))
+    place = next((frame for frame in stack if frame[3]), stack[0] if stack else None)
+    texts = [_as_text(text[:400]) for text in texts]
+    return {
+        "event": event,
+        "type": _as_text(error["type"]),
+        "at": at,
+        "frame": place,
+        "texts": texts,
+    }
+
+
+def crash(text: str, at: float) -> Optional[Tuple[int, Json]]:
+    """The status and the error of a process of which `faulthandler` has written this."""
+    number = next((each for words, each in _FATAL.items() if "error: " + words in text), None)
+    if not number:
         return None
-
-    def close(self) -> None:
-        if self._pipe is not None:
-            os.close(self._pipe)
-            self._pipe = None
-
-    @property
-    def _pipe_path(self) -> str:
-        return f"/proc/{self.trainer.pid}/fd/{self.trainer.pipe}"
-
-    def _may_signal(self) -> bool:
-        """Not if it has become another program, closed our pipe, or waits for any signal."""
-        pid = self.trainer.pid
-        if re.search("pause|sigsuspend", read_text(f"/proc/{pid}/wchan")):
-            return False
-        return read_link(self._pipe_path) == f"pipe:[{self.trainer.pipe_inode}]"
-
-    def _force(self) -> None:
-        stat = process_stat(self.trainer.pid)
-        is_in_c = stat and (stat.state == "S" or stat.ticks - self._ticks >= _TICKS_IN_C)
-        if is_in_c and self._may_signal() and not self._read():
-            self._is_forced, self._gives_up_at = True, time.monotonic() + _STACK_PATIENCE
-            with contextlib.suppress(OSError):
-                os.kill(self.trainer.pid, self.trainer.forcing_signal)
-
-    def _read(self) -> bool:
-        if self._pipe is None or len(self._text) > 1 << 18:
-            return False
-        try:
-            data = os.read(self._pipe, 1 << 16)
-        except BlockingIOError:
-            return False
-        self._text += data.decode(errors="replace")
-        return bool(data)
+    frames = _printed(text)
+    if number == signal.SIGABRT and any(frame[0] == "_bootstrap_inner" for frame in frames):
+        frames = []  # A thread that aborts is a watchdog, and its place explains nothing.
+    return -number, shown_error({"type": number.name, "frames": frames, "texts": []}, "crashed", at)
 
 
-def _parse_stack(text: str) -> List[StackFrame]:
-    """If both signals were answered, the last stack is the one that is certainly whole."""
-    frames = [
-        (function[:100], path[-120:], int(line) if line.isdigit() else 0)
-        for path, line, function in _FRAME.findall(text.rpartition("most recent call first")[2])
-    ]
-    while any(frame[1].endswith("_muster_hook.py") for frame in frames):
-        del frames[0]
-    del frames[_INNER_FRAMES:-_OUTER_FRAMES]
-    return frames
+def _printed(text: str) -> List[RawFrame]:
+    return [(name, file, int(line)) for file, line, name in _PRINTED_FRAME.findall(text)]
+
+
+def _own_package(frames: Sequence[RawFrame]) -> str:
+    """An installed trainer is the outermost package, unless a script merely uses that."""
+    has_script = False
+    for function, file, _ in reversed(frames):
+        installed = _INSTALLED.match(file)
+        name = file[installed.end() :] if installed else ""
+        if name and not _RUNNERS.match(name):
+            is_own = not has_script or _ENTRY_POINT.search(function)
+            return "".join(name.partition("/")[:2]) if is_own else ""
+        has_script |= not installed and not _STANDARD.match(file)
+    return ""
+
+
+def _marked(frames: Sequence[RawFrame], package: str) -> List[StackFrame]:
+    marked = []
+    for function, file, line in frames:
+        library = _INSTALLED.match(file) or _STANDARD.match(file)
+        name = file[library.end() :] if library else file.rpartition("/")[2]
+        is_own = not library or bool(package and name.startswith(package))
+        marked.append((_as_text(function[:60]), _as_text(name[-80:]), line, is_own))
+    return marked
+
+
+def _as_text(text: str) -> str:
+    """A file's name may hold bytes that are no text, which JSON cannot carry."""
+    return text.encode(errors="replace").decode()

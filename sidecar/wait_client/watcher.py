@@ -1,176 +1,225 @@
-"""Watches one run of the command for --diagnose and --stall-after. It only reports what it sees;
-`core/stalls` has the rules.
+"""Watches one run of the command. It only reports what it sees, and `stalls/` has the rules.
 
-A healthy command is sent no signal. Its stacks are sampled only when the leader asks, or when one
-of its workers has raised an error.
+It asks the workers for their counters every few seconds. It takes a look at their stacks only when
+the leader asks, or when a worker has failed. While the job is healthy, its report stays the same.
 """
 
 import os
+import random
 import time
-from typing import Dict, List, Mapping, Optional
+from typing import Dict, List, Mapping, Optional, Tuple
 
-from sidecar.wait_client.kernel import dead_connections, process_stat, retransmits
+from sidecar.wait_client.kernel import dead_connections, retransmits
 from sidecar.wait_client.output import say
-from sidecar.wait_client.progress import ProgressWatch
+from sidecar.wait_client.progress import PATIENCE, Effort, ProgressWatch
 from sidecar.wait_client.request import Json
-from sidecar.wait_client.stacks import StackFrame, StackRequest
-from sidecar.wait_client.trainers import Trainer, Trainers
+from sidecar.wait_client.sampling import Sampling, why_unhooked
+from sidecar.wait_client.trainer import COMPARE, COUNT, LOOK, VERIFY, Trainer
+from sidecar.wait_client.trainers import Trainers
 from sidecar.wait_client.tree import descendants
 
-_SAMPLES, _BETWEEN_SAMPLES, _SAMPLING_TICK = 3, 0.35, 0.03
-_MOST_SAMPLED, _SLOWEST_TICK, _SLOWEST_SCAN = 20, 1.0, 2.0
+_SLOWEST_TICK, _SLOWEST_SCAN = 2.0, 2.0
 _SCAN_SHARE = 50  # Scans take at most one part in this many of a CPU.
-_MOST_REPORTED = 60_000  # characters, so that a report always fits in the socket's buffer
+_WINDOW, _FEWEST_MOVES, _LEAST_CHANGE = 45, 5, 20  # In ticks, in ticks, and in percent.
 
 
-class Sampling:
-    """Several samples of each process's state, and of each Python process's stack."""
+class Waits:
+    """The share of its time in which the pod's least waiting worker waits, while training runs."""
 
-    def __init__(self, trainers: Trainers, question: int) -> None:
-        self.question, self._trainers = question, trainers
-        self.states: Dict[int, str] = {}
-        self.stacks: Dict[int, List[List[StackFrame]]] = {}
-        self._requests: List[StackRequest] = []
-        self._begun, self._next_at = 0, 0.0
+    def __init__(self) -> None:
+        self.percent: Optional[int] = None  # It changes only when it has moved far.
+        self._ticks: List[Tuple[bool, List[bool]]] = []
 
-    @property
-    def is_done(self) -> bool:
-        return self._begun == _SAMPLES and not self._requests
-
-    def step(self) -> None:
-        for request in list(self._requests):
-            frames = request.result()
-            if frames is not None:
-                self._requests.remove(request)
-                known = self.stacks.setdefault(request.trainer.pid, [])
-                if frames not in known:
-                    known.append(frames)
-        if self._requests or self.is_done or time.monotonic() < self._next_at:
+    def note(self, workers: List[Trainer], has_moved: bool, is_frozen: bool) -> None:
+        if is_frozen or not workers:
+            self._ticks, self.percent = [], None
             return
-        self._begun, self._next_at = self._begun + 1, time.monotonic() + _BETWEEN_SAMPLES
-        for pid in descendants():
-            stat = process_stat(pid)
-            self.states[pid] = self.states.get(pid, "") + (stat.state if stat else "X")
-        self._requests = [StackRequest(trainer) for trainer in self._worth_asking()]
-
-    def close(self) -> None:
-        for request in self._requests:
-            request.close()
-        self._requests = []
-
-    def _worth_asking(self) -> List[Trainer]:
-        """Workers first. One that gave no stack is not waited for again."""
-        asked = [
-            trainer
-            for trainer in self._trainers.living
-            if trainer.role != "launcher" and all(self.stacks.get(trainer.pid, []))
-        ]
-        return sorted(asked, key=lambda trainer: trainer.role != "worker")[:_MOST_SAMPLED]
+        self._ticks.append((has_moved, [worker.is_waiting for worker in workers]))
+        if len(self._ticks) == _WINDOW:
+            moves, waits = zip(*self._ticks)
+            self._ticks, share = [], round(10 * min(map(sum, zip(*waits))) / _WINDOW) * 10
+            if sum(moves) < _FEWEST_MOVES:
+                self.percent = None
+            elif self.percent is None or abs(share - self.percent) >= _LEAST_CHANGE:
+                self.percent = share
 
 
 class CommandWatcher:
-    def __init__(self, stall_after: Optional[float], progress_file: Optional[str]) -> None:
-        self._stall_after = stall_after or float("inf")
+    def __init__(
+        self, stall_after: Optional[float], progress_file: Optional[str], hook_directory: str
+    ) -> None:
+        self._patience, self._hook = stall_after or PATIENCE, hook_directory
         self._progress = ProgressWatch(progress_file) if stall_after else None
-        self._trainers = Trainers()
+        self._trainers, self._waits = Trainers(), Waits()
         self._sampling: Optional[Sampling] = None
+        self._effort: Optional[Effort] = None  # From when the counters had stopped for a while.
+        self._answer: Json = {}
+        self._state: Json = {}
         self._pids: List[int] = []
-        self._watched_outputs: List[int] = []
-        self._dead_since: Dict[str, float] = {}  # by address
-        self._retransmits = ""
-        self._checked_at = self._scanned_at = time.monotonic()
-        self._is_quiet, self._progress_file = False, progress_file
+        self._dead_since: Dict[str, float] = {}  # By address.
+        self._retransmits = self._unhooked = ""
+        self._started_at = self._moved_at = self._scanned_at = time.monotonic()
+        self._next_check = self._next_search = self._started_at + min(0.5, self._tick)
+        self._progress_file = progress_file
         if self._progress and not self._progress.is_watching:
             say("--stall-after cannot watch this command's output; give it a --progress-file")
 
     @property
     def pipe(self) -> int:
         """Call `step` when this is readable, and at `next_step`."""
-        return self._trainers.pipe
+        return self._trainers.events.fileno()
 
     @property
     def next_step(self) -> float:
-        if self._sampling and not self._sampling.is_done:
-            return time.monotonic() + _SAMPLING_TICK
-        return self._checked_at + self._tick
-
-    def environment(self, current: Mapping[str, str], hook_directory: str) -> Dict[str, str]:
-        """The variables to set for the command."""
-        path = os.pathsep.join(filter(None, [hook_directory, current.get("PYTHONPATH")]))
-        changes = {"PYTHONPATH": path, "MUSTER_HOOK": self._trainers.address}
-        if self._progress and self._progress.output and not current.get("PYTHONUNBUFFERED"):
-            changes["PYTHONUNBUFFERED"] = "1"
-        return changes
-
-    def step(self, question: int, after_failure: bool) -> None:
-        """`question` is the number of the leader's request for a look, or 0."""
-        has_raised = self._trainers.read()
-        if time.monotonic() >= self._checked_at + self._tick:
-            self._check()
-        question = question if after_failure or self._is_quiet else 0
         sampling = self._sampling
-        if sampling and sampling.question and not question:
+        return sampling.next_step if sampling and not sampling.is_done else self._next_check
+
+    def environment(self, current: Mapping[str, str]) -> Dict[str, str]:
+        """The variables to set for the command. With --stall-after, plain Python answers too."""
+        path = os.pathsep.join(filter(None, [self._hook, current.get("PYTHONPATH")]))
+        address = self._trainers.address + ",always" * bool(self._progress)
+        return {"PYTHONPATH": path, "MUSTER_HOOK": address}
+
+    def raised(self, has_command_ended: bool = False) -> Optional[Tuple[float, bool]]:
+        """When a worker failed, and whether it lingers where no launcher can replace it."""
+        failed = self._trainers.failed(has_command_ended)
+        if not failed or not failed.error:
+            return None
+        has_launcher = failed.parent and failed.parent.is_launcher
+        return failed.error["at"], failed.ended_at is None and not has_launcher
+
+    def step(self, question: int, compare: bool) -> None:
+        """`question` is the number of the leader's request for a look, or 0."""
+        has_failed, sampling = self._trainers.read(), self._sampling
+        if sampling and not question:
             sampling.question = 0
-        # A launcher soon ends the other workers, and what they were doing may explain this error.
-        is_needed = has_raised and not (sampling and not sampling.is_done)
+        # A launcher soon ends the other workers, and what they were doing may explain a failure.
+        is_needed = has_failed and not (sampling and not sampling.is_done)
         if is_needed or (question and not (sampling and sampling.question == question)):
-            if sampling:
-                sampling.close()
-            self._sampling = sampling = Sampling(self._trainers, question)
-            self._scan()
-        if sampling:
-            sampling.step()
+            self._sampling = sampling = self._look(question, COMPARE if compare else LOOK)
+        if sampling and not sampling.is_done:
+            sampling.step(bool(self._progress))
+            self._answer = self._evidence() if sampling.is_done else {}
+        elif time.monotonic() >= self._next_check:
+            self._check()
 
     def report(self) -> Json:
-        """While the command runs. It stays the same for as long as the command makes progress."""
-        progress, sampling, now = self._progress, self._sampling, time.monotonic()
-        is_answer = sampling and sampling.question and sampling.is_done
-        return {
-            "quiet_since": progress.last_progress if progress and self._is_quiet else None,
-            "is_watched": bool(progress and progress.is_watching),
-            "dead": sorted(self._dead_since)[:32] if self._is_quiet or is_answer else [],
-            "is_cut": any(now - since >= self._stall_after for since in self._dead_since.values()),
-            "question": sampling.question if sampling and is_answer else 0,
-            "processes": self._processes() if is_answer else [],
-        }
+        sampling = self._sampling
+        if sampling and sampling.question and sampling.is_done:
+            return dict(self._state, question=sampling.question, **self._answer)
+        return dict(self._state, **self._evidence()) if self.raised() else self._state
 
     def close(self) -> Json:
         """Once the command has ended. Returns what may explain its end."""
-        self._trainers.read()
-        self._trainers.review()
-        if self._sampling:
-            self._sampling.close()
+        for _ in range(100):  # Processes that were brief may still wait to be taken in.
+            if self._trainers.events.poll(0):
+                self._trainers.read()
+        for trainer in self._trainers.living:
+            trainer.check_end()
         if self._progress:
             self._progress.close()
         self._trainers.close()
-        return {"processes": self._processes()}
+        return self._evidence()
 
     @property
     def _tick(self) -> float:
-        return min(_SLOWEST_TICK, max(0.05, self._stall_after / 20))
+        return min(_SLOWEST_TICK, max(0.05, self._patience / 20))
+
+    def _evidence(self) -> Json:
+        sampling = self._sampling or Sampling(self._trainers, 0, LOOK)
+        return {
+            "processes": sampling.processes(),
+            "dead": sorted(self._dead_since)[:32],
+            "is_frozen": self._effort is not None,
+            "unhooked": self._unhooked,
+        }
+
+    def _look(self, question: int, request: int) -> Sampling:
+        sampling, before = Sampling(self._trainers, question, request), self._effort
+        self._scan()
+        if before:
+            effort = self._measure()
+            has_worked = self._progress and self._progress.worked_at > before.at
+            is_long_enough = effort.at - before.at >= self._patience / 4
+            if is_long_enough:
+                self._effort, sampling.idle = (
+                    effort,
+                    [] if has_worked else effort.idle_since(before),
+                )
+            elif self._sampling:
+                sampling.idle = self._sampling.idle
+        return sampling
+
+    def _measure(self) -> Effort:
+        return Effort([each.pid for each in self._trainers.living if each.joined], descendants())
 
     def _check(self) -> None:
-        now = self._checked_at = time.monotonic()
-        progress, trainers = self._progress, self._trainers
-        trainers.review()
-        if not progress:
-            return
-        workers = [trainer.pid for trainer in trainers.living if trainer.role == "worker"]
-        for pid in set(workers) - set(self._watched_outputs):
-            progress.watch_output_of(pid)  # it may be redirected to a file
-        self._watched_outputs = workers
-        # A launcher that hosts the rendezvous store writes to every node all the time.
-        launchers = {trainer.pid for trainer in trainers.living if trainer.role == "launcher"}
-        progress.check(list(set(self._pids + workers) - launchers), self._is_quiet)
-        idle, pause = now - progress.last_progress, min(_SLOWEST_SCAN, self._stall_after / 4)
-        if idle < pause:
+        now, progress, patience = time.monotonic(), self._progress, self._patience
+        # The ticks are uneven, so that they do not always fall on the same part of a step.
+        self._next_check = now + self._tick * random.uniform(0.8, 1.2)
+        self._trainers.review()
+        roles = {each: role for each, role in self._trainers.roles().items() if not each.ended_at}
+        workers = [each for each, role in roles.items() if role == "worker"]
+        launchers = [each for each, role in roles.items() if role == "launcher"]
+        before = self._moved_at
+        self._moved_at = max([before, *(max(each.moved_at, each.started_at) for each in workers)])
+        frozen_for = now - self._moved_at
+        counted = [each for each in workers if "count" in each.sample]
+        self._waits.note(counted, self._moved_at > before, frozen_for >= patience)
+        if frozen_for < patience / 2:
+            self._effort = None
+        elif not self._effort:
+            self._effort = self._measure()
+        for each, role in roles.items():
+            # Any other process may yet join a group, but that grows unlikely as it ages.
+            asked_at = each.sample.get("at", each.started_at)
+            is_due = now - asked_at >= min(PATIENCE, (now - each.started_at) / 4)
+            is_watched = role == "worker" or (role == "launcher" and not workers)
+            if (progress or each.has_framework) and (is_watched or is_due):
+                each.ask(VERIFY if self._effort else COUNT)
+        self._search_for_lost_hook(bool(workers or launchers), now)
+        waits = [each.waiting_since for each in workers or launchers if each.waiting_since]
+        waiting_since = max(self._moved_at, min(waits, default=now))
+        quiet_since = self._quiet_since(progress, workers, launchers) if progress else now
+        if now - min(waiting_since, quiet_since) < patience / 4:
             self._dead_since = {}
-        elif now - self._scanned_at >= pause:
+        elif now - self._scanned_at >= min(_SLOWEST_SCAN, patience / 4):
             self._scan()
-        was_quiet = self._is_quiet
-        self._is_quiet = progress.is_watching and idle >= self._stall_after
-        if self._is_quiet and not was_quiet and progress.file and not progress.file.exists:
+        was_quiet, is_quiet = self._state.get("quiet_since"), now - quiet_since >= patience
+        if is_quiet and not was_quiet and progress and progress.file and not progress.file.exists:
             say(f"--progress-file: {self._progress_file} does not exist in this pod")
+        cut = [address for address, at in self._dead_since.items() if now - at >= patience]
+        self._state = {
+            "is_watched": bool(progress and progress.is_watching),
+            "quiet_since": quiet_since if is_quiet else None,
+            "waiting_since": waiting_since if now - waiting_since >= patience else None,
+            "cut": sorted(cut)[:32],
+            "waits": self._waits.percent,
+            "is_alone": _are_alone(workers),
+        }
+
+    def _quiet_since(
+        self, progress: ProgressWatch, workers: List[Trainer], launchers: List[Trainer]
+    ) -> float:
+        # A launcher that hosts the rendezvous store writes to every node all the time.
+        buffered = {each.pid: each.sample.get("printed", 0) for each in workers}
+        pids = {*self._pids, *buffered} - {each.pid for each in launchers}
+        progress.check(list(pids), buffered, bool(self._state.get("quiet_since")))
+        if not progress.is_watching:
+            return time.monotonic()
+        moved_at = max([progress.worked_at, *(each.moved_at for each in workers)])
+        lately = time.monotonic() - self._patience / 2
+        samples = [each.sample for each in workers]
+        if samples and all(each.get("is_pending") and each["at"] > lately for each in samples):
+            return max(moved_at, *(each.waiting_since or moved_at for each in workers))
+        return max(moved_at, progress.printed_at)
+
+    def _search_for_lost_hook(self, is_hooked: bool, now: float) -> None:
+        if is_hooked:
+            self._unhooked = ""
+        elif now >= self._next_search and not self._unhooked:
+            self._next_search = now + min(PATIENCE, (now - self._started_at) / 2)
+            self._unhooked = why_unhooked(self._hook)
 
     def _scan(self) -> None:
         now = self._scanned_at = time.monotonic()
@@ -184,23 +233,12 @@ class CommandWatcher:
         # On a node's own network there may be very many sockets and processes to go through.
         self._scanned_at += _SCAN_SHARE * (time.process_time() - began)
 
-    def _processes(self) -> List[Json]:
-        """The Python processes, and any other that is stopped, blocked or dead."""
-        states = self._sampling.states if self._sampling else {}
-        stacks = self._sampling.stacks if self._sampling else {}
-        found = [
-            dict(trainer.describe(), states=states.get(pid, ""), stacks=list(stacks.get(pid, [])))
-            for pid, trainer in self._trainers.by_pid.items()
-        ]
-        found.sort(key=lambda process: process["role"] == "child" and not process["error"])
-        others = [
-            {"pid": pid, "role": "other", "states": seen}
-            for pid, seen in states.items()
-            if pid not in self._trainers.by_pid and set(seen) <= set("TtDZ")
-        ]
-        found, room = found[:32], _MOST_REPORTED
-        for process in found:
-            room -= len(ascii(process))
-            if room < 0:
-                process.update(stacks=[], error=None)
-        return found + others[:8]
+
+def _are_alone(workers: List[Trainer]) -> bool:
+    """Whether they are all of their world. With no flags, accelerate gives its worker none."""
+    return bool(workers) and all(
+        each.joined[1] <= len(workers)
+        if each.joined
+        else each.parent and each.parent.is_launcher and not (each.given_world or each.local_rank)
+        for each in workers
+    )

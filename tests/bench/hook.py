@@ -1,6 +1,10 @@
-"""The hook's safety under stack requests, and its cost: `python -m tests.bench.hook PYTHON...`"""
+"""What watching costs, and that it crashes nothing: `python -m tests.bench.hook [PYTHON...]`
+
+A Python that has torch gets a real process group, so that the hook reads real counters.
+"""
 
 import os
+import select
 import subprocess
 import sys
 import tempfile
@@ -8,99 +12,160 @@ import time
 from pathlib import Path
 from statistics import median
 
-from sidecar.wait_client.stacks import StackRequest
+from sidecar.wait_client.trainer import COUNT, LOOK
 from sidecar.wait_client.watcher import CommandWatcher
+from tests.rig.job import MUSTER, free_port
 from tests.rig.watched import HOOK, WatchedCommand
 
-# Calls in and out of C are where a frame is half built, and where `faulthandler` alone crashes.
-STEP = """
-import hashlib, json, sys, threading, time
-def numbers(count):
-    for number in range(count): yield number
-class Layer:
-    def __call__(self, depth): return self(depth - 1) + 1 if depth else 0
-def descend(depth): return descend(depth - 1) + 1 if depth else 0
-def step():
-    sorted(range(50), key=lambda x: -x); json.dumps([1] * 9)
-    assert sum(numbers(50)) + Layer()(30) + descend(50) == 1305
+JOIN = """
+import os, sys, time
+def step(): sorted(range(50), key=lambda x: -x)
+if os.environ.get("WITH_TORCH"):
+    import torch, torch.distributed as dist
+    torch.set_num_threads(1)
+    def join():
+        global step
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        def step(): dist.all_reduce(torch.ones(8))
+else:
+    def join(): pass
 """
-BUSY = f"""{STEP}
-sys.setswitchinterval(0.0005)
-def work(pauses):
-    for count in range(1 << 60):
-        step()
-        if pauses and count % 4000 == 0: hashlib.pbkdf2_hmac("sha256", b"a", b"b", 400000)
-for _ in range(3): threading.Thread(target=work, args=(False,), daemon=True).start()
+# Each exit is a fork that joins and then shuts Python down in full, so torch is loaded only once.
+EXITS_AND_FORKS = f"""{JOIN}
+import multiprocessing
+exec(compile("def fork(): return os.fork()", "multiprocessing", "exec"))  # so it gets a thread
+def work():
+    for _ in range(20): step(); time.sleep(0.0005)
+def exits():
+    if not fork():
+        join(); work(); sys.exit(0)
+    return os.wait()[1] == 0
+def forks():
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(0.002,))
+    child.start(); work(); child.join()
+    return child.exitcode == 0
+count = int(os.environ["COUNT"])
+exited = sum([exits() for _ in range(count)])
+join()
+print("survived", exited, sum([forks() for _ in range(count)]))
+"""
+TRAINS = f"""{JOIN}
+join()
 print("ready", flush=True)
-work(True)
+while True:
+    step(); time.sleep(0.05)
 """
-# It reports the CPU time of each batch of steps that it is told to take.
-TIMED = f"""{STEP}
-print("ready", flush=True)
-for _ in sys.stdin:
-    began = time.process_time()
-    for _ in range(500): step()
-    print(time.process_time() - began, flush=True)
-"""
+OFFLINE = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
 
-def requests(python, count, directory):
-    """How many requests were answered, how many of those were forced, and whether it lives."""
-    command = WatchedCommand(CommandWatcher(None, None), BUSY, directory, [python]).ready()
-    (trainer,), answered, forced = command.watcher._trainers.living, 0, 0
-    for _ in range(count):
-        request = StackRequest(trainer)
-        while (frames := request.result()) is None:
-            time.sleep(0.0003)
-        answered, forced = answered + bool(frames), forced + request._is_forced
-    is_alive = command.popen.poll() is None
-    command.close()
-    return answered, forced, is_alive
+def exits_and_forks(python, count, directory, with_torch=False):
+    """How many exits and forks went well, and how many requests were answered meanwhile."""
+    env = OFFLINE | {"COUNT": str(count), "WITH_TORCH": "yes" * with_torch}
+    command = WatchedCommand(EXITS_AND_FORKS, directory, [python], env=env)
+    trainers, latest, answers = command.watcher._trainers, {}, 0
+    while command.popen.poll() is None:
+        select.select([command.watcher.pipe], [], [], 0.001)
+        trainers.read()
+        for trainer in trainers.living:
+            if latest.get(trainer) is not trainer.sample:
+                answers += bool(trainer.sample)
+                latest[trainer], trainer.stacks = trainer.sample, []
+                trainer.ask(LOOK if answers % 8 == 0 else COUNT)
+    words = command.ending()[1].split()
+    assert words[0] == "survived", words
+    return tuple(map(int, words[1:])), answers
 
 
 def start_cost(python, directory):
     """In CPU time, with no cached bytecode, as on the read-only volume of a pod."""
-    watcher = CommandWatcher(None, None)
-    for name in ("sitecustomize.py", "_muster_hook.py"):
-        (directory / name).write_bytes((Path(HOOK) / name).read_bytes())
+    (hook := directory / "hook").mkdir()
+    for source in Path(HOOK).glob("*.py"):
+        (hook / source.name).write_bytes(source.read_bytes())
+    watcher = CommandWatcher(None, None, str(hook))
 
     def start(env):
         usage = os.wait4(os.posix_spawn(python, [python, "-B", "-c", "pass"], env), 0)[2]
         return usage.ru_utime + usage.ru_stime
 
-    hooked = watcher.environment({}, str(directory))
-    return median(start(hooked) - start({}) for _ in range(41))
+    return median(start(watcher.environment({})) - start({}) for _ in range(41))
 
 
-def step_cost(python, directory):
-    """Pairs of fresh processes take turns, so that the machine's noise falls on both alike."""
-    ratios = []
-    for _ in range(12):
-        watchers = [CommandWatcher(None, None) for _ in range(2)]
-        watchers[1].environment = lambda *_: {}
-        pair = [WatchedCommand(each, TIMED, directory, [python]).ready() for each in watchers]
+def cpu_of(pid, thread):
+    return int(Path(f"/proc/{pid}/task/{thread}/schedstat").read_text().split()[0]) / 1e9
 
-        def batch(command):
-            print(file=command.popen.stdin, flush=True)
-            return float(command.popen.stdout.readline())
 
-        ratios.append(median(batch(pair[0]) / batch(pair[1]) for _ in range(15)))
-        for command in pair:
-            command.close()
-    return median(ratios) - 1, min(ratios) - 1, max(ratios) - 1
+def family_of(pid):
+    listed = subprocess.check_output(["ps", "-eo", "pid=,ppid="], text=True).split()
+    parents, found = dict(zip(listed[::2], listed[1::2], strict=True)), [str(pid)]
+    for each in found:
+        found += [child for child, parent in parents.items() if parent == each]
+    return found
+
+
+def is_the_hooks(pid, thread):
+    """It is the one that blocks every signal."""
+    return "SigBlk:\tfffffffc7ffbfeff" in Path(f"/proc/{pid}/task/{thread}/status").read_text()
+
+
+def pod_cost(directory, options, seconds, workers=8):
+    """The millicores of Muster's own processes, and of the hook's thread in each worker."""
+    (directory / "train.py").write_text(TRAINS)
+    script = f'for n in $(seq {workers}); do "$0" train.py & done; wait'
+    address = f"127.0.0.1:{free_port()}"
+    group = ["--peers", address, "--rank", "0", "--listen", address]
+    argv = [*MUSTER, "run", *group, *options, "--", "sh", "-c", script, sys.executable]
+    env = os.environ | OFFLINE | {"WITH_TORCH": "yes"}
+    pod = subprocess.Popen(
+        argv, cwd=directory, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
+    try:
+        said = b""
+        while said.count(b"ready") < workers and pod.poll() is None:
+            said += os.read(pod.stdout.fileno(), 999)
+        time.sleep(5)
+        own, hooks = [], []
+        for pid in family_of(pod.pid):
+            threads = [(pid, thread) for thread in os.listdir(f"/proc/{pid}/task")]
+            if b"\0run\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                own += threads
+            else:
+                hooks += [each for each in threads if is_the_hooks(*each)]
+        before = {each: cpu_of(*each) for each in own + hooks}
+        time.sleep(seconds)
+        used = {each: (cpu_of(*each) - cpu) * 1000 / seconds for each, cpu in before.items()}
+        return sum(used[each] for each in own), [used[each] for each in hooks]
+    finally:
+        for pid in reversed(family_of(pod.pid)):
+            subprocess.run(["kill", "-9", pid], capture_output=True)
+        pod.communicate()
 
 
 def main(pythons):
-    count, is_safe = int(os.environ.get("REQUESTS", "10000")), True
+    count, seconds = (
+        int(os.environ.get("EXITS", "1000")),
+        float(os.environ.get("COST_SECONDS", "60")),
+    )
+    is_safe = True
     for python in pythons:
         with tempfile.TemporaryDirectory() as name:
-            print(subprocess.check_output([python, "-V"], text=True).strip(), flush=True)
-            answered, forced, is_alive = requests(python, count, Path(name))
-            fate = "it lives" if is_alive else "IT CRASHED"
-            print(f"  {answered} of {count} requests answered, {forced} by force; {fate}")
-            steps = "{:+.1%} (pairs from {:+.1%} to {:+.1%})".format(*step_cost(python, Path(name)))
-            print(f"  a step: {steps}; a start: {start_cost(python, Path(name)) * 1000:+.1f} ms")
-            is_safe &= is_alive
+            has_torch = not subprocess.call(
+                [python, "-c", "import torch"], stderr=subprocess.DEVNULL
+            )
+            version = subprocess.check_output([python, "-V"], text=True).strip()
+            print(version + " with torch" * has_torch, flush=True)
+            (exits, forks), answers = exits_and_forks(python, count, Path(name), has_torch)
+            print(
+                f"  {exits} exits and {forks} forks of {count} went well, under {answers} samples"
+            )
+            print(f"  a start: {start_cost(python, Path(name)) * 1000:+.1f} ms", flush=True)
+            is_safe &= exits == forks == count
+    if seconds:
+        with tempfile.TemporaryDirectory() as name:
+            bare, _ = pod_cost(Path(name), ["--restarts", "0", "--no-diagnose"], seconds)
+            own, hooks = pod_cost(Path(name), ["--restarts", "0", "--diagnose"], seconds)
+        print(f"A pod with {len(hooks)} workers: {own - bare + sum(hooks):.1f} millicores more")
+        print(f"  Muster's processes: {own:.1f} against {bare:.1f}; the threads: {sum(hooks):.1f}")
+        print(f"  a step: at most {max(hooks) / 10:.3f}%, the share of the time that a thread runs")
     return 0 if is_safe else 1
 
 

@@ -22,9 +22,9 @@ from sidecar.cli.process.serve import running
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Settings
 from sidecar.messages.waiter import Command
+from sidecar.messages.watched import Watched
 from sidecar.roster import Endpoint, parse_peers
 from sidecar.runtime.sidecar import Sidecar
-from sidecar.stalls.processes import Watched
 from tests.rig.crowd import allow_many_files
 from tests.rig.job import Job
 from tests.rig.sim.watcher import IN_ALL_REDUCE, READING
@@ -45,7 +45,10 @@ class Supervised(Sidecar):
     def hang(self, question=0):
         before, worker = self._command.watched, IN_ALL_REDUCE if self.settings.rank - 7 else READING
         since = before.quiet_since if before else time.monotonic()
-        watched = Watched(True, since, question=question, processes=(worker,))
+        worker = replace(worker, joined=(self.participant.rank, self.participant.size))
+        waiting_since = since if worker.is_waiting else None
+        look = {"question": question, "processes": (worker,), "is_frozen": True}
+        watched = Watched(True, since, waiting_since, **look)
         self._command = replace(self._command, watched=watched)
         self.participant.hear_waiter(self._command, self.now())
         self.settle()

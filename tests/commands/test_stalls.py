@@ -2,14 +2,13 @@
 
 import os
 import signal
-import subprocess
 import sys
 import time
 
 import pytest
 
-from tests.api.scenes import metric
-from tests.rig.job import MUSTER, eventually
+from tests.api.scenes import metric, probe
+from tests.rig.job import eventually
 from tests.rig.supervised import Supervised, running
 
 pytestmark = pytest.mark.faults
@@ -49,7 +48,13 @@ def await_stall(pods):
 def assert_only_the_hang_is_reported(pods):
     time.sleep(3 * STALL_AFTER)
     assert metric(pods.sidecars[0], "muster_job_stalls_total") == 0
-    assert await_stall(pods)["ranks"] == [1]
+    assert_only_rank_1_is_elsewhere(await_stall(pods))
+
+
+def assert_only_rank_1_is_elsewhere(stall):
+    """Plain Python has no counters, so nobody is blamed."""
+    assert (stall["cause"], stall["ranks"]) == ("odd_stack", [])
+    assert stall["what"].endswith("only rank 1 on node gpu-1 is in read_batch (train.py:5)")
 
 
 @pytest.mark.parametrize(
@@ -92,17 +97,16 @@ def test_a_stall_shows_everywhere_and_stops_nobody(make_job):
 
     await_stall(pods)
 
-    assert pods.sidecars[2].says(f"{finding}, and 2 ranks are in all_reduce")
+    assert pods.sidecars[2].says(f"2 ranks are in all_reduce (train.py:7), and only {finding}")
     assert finding in leader.log
-    assert metric(leader, "muster_job_stall_suspect", "peer", "peer_node") == {("1", "gpu-1"): 1}
+    assert metric(leader, "muster_job_stall_suspect", "peer", "peer_node") == {}
     status = pods.job.muster("status", "--stacks", "--url", pods.sidecars[2].url)
     assert status.exit_code() == 0
-    assert "ranks 0,2: in all_reduce\n    all_reduce (train.py:7)" in status.log
-    probe = [*MUSTER, "wait", "--explain", "--state-dir", pods.state_dir(0)]
-    first, second = (subprocess.run(probe, capture_output=True, text=True) for _ in range(2))
-    assert (first.returncode, second.returncode) == (1, 0)
-    assert first.stdout.startswith("Stall 1: no output for ")
-    assert finding in first.stdout
+    assert "ranks 0,2: in all_reduce (train.py:7)\n    all_reduce (train.py:7)" in status.log
+    code, event = probe(leader)
+    assert code == 300
+    assert event.startswith("Stall 1: no output for ")
+    assert finding in event
     assert leader.get("/peers").json["failures"] == []
 
 
@@ -113,7 +117,7 @@ def test_without_a_hook_a_stall_is_found_and_nobody_is_named(make_job):
 
     assert (stall["ranks"], stall["what"]) == (
         [],
-        "3 ranks give no stack, and no rank can be named",
+        "3 ranks give no stack, because Python runs with -I",
     )
 
 
@@ -132,4 +136,4 @@ def test_a_trainer_with_a_read_only_root_still_gives_its_stack(make_job):
 
     pods = training(make_job(3), "print('step')", python=python)
 
-    assert await_stall(pods)["ranks"] == [1]
+    assert_only_rank_1_is_elsewhere(await_stall(pods))

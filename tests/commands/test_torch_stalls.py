@@ -13,8 +13,8 @@ WATCHED = ["--stall-after", STALL_AFTER]
 def test_each_hang_is_traced_to_its_rank_and_the_report_ends_with_it(make_job):
     training = FaultyTraining(make_job(4), *WATCHED)
     faults = {
-        "stuck read": "rank 0 on node gpu-0 is in read_shard (faulty_trainer.py:",
-        "stuck loader": "rank 1 on node gpu-1 is in a DataLoader in train (faulty_trainer.py:",
+        "stuck read": "rank 0 on node gpu-0 is idle in read_shard (faulty_trainer.py:",
+        "stuck loader": "is idle in a DataLoader, at read_shard (faulty_trainer.py:",
         "endless loop": "rank 2 on node gpu-2 is in ",
         "SIGSTOP": "rank 3 on node gpu-3 is stopped",
         "skipped collective": "rank 0 on node gpu-0 is in barrier",
@@ -27,8 +27,9 @@ def test_each_hang_is_traced_to_its_rank_and_the_report_ends_with_it(make_job):
         stall, _ = training.finding()
         training.mend()
 
-        assert stall["what"].startswith(words)
-        assert stall["what"].endswith("and 3 ranks are in all_reduce")
+        assert stall["ranks"] == [number % 4]
+        assert words in stall["what"]
+        assert "3 ranks are in all_reduce" in stall["what"]
 
 
 def test_restarts_for_a_stall_and_a_crash_under_torchrun_give_the_same_weights(make_job):
@@ -44,7 +45,7 @@ def test_restarts_for_a_stall_and_a_crash_under_torchrun_give_the_same_weights(m
 
     stall, crash = training.group()["failures"]
     assert "rank 1 on node gpu-1 was the cause (stalled: " in stall["what"]
-    assert "worker 3 that is in read_shard" in stall["what"]
+    assert "its worker 3 is idle in read_shard" in stall["what"]
     assert crash["rank"] == 0
     assert "FloatingPointError in check_loss" in crash["what"]
     assert "hunter2" not in str(training.group(1))

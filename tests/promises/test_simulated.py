@@ -117,7 +117,7 @@ def silence_is_quiet(real, inquiry, rank, node, watch, started, answers):
     look = inquiry.question and Look(inquiry.question.number)
     real(inquiry, rank, node, watch if answers else Watch(True, 0.0, look=look), started, True)
     if not answers:
-        inquiry._has_enough_answers = lambda _: True
+        inquiry._judge = lambda _, now: type(inquiry)._judge(inquiry, True, now)
 
 
 # Each has the launches, a function, what stands in for it, and the violation that must be found.

@@ -1,5 +1,6 @@
 """One command under a real watcher, with no sidecar."""
 
+import contextlib
 import os
 import select
 import subprocess
@@ -9,51 +10,77 @@ import time
 from pydantic import TypeAdapter
 
 from sidecar import wait_client
-from sidecar.stalls import looks
-from sidecar.stalls.processes import Watched
+from sidecar.messages.watched import Watched
+from sidecar.stalls import endings, looks
+from sidecar.wait_client.watcher import CommandWatcher
 
 HOOK = os.path.join(os.path.dirname(wait_client.__file__), "hook")
 WATCHED = TypeAdapter(Watched)
 
 
 class WatchedCommand:
-    def __init__(self, watcher, script, directory, python=(sys.executable,), env=None):
-        self.watcher, self._questions = watcher, 0
+    """`shell` runs the script as "$@". Without `stall_after`, plain Python gives no stack."""
+
+    def __init__(self, script, directory, python=None, stall_after=600, shell=None, env=None):
+        self.watcher, self._questions = CommandWatcher(stall_after, None, HOOK), 0
+        self.output, self._is_closed = directory / f"output-{id(self)}", False
         (directory / "train.py").write_text(script)
         env = {"PATH": os.environ["PATH"], **(env or {})}
-        self.popen = subprocess.Popen(
-            [*python, directory / "train.py"],
-            env=env | watcher.environment(env, HOOK),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            cwd=directory,
-            text=True,
-            start_new_session=True,
-        )
+        command = [*(python or [sys.executable]), directory / "train.py"]
+        with self.output.open("wb") as output:
+            self.popen = subprocess.Popen(
+                ["sh", "-c", shell, "sh", *command] if shell else command,
+                env=env | self.watcher.environment(env),
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                cwd=directory,
+                start_new_session=True,
+            )
+
+    def watch_until(self, condition, timeout=60, question=0):
+        deadline = time.monotonic() + timeout
+        while not (result := condition()):
+            assert time.monotonic() < deadline, f"{self.seen()}\n{self.output.read_text()}"
+            pause = min(0.02, max(0, self.watcher.next_step - time.monotonic()))
+            select.select([self.watcher.pipe], [], [], pause)
+            self.watcher.step(question, False)
+        return result
+
+    def watch_for(self, seconds):
+        until = time.monotonic() + seconds
+        self.watch_until(lambda: time.monotonic() > until, seconds + 60)
 
     def ready(self):
-        """Wait for the script to print a line."""
-        assert self.popen.stdout.readline() == "ready\n"
-        self.watcher.step(0, False)
+        """Wait for the script to print that word."""
+        self.watch_until(lambda: "ready\n" in self.output.read_text())
+        self.watch_for(0.05)
         return self
 
-    def workers(self):
-        """Take a look, as if the leader had asked."""
-        self._questions += 1
-        while (report := self.watcher.report())["question"] != self._questions:
-            select.select([], [], [], min(0.03, max(0, self.watcher.next_step - time.monotonic())))
-            self.watcher.step(self._questions, True)
-        return looks.workers_of(WATCHED.validate_python(report).processes)
+    def seen(self):
+        return WATCHED.validate_python(self.watcher.report())
+
+    def look(self):
+        """As if the leader had asked."""
+        number = self._questions = self._questions + 1
+        self.watch_until(lambda: self.seen().question == number, question=number)
+        return looks.look_at(self.seen())
 
     def ending(self, fatal_codes=()):
         """Let it end. Returns the cause that its pod would give, and what it printed."""
-        output = self.popen.communicate(timeout=60)[0]
-        processes = WATCHED.validate_python(self.watcher.close()).processes
-        return looks.explain(self.popen.returncode, processes, False, fatal_codes), output
+        self.popen.stdin.close()
+        self.watch_until(lambda: self.popen.poll() is not None)
+        seen = self.stop_watching()
+        return endings.explain(self.popen.returncode, seen, fatal_codes), self.output.read_text()
+
+    def stop_watching(self):
+        self._is_closed = True
+        return WATCHED.validate_python(self.watcher.close())
 
     def close(self):
-        if self.popen.poll() is None:
+        with contextlib.suppress(ProcessLookupError):
             os.killpg(self.popen.pid, 9)
-            self.popen.communicate()
+        self.popen.stdin.close()
+        self.popen.wait()
+        if not self._is_closed:
             self.watcher.close()

@@ -1,26 +1,34 @@
-"""The hook that --diagnose puts in Python trainers. It must never raise, print or block.
+"""The hook that watches a Python trainer from inside. It must never raise, print or block.
 
-It tells the watcher when its process starts, raises and ends, and gives the main thread's stack
-when the watcher sends a signal. It has no thread, and imports only what is built into Python.
-
-There are two signals. The *polite* one has a handler that Python runs between two bytecodes, which
-is always safe. A thread that is stuck in C code never gets there, so the watcher then sends the
-*forcing* one, which `faulthandler` answers at once. That would crash a thread that is running
-Python code, whose frames may be half built. A process ignores both signals by default.
+It has one connection to the watcher, on a descriptor far above those that programs count on. There
+it reports its start, its errors and its end, and `faulthandler` reports a crash. Once the process
+has loaded a framework, a thread answers the watcher's requests. No signal is ever sent to it.
 """
 
+import _socket
+import _thread
 import atexit
 import faulthandler
+import fcntl
 import os
 import sys
 import time
 
-TYPE_CHECKING = False  # importing `typing` would cost more than all the rest
+TYPE_CHECKING = False  # Importing `typing` would cost more than all the rest.
 if TYPE_CHECKING:
-    from typing import Any, Dict, List, Optional
+    from typing import Any, Dict, Optional
 
-_LIBRARIES = ("site-packages", "dist-packages", "/lib/python", "<frozen")
-_LONGEST_MESSAGE = 4000  # a pipe keeps a write of this size in one piece
+_FRAMEWORKS = ("torch.distributed", "jax._src", "tensorflow.python", "mpi4py.MPI", "paddle.base")
+_FIRST_DESCRIPTOR = 512
+# gevent replaces these later.
+_start_thread, _new_lock, _thread_id = (
+    _thread.start_new_thread,
+    _thread.allocate_lock,
+    _thread.get_ident,
+)
+_muster_look: "Any" = __import__("_muster_look")
+_signals: "Any" = __import__("_signal")  # `signal` would import `enum`.
+_report_crashes, _reports_crashes = faulthandler.enable, faulthandler.is_enabled
 
 
 def _harmless(function: "Any") -> "Any":
@@ -33,41 +41,9 @@ def _harmless(function: "Any") -> "Any":
     return guarded
 
 
-def _clean(text: str) -> str:
-    return text.encode("ascii", "replace").decode()
-
-
-def _describe(error: BaseException) -> "Dict[str, Any]":
-    """Its type, the innermost place in the user's own code, and the text of it and its causes."""
-    frames, link = [], error.__traceback__
-    while link:
-        code = link.tb_frame.f_code
-        frames.append(
-            (_clean(code.co_name[:99]), _clean(code.co_filename[-200:]), link.tb_lineno or 0)
-        )
-        link = link.tb_next
-    own = [frame for frame in frames if not any(part in frame[1] for part in _LIBRARIES)]
-    texts: List[str] = []
-    cause: Optional[BaseException] = error
-    while cause is not None and len(texts) < 4:
-        words = [word[:400] for word in cause.args if isinstance(word, str)]
-        text = " ".join([type(cause).__name__, *words])
-        texts.append(_clean(text[:400]))
-        cause = cause.__cause__ or cause.__context__
-    return {
-        "type": _clean(type(error).__name__[:99]),
-        "frames": (own or frames)[-1:],
-        "texts": texts,
-    }
-
-
-def _worker_statuses(error: "Any") -> "Dict[int, int]":
-    """What torchrun or torch.multiprocessing says of its workers' ends, by process id."""
-    if type(error).__name__ == "ChildFailedError":
-        return {failure.pid: failure.exitcode for failure in list(error.failures.values())[:32]}
-    if type(error).__name__ == "ProcessExitedException":
-        return {error.pid: error.exit_code}
-    return {}
+class _Line(_socket.socket):
+    def __del__(self) -> None:
+        """It is never closed here, because the program may have reused its number."""
 
 
 class _Exit:
@@ -88,85 +64,165 @@ class _Exit:
 
 class _Hook:
     def __init__(self) -> None:
-        self._path, _, self._pipe_name = os.environ["MUSTER_HOOK"].partition("=")
-        self._stacks, self._stacks_inode = -1, 0
-        self._has_raised = False
-        self._signals: Any = __import__("_signal")  # `signal` would import `enum`
-        self._polite, self._forcing = self._signals.SIGURG, self._signals.SIGWINCH
-        try:  # a terminal sends SIGWINCH at any moment, so there it must be the polite one
-            os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
-            self._polite, self._forcing = self._forcing, self._polite
-        except OSError:
-            pass
+        self._address, _, always = os.environ["MUSTER_HOOK"].partition(",")
+        self._wants_thread, self._has_framework = bool(always), False
+        self._owns_faulthandler = not _reports_crashes()
+        self._hides_thread = False
+        self._connect(is_fork=False)
 
     def install(self) -> None:
-        if not self._has_watcher():
-            return
-        self._signals.signal(self._polite, _harmless(self._give_stack))
-        self._signals.siginterrupt(self._polite, False)
-        self._start()
         previous = sys.excepthook
 
         def excepthook(kind: "Any", error: BaseException, traceback: "Any") -> None:
-            _harmless(self._raised)(error)
+            _harmless(self._tell_uncaught)()
             previous(kind, error, traceback)
 
+        def enable(*arguments: "Any", **options: "Any") -> None:
+            _report_crashes(*arguments, **options)
+            self._owns_faulthandler = False
+
+        # Libraries leave out their own handlers if they find that the defaults were changed.
+        if previous is sys.__excepthook__:
+            sys.__excepthook__ = excepthook
+        faulthandler.enable = enable
+        faulthandler.is_enabled = lambda: _reports_crashes() and not self._owns_faulthandler
         sys.excepthook, sys.exit = excepthook, _Exit(self)  # type: ignore[assignment]
+        sys.meta_path.insert(0, self)
         atexit.register(_harmless(self._end))
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=_harmless(self._start))
+            before, after = _harmless(self._before_fork), _harmless(self._after_fork)
+            os.register_at_fork(before=before, after_in_child=after)
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
+        """As an importer it finds nothing, and only notices a framework."""
+        if name in _FRAMEWORKS and not self._has_framework:
+            self._wants_thread = self._has_framework = True
+            _harmless(self._tell)({"event": "loaded"})
+            _harmless(self._start_answering)()
 
     def exiting(self, status: "Any" = None) -> None:
         error = sys.exc_info()[1]
-        if status and isinstance(error, Exception):
-            self._tell("exiting", error=_describe(error))
+        if status and _thread_id() == self._main_thread:
+            cause = _muster_look.describe(error) if isinstance(error, Exception) else None
+            code = status if type(status) is int else 1
+            self._tell({"event": "exiting", "error": cause, "code": code})
 
-    def _start(self) -> None:
-        """Each process has its own pipe for stacks, which the watcher opens through /proc."""
-        reading, self._stacks = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._stacks_inode = os.fstat(reading).st_ino
-        faulthandler.register(self._forcing, self._stacks, all_threads=False)
-        with open("/proc/self/cmdline", "rb") as file:
-            words = file.read(500).decode("ascii", "replace").split("\0")
+    def _connect(self, is_fork: bool) -> None:
+        """It fails if the variable was copied to another machine, or has outlived the watcher."""
+        self._pid, self._main_thread, self._has_raised = 0, _thread_id(), False
+        self._answering: Optional[Any] = None
+        first = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK)
+        try:
+            first.setblocking(False)
+            first.connect("\0" + self._address)
+            lowest = min(_FIRST_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") // 2)
+            self._descriptor = fcntl.fcntl(first.fileno(), fcntl.F_DUPFD_CLOEXEC, lowest)
+        finally:
+            first.close()
+        self._line = _Line(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, self._descriptor)
+        self._line.setblocking(True)
+        self._pid, self._inode = os.getpid(), os.fstat(self._descriptor).st_ino
+        self._counters = _muster_look.Counters()
+        if self._owns_faulthandler:
+            _report_crashes(self._descriptor, all_threads=False)
         self._tell(
-            "started",
-            parent=os.getppid(),
-            command=[word[-80:] for word in words[:5]],
-            local_rank=os.environ.get("LOCAL_RANK", "")[:9],
-            rank=os.environ.get("RANK", "")[:9],
-            pipe=(reading, self._stacks_inode),
-            signals=(self._polite, self._forcing),
+            {
+                "event": "started",
+                "parent": os.getppid(),
+                "is_fork": is_fork,
+                "command": "" if is_fork else _muster_look.command_line(),
+                "in_background": _signals.getsignal(_signals.SIGINT) == _signals.SIG_IGN,
+                "has_framework": self._has_framework,
+                "env": [os.environ.get(name, "")[:9] for name in ("LOCAL_RANK", "WORLD_SIZE")],
+            }
         )
+        _harmless(self._start_answering)()
 
-    def _give_stack(self, *_: "Any") -> None:
-        error = sys.exc_info()[1]
-        if isinstance(error, Exception):  # it may be cleaning up after this error
-            self._tell("handling", error=_describe(error))
-        if os.fstat(self._stacks).st_ino == self._stacks_inode:
-            faulthandler.dump_traceback(self._stacks, all_threads=False)
+    def _is_connected(self) -> bool:
+        return os.getpid() == self._pid and os.fstat(self._descriptor).st_ino == self._inode
 
-    def _raised(self, error: BaseException) -> None:
-        self._has_raised = True
-        self._tell("raised", error=_describe(error), statuses=_worker_statuses(error))
+    def _tell(self, message: "Dict[str, Any]") -> None:
+        if self._is_connected():
+            line = "\n" + ascii(dict(message, at=time.monotonic())) + "\n"
+            self._line.send(line.encode(), _socket.MSG_DONTWAIT | _socket.MSG_NOSIGNAL)
+
+    def _tell_uncaught(self) -> None:
+        """Python stores the error before any hook runs, and the trainer may have replaced ours."""
+        error = getattr(sys, "last_value", None)
+        if error is None or self._has_raised:
+            return
+        if not (error.__traceback__ and error.__traceback__.tb_frame.f_back):
+            self._has_raised = True
+            message = {"error": _muster_look.describe(error), "joined": self._counters.joined()}
+            self._tell(dict(message, event="raised", statuses=_muster_look.statuses(error)))
+
+    def _start_answering(self) -> None:
+        """Without the GIL, reading another thread's frames is not safe."""
+        has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+        if not (self._wants_thread and has_gil and self._is_connected()) or self._answering:
+            return
+        answering = _new_lock()
+        answering.acquire()
+        # The thread inherits this mask, so that no signal for the process is delivered to it.
+        mask = _signals.pthread_sigmask(_signals.SIG_BLOCK, [*range(1, 32), *range(35, 65)])
+        try:
+            _start_thread(self._answer, (answering,))
+            self._answering = answering
+        finally:
+            _signals.pthread_sigmask(_signals.SIG_SETMASK, mask)
+
+    def _answer(self, answering: "Any") -> None:
+        def answer(request: int) -> None:
+            self._tell_uncaught()
+            self._tell(_muster_look.sample(request, self._main_thread, self._counters))
+
+        def serve() -> None:
+            while self._is_connected() and self._pid:
+                requests = self._line.recv(4096)
+                if not requests:
+                    return
+                _harmless(answer)(requests[-1])
+
+        _harmless(serve)()
+        answering.release()
 
     def _end(self) -> None:
-        error = getattr(sys, "last_value", None)  # the trainer may have replaced our excepthook
-        if error is not None and not self._has_raised:
-            self._raised(error)
-        self._tell("ended")
+        """A thread that is inside an extension when Python shuts down can abort the process."""
+        _harmless(self._tell_uncaught)()
+        _harmless(self._tell)({"event": "ended"})
+        if self._answering and os.getpid() == self._pid:
+            is_listening = self._is_connected()
+            self._pid = 0
+            if is_listening:
+                self._line.shutdown(_socket.SHUT_RD)
+                self._answering.acquire(timeout=2)
 
-    def _has_watcher(self) -> bool:
-        """The variable may have been copied to another machine, or have outlived the watcher."""
-        return os.readlink(self._path) == self._pipe_name
+    def _before_fork(self) -> None:
+        """From 3.12, a fork warns of other threads. Ours alone must not cause that."""
+        if sys.hexversion < 0x030C0000 or not self._answering or self._hides_thread:
+            return
+        warnings: Any = __import__("warnings")
+        show, self._hides_thread = warnings._showwarnmsg, True
 
-    def _tell(self, event: str, **fields: "Any") -> None:
-        line = ascii(dict(fields, event=event, pid=os.getpid(), at=time.monotonic())) + "\n"
-        if len(line) <= _LONGEST_MESSAGE and self._has_watcher():
-            pipe = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)  # as a reader too: no SIGPIPE
-            try:
-                os.write(pipe, line.encode())
-            finally:
-                os.close(pipe)
+        def show_unless_ours(warning: "Any") -> None:
+            is_of_fork = "is multi-threaded, use of fork" in str(warning.message)
+            if not is_of_fork or len(os.listdir("/proc/self/task")) > 1 + bool(self._answering):
+                show(warning)
+
+        warnings._showwarnmsg = show_unless_ours
+
+    def _after_fork(self) -> None:
+        """Only `multiprocessing` forks workers and loaders. Another fork may need to be alone."""
+        caller = sys._getframe(2).f_code
+        if self._owns_faulthandler:
+            self._owns_faulthandler = _reports_crashes()
+            faulthandler.disable()
+        if self._pid and os.fstat(self._descriptor).st_ino == self._inode:
+            os.close(self._descriptor)
+        self._wants_thread = self._wants_thread and "multiprocess" in caller.co_filename
+        self._pid, self._answering = 0, None
+        if caller.co_name != "_execute_child":  # That one is about to become another program.
+            self._connect(is_fork=True)
 
 
 install = _harmless(lambda: _Hook().install())

@@ -1,6 +1,7 @@
-"""One launch under --stall-after: a healthy job that is often silent, and then perhaps a hang.
+"""One watched launch: a healthy job that often waits or is silent, and then perhaps a hang.
 
-No stall may be reported for the healthy job, and nobody but the culprit may ever be named.
+No stall may be reported for the healthy job, and nobody but the culprit may ever be named. Only a
+trainer with counters can do without --stall-after.
 """
 
 import random
@@ -8,7 +9,7 @@ import random
 from sidecar.messages.phase import Phase
 from tests.promises.simulated.faults import Faults, any_size
 from tests.rig.sim.group import Group
-from tests.rig.sim.watcher import IN_ALL_REDUCE, READING, STOPPED
+from tests.rig.sim.watcher import AT_A_BARRIER, EVALUATING, IN_ALL_REDUCE, READING, STOPPED
 
 TIMED_OUT = "Timed out waiting 1800000ms for recv operation to complete"
 CLOSED = "Connection closed by peer"
@@ -17,12 +18,12 @@ PROMISED_DELAY, PATIENCE = 5, 200
 
 def launch(seed):
     chance = random.Random(f"stall {seed}")
-    restarts = chance.choice([None, 3])
+    restarts, stall_after = chance.choice([None, 3]), chance.choice([3, 3, 10, 10, None])
     options = {
         "diagnose": True,
-        "stall_after": chance.choice([3, 10]),
+        "stall_after": stall_after,
         "restarts": restarts,
-        "restarts_on_stall": bool(restarts) and chance.random() < 0.5,
+        "restarts_on_stall": bool(restarts and stall_after) and chance.random() < 0.5,
         "needs_connection": True,
     }
     with Group(max(2, any_size(chance)), seed, **options) as group:
@@ -34,7 +35,8 @@ class Launch:
         self.group, self.clock, self.chance = group, group.clock, group.chance
         self.faults = Faults(group)
         self.reached = self.faults.reached
-        self.stall_after = group.role["stall_after"]
+        self.stall_after = group.role["stall_after"] or 60
+        self.has_counters = not group.role["stall_after"] or self.chance.random() < 0.7
         self.culprit, self.has_hung = None, False
         self.pods = group.add_all(waiter=True)
         self.leader = self.pods[0]
@@ -45,7 +47,9 @@ class Launch:
         self.settle()
         assert self.runs_in(1), "a healthy job was stopped"
         self.faults.count, self.culprit = 0, self.faults.victim()
-        self.chance.choice([self.hang, self.hang, self.hang_together, self.crash_slowly])()
+        ends = [self.hang, self.hang, self.hang_together, self.crash_slowly]
+        ends += [self.mismatch, self.run_slowly] * (self.has_counters and len(self.pods) > 2)
+        self.chance.choice(ends)()
         return self.reached
 
     def one_rank_logs(self):
@@ -65,7 +69,9 @@ class Launch:
     def hang(self):
         self.has_hung = True
         self.pause_all_but(None)
-        self.watcher(self.culprit).pause(self.chance.choice([READING, STOPPED]))
+        stuck = self.chance.choice([READING, STOPPED]) if self.has_counters else STOPPED
+        prints = self.has_counters and self.chance.random() < 0.5
+        self.watcher(self.culprit).pause(stuck, has_counters=self.has_counters, prints=prints)
         if self.chance.random() < 0.3:
             self.reached["a fault comes during a hang"] = 1
             self.spoil()
@@ -83,10 +89,31 @@ class Launch:
             self.reached["a hang ends by itself"] = 1
 
     def hang_together(self):
-        self.has_hung, self.culprit = True, None
+        """Without counters, a rank that is somewhere else is no more than an observation."""
+        self.has_hung = True
         self.pause_all_but(None)
-        self.await_stall()
+        if not self.has_counters:
+            self.watcher(self.culprit).pause(READING, has_counters=False)
+        self.culprit = None
+        if self.group.role["stall_after"]:
+            self.await_stall()
+        else:
+            assert self.watch(PATIENCE, lambda: self.waiting), "no wait was reported"
         self.reached["a stall names nobody"] = 1
+
+    def mismatch(self):
+        self.has_hung = True
+        self.pause_all_but(None)
+        self.watcher(self.culprit).pause(AT_A_BARRIER)
+        assert self.await_stall() == (self.culprit,), f"nobody was named: {self.leader.summary}"
+        self.reached["collectives do not match"] = 1
+
+    def run_slowly(self):
+        for pod in self.pods:
+            self.watcher(pod.rank).run_with_waits(10 if pod.rank == self.culprit else 80)
+        assert self.watch(PATIENCE, lambda: self.waiting), "no slow rank was reported"
+        assert self.waiting.ranks == (self.culprit,)
+        self.reached["a rank is slow"] = 1
 
     def time_out(self):
         self.watch(max(0, self.faults.ends - self.clock.now) + PROMISED_DELAY)
@@ -117,7 +144,7 @@ class Launch:
         def found():
             return self.has_failed or (self.leader.is_up and self.leader.core.stall)
 
-        patience = self.stall_after + PROMISED_DELAY if self.is_calm else PATIENCE
+        patience = self.stall_after + (PROMISED_DELAY if self.is_calm else PATIENCE)
         assert self.watch(patience, found), f"no stall was reported: {self.leader.summary}"
         if self.has_failed:
             return tuple(each.rank for each in self.leader.state.history.failures if each.named)
@@ -159,8 +186,11 @@ class Launch:
 
     def pause_all_but(self, rank):
         for pod in self.pods:
-            watcher = self.watcher(pod.rank)
-            watcher.resume() if pod.rank == rank else watcher.pause(IN_ALL_REDUCE)
+            worker = EVALUATING if pod.rank == rank else IN_ALL_REDUCE
+            self.watcher(pod.rank).resume()
+            self.watcher(pod.rank).pause(
+                worker, has_counters=self.has_counters, prints=pod.rank == rank
+            )
 
     def watcher(self, rank):
         return self.pods[rank].waiter.tree.watcher
@@ -170,6 +200,10 @@ class Launch:
             pod.waiter and pod.waiter.tree.command_lives and pod.waiter.state.round == number
             for pod in self.pods
         ) and all(pod.state.phase is Phase.RELEASED for pod in self.pods)
+
+    @property
+    def waiting(self):
+        return self.leader.is_up and self.leader.core.inquiry.waiting
 
     @property
     def has_failed(self):

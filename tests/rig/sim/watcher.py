@@ -2,16 +2,19 @@
 
 from dataclasses import replace
 
-from sidecar.stalls.processes import Error, Frame, Process, Watched
+from sidecar.messages.watched import Error, Frame, Process, Watched
 from sidecar.wait_client.lifecycle import Event
 
 
-def worker_in(*frames):
-    return Process(1, "worker", states="SSS", stacks=(tuple(Frame(*each) for each in frames),))
+def worker_in(function, number, call=None, **facts):
+    stack = (Frame(function, "train.py", 12), Frame("<module>", "train.py", 40))
+    collectives = (("0", number, call),)
+    return Process(1, "worker", states="SSS", stack=stack, collectives=collectives, **facts)
 
 
-READING = worker_in(("read_batch", "train.py", 12), ("<module>", "train.py", 40))
-IN_ALL_REDUCE = worker_in(("all_reduce", "distributed_c10d.py", 2810), ("<module>", "train.py", 44))
+READING, EVALUATING = worker_in("read_batch", 7, is_idle=True), worker_in("evaluate", 7)
+IN_ALL_REDUCE = worker_in("step", 8, "all_reduce", is_waiting=True)
+AT_A_BARRIER = worker_in("step", 8, "barrier", is_waiting=True)
 STOPPED = Process(1, "worker", states="TTT")
 
 
@@ -19,47 +22,57 @@ class Watcher:
     def __init__(self, waiter):
         self._waiter, self._clock = waiter, waiter.clock
         self.paused_at = None  # None while the command makes progress.
-        self._workers = (IN_ALL_REDUCE,)
-        self._asked = self._answered = 0
+        self._worker, self._prints, self._waits = replace(EVALUATING, collectives=()), False, None
+        self._asked, self._answered, self._count = 0, 0, 1
 
-    @property
-    def is_quiet(self):
-        stall_after = self._waiter.pod.role.stall_after
-        if self.paused_at is None or stall_after is None:
-            return False
-        return self._clock.now >= self.paused_at + stall_after
-
-    def pause(self, *workers):
-        """From now on it makes no progress, and its workers are at these places."""
-        self._workers = tuple(replace(each, pid=pid) for pid, each in enumerate(workers, 1))
+    def pause(self, worker, *alike, has_counters=True, prints=False):
+        """From now on no counter moves, and its workers are at this place."""
+        pod, self._prints, self._count = self._waiter.pod, prints, 1 + len(alike)
+        if has_counters:
+            self._worker = replace(worker, joined=(pod.rank, 2 * pod.role.identity.size))
+        else:
+            self._worker = replace(worker, collectives=(), is_waiting=False, is_idle=False)
         if self.paused_at is None:
             self.paused_at = self._clock.now
-            self._wake((self._waiter.pod.role.stall_after or 0) + 0.01)
+            self._wake(self._patience + 0.01)
 
     def resume(self):
-        self.paused_at = None
+        self.paused_at, self._worker = None, replace(EVALUATING, collectives=())
+        self._wake(0)
+
+    def run_with_waits(self, percent):
+        self._waits = percent
         self._wake(0)
 
     def raise_error(self, kind, message):
         at = self._clock.now - self._waiter.pod.born
-        error = Error("raised", kind, at, (Frame("step", "train.py", 20),), (f"{kind} {message}",))
-        self._workers = (replace(READING, error=error),)
+        error = Error("raised", kind, at, Frame("step", "train.py", 20), (f"{kind} {message}",))
+        self._worker = replace(READING, error=error)
 
     def report(self):
-        waiter = self._waiter
+        waiter, worker = self._waiter, self._worker
         if waiter.state.status is not None:
-            return Watched(processes=self._workers)
-        order = waiter.state.order
-        question = order.question if order.after_failure or self.is_quiet else 0
+            return Watched(processes=(worker,))
+        question = waiter.state.order.question
         if question != self._asked:
             self._asked, self._answered = question, 0
             self._clock.after(0.8, self._answer, question)
+        paused_for = 0 if self.paused_at is None else self._clock.now - self.paused_at
+        since = self.paused_at - waiter.pod.born if paused_for >= self._patience else None
+        is_watched = waiter.pod.role.stall_after is not None
         return Watched(
-            is_watched=waiter.pod.role.stall_after is not None,
-            quiet_since=self.paused_at - waiter.pod.born if self.is_quiet else None,
+            is_watched=is_watched,
+            quiet_since=since if is_watched and not self._prints else None,
+            waiting_since=since if worker.is_waiting else None,
+            waits=self._waits,
             question=self._answered,
-            processes=self._workers if self._answered else (),
+            processes=(worker,) * self._count if self._answered else None,
+            is_frozen=bool(self._answered) and paused_for >= self._patience / 2,
         )
+
+    @property
+    def _patience(self):
+        return self._waiter.pod.role.stall_after or 60
 
     def _answer(self, question):
         if question == self._asked:

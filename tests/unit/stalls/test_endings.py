@@ -1,0 +1,147 @@
+"""Why a real Python process failed, and whether that is a failure of the job."""
+
+import pytest
+
+from sidecar.messages.causes import FailureCause
+from sidecar.messages.stalls import Origin
+
+RAISES = "def step(): raise KeyError\nstep()"
+# JAX's own record of a process that has joined, without the cost of loading JAX.
+JOINS = """import sys, types; sys.modules["jax._src.distributed"] = types.SimpleNamespace(\
+global_state=types.SimpleNamespace(client=1, process_id=0, num_processes=2))
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "step()",
+        "sys.excepthook = lambda *_: None\nstep()",
+        "try: step()\nexcept Exception: sys.exit(1)",
+    ],
+    ids=["uncaught", "its own excepthook", "caught and logged"],
+)
+def test_a_failure_has_its_type_and_place_but_not_its_message(start, python, ending):
+    script = f"import json, sys\ndef step():\n    json.loads('hunter2')\n{ending}"
+
+    cause, _ = start(script, python).ending()
+
+    assert cause[:3] == ("JSONDecodeError in step (train.py:3)", Origin.OWN, FailureCause.EXCEPTION)
+
+
+@pytest.mark.parametrize("shell", ['exec "$@"', '"$@"; exit $?', '"$@" | cat'])
+def test_a_segfault_has_its_signal_and_place(start, python, shell):
+    script = "import ctypes\ndef decode(): ctypes.string_at(0)\ndecode()"
+
+    cause, _ = start(script, python, shell=shell).ending()
+
+    assert cause[:3] == ("SIGSEGV in decode (train.py:2)", Origin.OWN, FailureCause.SIGNAL)
+
+
+def test_a_segfault_in_a_servers_child_is_a_failure_while_the_server_lives(start):
+    script = f"""
+import ctypes, multiprocessing, time
+def schedule():
+    {JOINS}    time.sleep(0.5); ctypes.string_at(0)
+multiprocessing.get_context("fork").Process(target=schedule).start(); time.sleep(60)
+"""
+    command = start(script, stall_after=2)
+
+    command.watch_until(command.watcher.raised)
+
+    assert command.look().workers[0].place == "SIGSEGV in schedule (train.py:5)"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "[1] is setting up NCCL communicator and retrieving ncclUniqueId from [0] via c10d store",
+        "DEADLINE_EXCEEDED: Barrier timed out. Id: Shutdown",
+        "DEADLINE_EXCEEDED: GetKeyValue() timed out with key: cpu:gloo/0 and duration: 5m",
+        "Connection closed by peer [10.0.0.1]:4211",
+    ],
+)
+def test_an_error_about_another_rank_is_an_echo(start, message):
+    assert start(f"raise RuntimeError({message!r})").ending()[0].origin.is_echo
+
+
+@pytest.mark.parametrize(
+    ("script", "origin"),
+    [("import sys; sys.exit(3)", Origin.BARE), ("raise SystemExit(3)", Origin.DOUBTFUL)],
+)
+def test_an_exit_that_may_hide_an_echo_is_doubtful(start, script, origin):
+    assert start(script).ending()[0][:2] == ("exit 3", origin)
+
+
+def test_an_exit_blames_nobody_if_the_script_dropped_the_hook(start):
+    shell = 'export PYTHONPATH=/app; "$@"'
+    command = start("print('ready', flush=True); input()", shell=shell).ready()
+    command.watch_for(1)
+
+    cause, _ = command.ending()
+
+    assert not cause.origin.names_a_rank
+    assert cause.how == "exit 1; its error is unknown, because the script replaces PYTHONPATH"
+
+
+def test_an_error_that_was_survived_is_not_the_cause_of_a_later_kill(start):
+    script = """
+import os, sys
+try:
+    try: int("x")
+    except ValueError: sys.exit(2)
+except SystemExit: os.kill(os.getpid(), 9)
+"""
+
+    assert start(script).ending()[0].how == "SIGKILL"
+
+
+@pytest.mark.parametrize(
+    ("shell", "helper"),
+    [('"$1" monitor.py & wait; "$@"', ""), ('"$@"', "os.system(sys.executable + ' monitor.py')")],
+    ids=["of the script", "of the trainer"],
+)
+def test_a_helper_that_died_earlier_is_not_the_cause(start, tmp_path, shell, helper):
+    (tmp_path / "monitor.py").write_text("import missing")
+    script = f"import os, sys, time\n{helper}\ntime.sleep(2.2); sys.exit(3)"
+
+    assert start(script, shell=shell).ending()[0].how == "exit 3"
+
+
+@pytest.mark.parametrize(
+    ("shell", "script", "has_failed"),
+    [
+        ('"$@" | cat', RAISES, True),
+        ('"$@"; echo done', JOINS + RAISES, True),
+        ('"$@" || "$1" next.py', JOINS + RAISES, False),
+        ('"$@"; "$1" -c "import missing" || true', "pass", False),
+        ('"$@" & wait', JOINS + RAISES, False),
+        ('"$@"', "raise KeyboardInterrupt", False),
+        (
+            '"$@"',
+            "import sys\ntry: 1 / 0\nexcept Exception: sys.excepthook(*sys.exc_info())",
+            False,
+        ),
+    ],
+    ids=["a pipe", "a last step", "a retry", "a probe", "a server", "an interrupt", "only printed"],
+)
+def test_an_exception_is_a_failure_unless_the_script_deals_with_it(
+    start, tmp_path, shell, script, has_failed
+):
+    (tmp_path / "next.py").touch()
+    command = start(script, shell=shell)
+
+    command.ending()
+
+    assert bool(command.watcher.raised(has_command_ended=True)) == has_failed
+
+
+@pytest.mark.parametrize("hook", ["", "sys.excepthook = print"], ids=["ours", "its own hook"])
+def test_an_exception_is_a_failure_while_its_process_waits_at_exit(start, hook):
+    script = f"import atexit, sys, time; atexit.register(time.sleep, 60); {hook}\n{RAISES}"
+    command = start(script, stall_after=2)
+
+    _, lingers = command.watch_until(command.watcher.raised)
+
+    assert lingers
+    assert command.seen().processes[0].error.type == "KeyError"
