@@ -7,7 +7,7 @@ import random
 from signal import SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2
 
 from sidecar.messages.phase import Phase
-from sidecar.wait_client.lifecycle import TIMED_OUT, Action, Stage
+from sidecar.wait_client.lifecycle import TIMED_OUT, Action, Event, Stage
 from tests.promises.simulated.faults import Faults, any_size
 from tests.promises.simulated.restart_rules import FATAL, Rules, is_healthy
 from tests.rig.sim.group import Group
@@ -48,6 +48,8 @@ class Launch:
         # With a short deadline there are no faults, so that missing it is always a violation.
         self.timeout = SHORT_TIMEOUT if self.chance.random() < 0.2 else LONG_TIMEOUT
         self.retries = self.chance.random() < 0.4  # The workload restarts a container that exits.
+        self.has_init = self.chance.random() < 0.3 and not group.role["checks"]
+        self.passed = set()  # Pods whose init container has passed the gate.
         self.ambushes = {}  # For a waiter, the stage in which it is to get a signal.
         group.on_change, group.on_action, group.on_stage = self.changed, self.acted, self.moved
         group.on_amnesia = self.rules.lost_its_state
@@ -70,7 +72,9 @@ class Launch:
     def disturb(self):
         chance, group = self.chance, self.group
         events = {
-            self.crash: 10,
+            self.crash: 8,
+            self.raise_and_go_on: 1,
+            self.crash_during_a_write: 1,
             self.kill_supervisor: 2,
             self.lose_pod: 4,
             self.delete_pod: 2,
@@ -95,18 +99,30 @@ class Launch:
 
     def arrive(self, rank, is_hasty=False):
         pod = self.group.add(rank, skew=self.chance.uniform(-1, 1))
-        pod.start_waiter(
-            timeout=self.chance.uniform(0.1, 1.5) if is_hasty else self.timeout,
-            may_start_anyway=is_hasty,
-        )
+        if is_hasty:
+            self.passed.add(pod)
+            pod.start_waiter(timeout=self.chance.uniform(0.1, 1.5), may_start_anyway=True)
+        else:
+            self.start_container(pod)
         if pod.role.checks and self.chance.random() < 0.2:
             self.reached["a check fails for a while"] = 1
             pod.waiter.checks_fail_until = self.clock.now + self.chance.uniform(0, 3)
 
+    def start_container(self, pod):
+        def passes():
+            self.reached["an init container passes the gate"] = 1
+            self.passed.add(pod)
+            self.restart_container(pod)
+
+        if self.has_init and pod not in self.passed:
+            pod.start_waiter(timeout=self.timeout, then=passes)
+        else:
+            pod.start_waiter(timeout=self.timeout, after_init=self.has_init)
+
     def restart_container(self, pod):
         def start():
             if not pod.is_deleted:
-                pod.start_waiter(timeout=self.timeout)
+                self.start_container(pod)
 
         self.faults.until(self.chance.uniform(0, 2), start)
 
@@ -159,6 +175,21 @@ class Launch:
             code = FATAL if self.chance.random() < 0.05 else 1
             self.rules.note_failure(pod, code=code)
             pod.waiter.tree.end(code)
+
+    def raise_and_go_on(self, pod):
+        if is_healthy(pod.waiter) and not pod.waiter.tree.raised:
+            self.reached["a worker raises, and its command goes on"] = 1
+            self.rules.note_failure(pod)
+            pod.waiter.tree.raised = self.clock.now, self.chance.random() < 0.5
+            pod.waiter.handle(Event.TICK)
+            self.faults.until(pod.role.stop_grace + 2, lambda: None)
+
+    def crash_during_a_write(self, pod):
+        if is_healthy(pod.waiter):
+            self.reached["a rank is writing when another fails"] = 1
+            seconds = pod.role.stop_grace * self.chance.uniform(0.3, 1.5)
+            pod.waiter.tree.writes_until = self.clock.now + seconds
+            self.crash(self.group.pods[self.faults.victim()])
 
     def kill_supervisor(self, pod):
         if pod.waiter and pod.disk == "sound":

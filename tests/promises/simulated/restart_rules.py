@@ -8,7 +8,7 @@ FATAL = 42
 
 
 def is_healthy(waiter):
-    return bool(waiter) and waiter.state.stage is Stage.RUNNING
+    return bool(waiter) and waiter.state.stage is Stage.RUNNING and not waiter.tree.raised
 
 
 class Rules:
@@ -24,6 +24,7 @@ class Rules:
         self._started = set()  # Each pod, with a leader and a round that it started in.
         self._rounds = {}  # For a leader and a round, its pod and the incarnations admitted.
         self._fails_after_finish = False
+        self._stopped_at = {}  # By waiter.
 
     def note_failure(self, pod, code=1, is_disruption=False):
         self.failed.append(pod.rank)
@@ -71,6 +72,11 @@ class Rules:
             self._check_start(waiter, pod, state.round)
         elif action is Action.START_ANYWAY:
             self.reached["a command starts at its deadline"] = 1
+        elif action is Action.ASK_COMMAND:
+            has_had_grace = self.clock.now >= self._stopped_at[waiter] + pod.role.stop_grace
+            assert has_had_grace or self.clock.now >= waiter.tree.writes_until, "a write was cut"
+        elif action is Action.GIVE_UP_ATTEMPT:
+            self._stopped_at[waiter] = self.clock.now
         elif action is Action.KILL:
             self.reached["a process is killed after its grace"] = 1
             is_ours = not pod.is_deleted or waiter in self.finished_first or waiter.tree.was_killed

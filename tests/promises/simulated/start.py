@@ -8,6 +8,7 @@ import random
 
 from sidecar.messages.causes import Cause
 from sidecar.neighbours import watched_by
+from sidecar.wait_client.lifecycle import Stage
 from tests.promises.simulated.faults import Faults, any_size
 from tests.rig.sim.group import Group
 
@@ -44,6 +45,7 @@ class Launch:
         self.holdout, self.held_by = self.faults.victim(), self.chance.choice(list(HOLDS))
         self.link = self.holdout, self.chance.choice(watched_by(self.holdout, group.size))
         self.has_waiters = self.chance.random() < 0.4
+        self.has_init = self.chance.random() < 0.5
         self.is_held = True
         self.admitted = set()  # incarnations
         self.first_release = None
@@ -95,7 +97,7 @@ class Launch:
         if self.held_by == "no sidecar":
             pod.start_sidecar()
         if self.held_by == "waiter":
-            pod.start_waiter()
+            self.start_gate(pod)
         pod.meet_requirements()
 
     def arrive(self, rank):
@@ -105,13 +107,31 @@ class Launch:
             rank,
             publish=by not in ("no record", "stale record"),
             sidecar=by != "no sidecar",
-            waiter=has_waiter and by != "waiter",
             needs_waiter=has_waiter,
             requirements=["db"] * (by == "requirement"),
         )
+        if has_waiter and by != "waiter":
+            self.start_gate(pod)
         if rank == 0:
             self.clock.after(self.chance.uniform(0, 12), setattr, pod, "listens", True)
             self.faults.ends = max(self.faults.ends, self.clock.now + 12 * pod.role.leader_first)
+
+    def start_gate(self, pod):
+        def passes():
+            assert pod.state.launch, "an init container passed a gate that was shut"
+            self.reached["an init container passes the gate"] = 1
+            if self.chance.random() < 0.7:
+                self.clock.after(self.chance.uniform(0, 2), wrap)
+
+        def wrap():
+            pod.start_waiter(after_init=True)
+            self.clock.after(3.1, check, pod.waiter)
+
+        def check(wrapper):
+            is_held = wrapper and wrapper is pod.waiter and wrapper.state.stage is Stage.HELD
+            assert not (is_held and wrapper.state.after_init), "a wrapper held its command"
+
+        pod.start_waiter(then=passes if self.has_init else None)
 
     def replace(self):
         rank = self.faults.victim()
@@ -222,8 +242,7 @@ class Launch:
         if self.faults.broke_connections:  # no goodbye gets through those
             self.group.run(self.faults.ends + BROKEN_POLL - self.clock.now)
         last = self.group.pods[self.group.size - 1]
-        last.start_waiter()
-        self.wait_for(lambda: last.waiter.tree.is_alive, "no command starts")
+        self.wait_for(lambda: last.start_waiter() or last.waiter.tree.is_alive, "no command starts")
         self.chance.choice([self.group.pods[0].freeze, self.group.pods[0].restart_sidecar])(0.6)
         last.waiter.tree.end(0)
         self.group.run(2, lambda: last.ended)

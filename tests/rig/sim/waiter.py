@@ -23,6 +23,8 @@ class Tree:
         self.stop_status = waiter.chance.choice([0, 1, -signal.SIGTERM])
         self.has_leftover = waiter.chance.random() < 0.5
         self.frozen_until = 0.0  # No signal ends it before then.
+        self.writes_until = 0.0
+        self.raised = None  # When a worker raised, and whether it still lives.
         self.was_asked = self.was_killed = False
         self.watcher = Watcher(waiter)
 
@@ -63,10 +65,13 @@ class Tree:
 
 
 class Waiter:
-    def __init__(self, pod, timeout=math.inf, may_start_anyway=False):
+    def __init__(self, pod, timeout=math.inf, may_start_anyway=False, after_init=False, then=None):
+        """With `then` it is an init container's. It has no command, and calls that as it passes."""
         self.pod, self.clock, self.chance = pod, pod.clock, pod.group.chance
         self.name = f"w{next(pod.group.numbers)}"
-        self.state = State(timeout, may_start_anyway, self.clock.now)
+        self.then, now = then, self.clock.now
+        heard_by = now + 2 if after_init and pod.role.restarts is None else math.inf
+        self.state = State(timeout, may_start_anyway, now, after_init, heard_by)
         self.tree, self.ended_at = Tree(self, is_alive=False), 0.0
         self.results, self.checks_fail_until, self._is_checking = {}, 0.0, False
         self.told = None  # The pod's state when the latest order was given.
@@ -86,8 +91,14 @@ class Waiter:
         if self.pod.waiter is not self:
             return
         group, before = self.pod.group, self.state.stage
-        facts.update(now=self.clock.now, connected=bool(self.pod.sidecar))
+        facts.update(now=self.clock.now, connected=bool(self.pod.sidecar), raised=self.tree.raised)
+        facts.update(busy=self.clock.now < self.tree.writes_until)
         self.state, actions = lifecycle.decide(self.state, event, **facts)
+        if self.then and self.state.stage is Stage.RUNNING:
+            self._say()
+            self.die()
+            self.then()
+            return
         for action in actions:
             group.on_action(self, action)
             self._do(action)
@@ -172,7 +183,8 @@ class Waiter:
         self._said = said
         command = Command(
             self.name,
-            supervises=True,
+            has_command=not self.then,
+            supervises=not self.then,
             ended_at=max(0, self.ended_at - self.pod.born),
             unkillable="process 7 (python) cannot be killed" * is_stuck,
             watched=watched,
