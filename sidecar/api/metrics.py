@@ -146,7 +146,9 @@ class _Collector(Collector):
             [({"requirement": label}, is_met) for label, is_met in met.items()],
         )
         yield self._counter(
-            "peer_losses", "Times that a watched peer vanished after release.", participant.losses
+            "peer_losses",
+            "Times that a watched peer vanished after release.",
+            participant.peers.losses,
         )
         yield self._counter(
             "stalls", "Times that the sidecar ran over a second late.", sidecar.machine.lag.count

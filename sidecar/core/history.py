@@ -89,9 +89,10 @@ def with_evidence(
     return replace(history, failures=failures, revisions=history.revisions + 1)
 
 
-def reason_to_give_up(history: History, restarts: int) -> str:
-    if not history.has_failed:
-        return ""
+def reason_to_give_up(history: History, restarts: int | None) -> str:
+    """Why the group has given up or is about to. Empty if it goes on."""
+    if history.given_up or restarts is None or not history.has_failed:
+        return history.given_up
     if history.fatal is not None:
         return f"exit {history.fatal} is fatal"
     # Exit 0 is a failure only where the workload runs finished ranks again.

@@ -105,7 +105,8 @@ class Leader(Decider):
             return
         for evidence in report.evidence:
             if evidence.rank in (0, rank):
-                self._consider(evidence, peer.started + evidence.at, now)
+                at = peer.started + evidence.at
+                self._remember(self._judge.consider(self.history, evidence, at, now))
         history, number = self.history, self.history.round
         if not self.supervised or report.leaving:
             return

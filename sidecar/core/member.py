@@ -76,7 +76,7 @@ class Member(Participant):
             arrived=state.arrived,
             ready_for=self.history.round + 1 if is_ready else 0,
             retries_after=state.retries_after,
-            closed_links=self.closed_links,
+            closed_links=self.peers.closed_links,
             digests=state.digests,
         )
 

@@ -6,12 +6,12 @@ except where a round begins or ends.
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from sidecar.core import history as rules
 from sidecar.core import joining
-from sidecar.core import peer as peers
+from sidecar.core.judge import Judge
+from sidecar.core.peers import Peers, noted
 from sidecar.core.pod_events import Checked, Fact, Launched, Learned, PhaseEvent, PodEvent, Retries
 from sidecar.core.pod_state import apply
 from sidecar.core.supervision import Situation
@@ -26,8 +26,6 @@ from sidecar.messages.stalls import LookRequest, Stall
 from sidecar.messages.stored import PodState
 from sidecar.messages.waiter import Command
 from sidecar.messages.wire import Answer, Blocker, Evidence, Flaw, History, Launch, Report
-from sidecar.neighbours import tests_ports
-from sidecar.stalls.inquiry import Inquiry
 
 
 class Participant(ABC):
@@ -36,9 +34,10 @@ class Participant(ABC):
         self.rank, self.size = role.identity.rank, role.identity.size
         self.supervised = role.restarts is not None
         self.resumed_at = now  # above 0 if the sidecar has restarted
-        self.peers = {rank: Peer(now, Onsets(now)) for rank in role.watched}
+        self.peers = Peers(role, now)
         self.command = supervision_for(role, now)
-        self.inquiry = Inquiry(role)
+        self._judge = Judge(role, state.incarnation, self.peers.silent)
+        self.inquiry = self._judge.inquiry
         self.unmet = dict.fromkeys(role.requirements, "not checked yet")
         self.not_listening = tuple(
             Blocker(Cause.NOT_LISTENING, str(p)) for p in role.expected_ports
@@ -46,15 +45,10 @@ class Participant(ABC):
         self.checking = False  # the built-in checks of the trainer have not ended
         self.left_at: float | None = None
         self.onsets = Onsets(now)
-        self.losses = 0  # how often a watched peer vanished after release without a goodbye
         self.revision = 0  # grows with every change
         self.due: float | None = None  # when `changed` must be called, though nothing is seen
         self._facts: tuple[int, Facts] | None = None
         self._cut_short = False
-        self._awaited = set(role.watched)
-        self._silent: set[int] = set()
-        self._running: dict[int, float] = {}  # Since when each peer is known to be released.
-        self._give_up_at: float | None = None
 
     @property
     def phase(self) -> Phase:
@@ -75,20 +69,8 @@ class Participant(ABC):
         return self.left_at is not None or self.state.phase is Phase.FINISHED
 
     @property
-    def giving_up(self) -> str:
-        """Why the group has given up or is about to, if so."""
-        if self.role.restarts is None:
-            return ""
-        return self.history.given_up or rules.reason_to_give_up(self.history, self.role.restarts)
-
-    @property
-    def peers_awaited(self) -> int:
-        """How many of the watched peers this pod still waits for."""
-        return len(self._awaited)
-
-    @property
     def is_unblocked(self) -> bool:
-        return not (self._awaited or self.leaving or self.blockers())
+        return not (self.peers.awaited or self.leaving or self.blockers())
 
     @property
     @abstractmethod
@@ -111,10 +93,6 @@ class Participant(ABC):
         return False
 
     @property
-    def closed_links(self) -> tuple[int, ...]:
-        return tuple(rank for rank, peer in self._port_tested if peer.port_is_open is False)
-
-    @property
     def stall(self) -> Stall | None:
         """As this pod has found it. A member otherwise has it from the leader's status."""
         return self.inquiry.stall or (asker.stall if (asker := self._asker) else None)
@@ -132,9 +110,9 @@ class Participant(ABC):
         found = [Blocker(Cause.REQUIREMENT, label, why) for label, why in self.unmet.items()]
         found += self.command.blockers(self.state)
         if self.role.strict and not self.released:
-            if self.state.flaws or self.closed_links:
+            if self.state.flaws or self.peers.closed_links:
                 found.append(Blocker(Cause.PREFLIGHT))
-            elif self.checking or self._has_untried_port():
+            elif self.checking or self.peers.has_untried_port:
                 found.append(Blocker(Cause.CHECK, "the built-in checks", "still running"))
         return tuple(found)
 
@@ -164,8 +142,8 @@ class Participant(ABC):
             whole=self.whole,
             blockers=self.blockers(),
             not_listening=self.not_listening,
-            closed_links=self.closed_links,
-            giving_up=self.giving_up,
+            closed_links=self.peers.closed_links,
+            giving_up=rules.reason_to_give_up(self.history, self.role.restarts),
             stall=self.stall,
             stall_count=self.inquiry.stall_count,
             waiting=self.inquiry.waiting,
@@ -177,11 +155,7 @@ class Participant(ABC):
 
     def observe(self, rank: int, seen: Observation, now: float) -> None:
         peer, answer, state = self.peers[rank], seen.answer, self.state
-        is_news = peers.is_news(peer, seen) or seen.runs != (rank in self._running)
-        if not seen.runs:
-            self._running.pop(rank, None)
-        elif rank not in self._running:
-            self._running[rank] = now
+        is_news = self.peers.is_news(rank, seen)
         if answer:
             peer.heard = now if seen.heard is None else seen.heard
             peer.started = peer.heard - answer.age
@@ -190,16 +164,11 @@ class Participant(ABC):
                     self._learn(answer.report, now)
                 self._hear(rank, answer, now)
         if is_news:
-            was_present = peer.cause is None
             self._before_update(peer, seen)
-            peers.update(peer, seen, now)
+            self.peers.take(rank, seen, self.state.launch is not None, now)
             self._review(rank, now)
             if (report := peer.report) and rank != self.rank:
                 self.inquiry.hear(rank, report.node, report.watch, peer.started, not peer.cause)
-            vanished = peer.lost_at is not None and not peer.said_goodbye
-            (self._silent.add if vanished else self._silent.discard)(rank)
-            if was_present and peer.cause and not peer.said_goodbye and self.state.launch:
-                self.losses += 1
         if is_news or self.state is not state:
             self.changed(now)
 
@@ -261,20 +230,17 @@ class Participant(ABC):
         self.revision += 1
         self.due = None
         self.inquiry.hear(self.rank, self.role.node, self.command.watch(self.state), 0.0, True)
-        stall = self.inquiry.stall
         if self._judges:
-            self._judge(now)
+            self._remember(self._judge.step(self.history, self.state.evidence, self.leaving, now))
+            self._consider_giving_up(now)
         else:
-            self.inquiry.rest()
-        if stall and not self.inquiry.stall:
-            epoch = self.role.epoch
-            self._remember(rules.with_stall(self.history, epoch + stall.since, epoch + now))
+            self._judge.rest()
         if self.supervised:
             self._apply([PhaseEvent.CHANGED], now)
         if self.state.arrived is None and not self.blockers():
             self._apply([Fact.ARRIVED], now)
         self._decide(now)
-        if self._running and not self.state.launch:
+        if self.peers.running and not self.state.launch:
             self._join(now)
         self.due = min(
             filter(None, [self.due, self.inquiry.due, self.command.due(self.state)]), default=None
@@ -289,7 +255,7 @@ class Participant(ABC):
         patience = joining.patience(self.role, self.history)
         if patience is None or self.leaving or not self.is_counted or self.blockers():
             return
-        if now >= (due := next(iter(self._running.values())) + patience):
+        if now >= (due := next(iter(self.peers.running.values())) + patience):
             self._release(joining.launch(self.role, self.peers), "", now)
         else:
             self.due = min(due, self.due or due)
@@ -322,13 +288,13 @@ class Participant(ABC):
 
     def _review(self, rank: int, now: float) -> None:
         is_unblocked = self._peer_is_unblocked(rank, self.peers[rank])
-        (self._awaited.discard if is_unblocked else self._awaited.add)(rank)
+        (self.peers.awaited.discard if is_unblocked else self.peers.awaited.add)(rank)
 
     def _note_onsets(self, now: float) -> None:
         state = self.state
         faults = self.blockers() + (self.not_listening if self.released else ())
-        facts = (state.digests, *state.evidence, *state.flaws, *self.closed_links)
-        self.onsets = peers.noted(self.onsets, faults, facts + (GOODBYE,) * self.leaving, now)
+        facts = (state.digests, *state.evidence, *state.flaws, *self.peers.closed_links)
+        self.onsets = noted(self.onsets, faults, facts + (GOODBYE,) * self.leaving, now)
 
     def _learn(self, report: Report, now: float) -> None:
         is_newcomer, history = not self.history.round, report.history
@@ -344,33 +310,20 @@ class Participant(ABC):
             self.state = apply(self.state, event, now)
 
     def _remember(self, history: History) -> None:
-        self.state = apply(self.state, Learned(history), 0.0)
-
-    def _consider(self, evidence: Evidence, at: float, now: float) -> None:
-        if not self.inquiry.holds(self.history, evidence, at, now):
-            self._record(evidence, at)
+        if history is not self.state.history:
+            self.state = apply(self.state, Learned(history), 0.0)
 
     def _record(self, evidence: Evidence, at: float) -> None:
-        when, judge = self.role.epoch + at, self.state.incarnation
-        self._remember(rules.with_evidence(self.history, evidence, when, judge, self._silent))
+        self._remember(self._judge.record(self.history, evidence, at))
 
-    def _judge(self, now: float) -> None:
-        for evidence in self.state.evidence:
-            self._consider(evidence, evidence.at, now)
-        for evidence, at in self.inquiry.step(self.history, self.leaving, now):
-            self._record(evidence, at)
-        reason = self.giving_up
-        if not reason or self.history.given_up:
-            self._give_up_at = None
+    def _consider_giving_up(self, now: float) -> None:
+        if (due := self._judge.give_up_at) is None:
             return
-        # Wait a moment for earlier evidence, because the culprit cannot be corrected after giving
-        # up.
-        if self._give_up_at is None:
-            self._give_up_at = now + 0.5 + self.size / 1000
-        if now < self._give_up_at and not self.leaving:
-            self.due = self._give_up_at
-        elif self.leaving or not self._may_be_disrupted():
+        if self.leaving or (now >= due and not self._may_be_disrupted()):
+            reason = rules.reason_to_give_up(self.history, self.role.restarts)
             self._remember(replace(self.history, given_up=reason))
+        elif now < due:
+            self.due = due
 
     def _may_be_disrupted(self) -> bool:
         """Whether a pod that has not answered since the failure could still make it a free one."""
@@ -394,15 +347,3 @@ class Participant(ABC):
             "master_port": state.launch.master_port if state.launch else 0,
             "spare_port": 0 if state.launch else self.role.spare_port,
         }
-
-    @cached_property
-    def _port_tested(self) -> list[tuple[int, Peer]]:
-        # The leader watches every rank, but tests the ports of only the lowest.
-        ranks = self.role.watched[:32]
-        return [(rank, self.peers[rank]) for rank in ranks if tests_ports(self.rank, rank)]
-
-    def _has_untried_port(self) -> bool:
-        return any(
-            peer.port_is_open is None and peer.report and peer.report.spare_port and not peer.cause
-            for _, peer in self._port_tested
-        )

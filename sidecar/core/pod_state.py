@@ -76,7 +76,7 @@ def apply(state: PodState, event: PodEvent, now: float) -> PodState:
     """The state is replaced only if it differs, so that `is` tells whether to store it."""
     if not isinstance(event, PhaseEvent):
         changed = _after(state, event, now)
-        return state if changed is state or changed == state else changed
+        return state if changed == state else changed
     for wanted, condition, phase in TRANSITIONS[state.phase]:
         if wanted is event and condition(state):
             moved = _enter(state, event, phase, now)
@@ -89,7 +89,7 @@ def apply(state: PodState, event: PodEvent, now: float) -> PodState:
 def _after(state: PodState, event: Change, now: float) -> PodState:
     match event:
         case Learned(history):
-            return state if history is state.history else replace(state, history=history)
+            return replace(state, history=history)
         case Admitted(incarnations):
             return replace(state, admitted=incarnations)
         case Launched(launch, leader):

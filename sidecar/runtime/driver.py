@@ -122,7 +122,7 @@ class Driver:
         if self._coalescing is None:
             is_aftermath = self.exchange.release_is_unsaid
             delay = self.intervals.after_release() if is_aftermath else self.intervals.coalesce()
-            awaited = pod.peers_awaited if pod.rank == 0 and not pod.released else 0
+            awaited = len(pod.peers.awaited) if pod.rank == 0 and not pod.released else 0
             self._coalescing = self._loop.call_later(delay, self._publish, awaited)
         self._set_alarm(pod.due)
         awaiting = self._awaiting_master
@@ -152,7 +152,7 @@ class Driver:
 
         Each update costs the leader a request from every member.
         """
-        if 0 < 3 * self.participant.peers_awaited < 2 * awaited:
+        if 0 < 3 * len(self.participant.peers.awaited) < 2 * awaited:
             self._coalescing = self._loop.call_later(self.intervals.coalesce(), self._publish)
         else:
             self._coalescing = None

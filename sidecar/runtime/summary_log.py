@@ -61,7 +61,9 @@ class SummaryLog:
             if restarts is None:
                 log.warning("%s%s", history_text.failure(last), history_text.repeat(history))
             else:
-                log.warning("%s", history_text.attempt(history, restarts, self._pod.giving_up))
+                log.warning(
+                    "%s", history_text.attempt(history, restarts, self._pod.facts().giving_up)
+                )
             if history.given_up:  # Its pods may stay for a long time yet.
                 self.tell_record()
 

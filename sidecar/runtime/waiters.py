@@ -239,6 +239,6 @@ class Waiters:
 def _last_failure(pod: Participant) -> str:
     history, role = pod.history, pod.role
     if role.restarts is not None:
-        return history_text.attempt(history, role.restarts, pod.giving_up)
+        return history_text.attempt(history, role.restarts, pod.facts().giving_up)
     has_failed = role.diagnose and history.has_failed
     return history_text.failure(history.failures[-1]) if has_failed else ""

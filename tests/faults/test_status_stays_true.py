@@ -225,7 +225,7 @@ def test_our_own_stall_is_not_blamed_on_peers(group, pods):
     group.run(60)
 
     assert pods[0].core.whole
-    assert pods[0].core.losses == 0
+    assert pods[0].core.peers.losses == 0
 
 
 def test_a_silent_death_and_a_deleted_record_show_and_so_does_their_end(group, pods):

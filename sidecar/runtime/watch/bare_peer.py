@@ -22,7 +22,7 @@ async def watch_bare_peer(
     while not participant.released and participant.peers[rank].cause:
         driver.observe(rank, await _look(driver, peer, connect))
         if participant.peers[rank].cause and await _acquire(
-            turn, intervals.retry_bare(participant.peers_awaited)
+            turn, intervals.retry_bare(len(participant.peers.awaited))
         ):
             while not participant.released and participant.peers[rank].cause:
                 driver.observe(rank, seen := await _look(driver, peer, connect))
@@ -31,7 +31,7 @@ async def watch_bare_peer(
     bad_lookups = 0
     while True:
         await asyncio.sleep(
-            5 * intervals.retry_bare(participant.peers_awaited)
+            5 * intervals.retry_bare(len(participant.peers.awaited))
             if bad_lookups
             else intervals.audit_bare()
         )

@@ -219,7 +219,7 @@ class Watcher:
     def _retry_delay(self) -> float:
         # Hurrying helps when a record is about to appear. When DNS is failing, it does harm.
         may_hurry = self._dns_failures < 2
-        return self._schedule.after_failure(self._driver.participant.peers_awaited, may_hurry)
+        return self._schedule.after_failure(len(self._driver.participant.peers.awaited), may_hurry)
 
     def _audit_delay(self) -> float:
         intervals = self._driver.intervals

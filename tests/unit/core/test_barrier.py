@@ -108,7 +108,7 @@ def test_only_a_peer_that_vanishes_without_a_goodbye_is_lost():
     del group.pods[1], group.pods[2]
     group.settle()
 
-    assert (group.pods[0].participant.losses, group.pods[0].view.own_status.lost) == (1, 1)
+    assert (group.pods[0].participant.peers.losses, group.pods[0].view.own_status.lost) == (1, 1)
 
 
 @pytest.mark.parametrize("size", [*range(2, 70), 1024, 16_384])

@@ -1,14 +1,56 @@
-"""How each look at a peer changes what a pod knows of it."""
+"""The ranks that a pod watches, and how each look changes what it knows of them."""
 
 from collections.abc import Hashable, Iterable, Sequence
 
 from sidecar.messages.causes import Cause
 from sidecar.messages.facts import GOODBYE, Onsets, Peer
 from sidecar.messages.observation import Observation
+from sidecar.messages.role import Role
 from sidecar.messages.wire import Blocker, Report
+from sidecar.neighbours import tests_ports
 
 
-def is_news(peer: Peer, seen: Observation) -> bool:
+class Peers(dict[int, Peer]):
+    """By rank. The sets spare the leader a walk over every rank at each change."""
+
+    def __init__(self, role: Role, now: float) -> None:
+        super().__init__({rank: Peer(now, Onsets(now)) for rank in role.watched})
+        self.awaited = set(role.watched)  # This pod still waits for these.
+        self.silent: set[int] = set()  # These have stopped answering without a goodbye.
+        self.running: dict[int, float] = {}  # Since when each is known to be released.
+        self.losses = 0  # How often one has vanished after the release.
+        # The leader watches every rank, but tests the ports of only the lowest.
+        tested = (rank for rank in role.watched[:32] if tests_ports(role.identity.rank, rank))
+        self._port_tested = {rank: self[rank] for rank in tested}
+
+    @property
+    def closed_links(self) -> tuple[int, ...]:
+        return tuple(rank for rank, peer in self._port_tested.items() if peer.port_is_open is False)
+
+    @property
+    def has_untried_port(self) -> bool:
+        return any(
+            peer.port_is_open is None and peer.report and peer.report.spare_port and not peer.cause
+            for peer in self._port_tested.values()
+        )
+
+    def is_news(self, rank: int, seen: Observation) -> bool:
+        return _differs(self[rank], seen) or seen.runs != (rank in self.running)
+
+    def take(self, rank: int, seen: Observation, was_released: bool, now: float) -> None:
+        peer = self[rank]
+        was_present = peer.cause is None
+        _update(peer, seen, now)
+        if seen.runs:
+            self.running.setdefault(rank, now)
+        else:
+            self.running.pop(rank, None)
+        vanished = peer.lost_at is not None and not peer.said_goodbye
+        (self.silent.add if vanished else self.silent.discard)(rank)
+        self.losses += bool(was_released and was_present and peer.cause and not peer.said_goodbye)
+
+
+def _differs(peer: Peer, seen: Observation) -> bool:
     report = seen.answer.report if seen.answer else peer.report
     return (
         (seen.address, seen.detail, seen.calling) != (peer.address, peer.detail, peer.calling)
@@ -20,7 +62,7 @@ def is_news(peer: Peer, seen: Observation) -> bool:
     )
 
 
-def update(peer: Peer, seen: Observation, now: float) -> None:
+def _update(peer: Peer, seen: Observation, now: float) -> None:
     first_look = peer.cause is Cause.UNKNOWN
     if seen.answer:
         report = seen.answer.report
