@@ -245,7 +245,9 @@ class Participant(ABC):
         self.due = min(
             filter(None, [self.due, self.inquiry.due, self.command.due(self.state)]), default=None
         )
-        events = self.command.step(self.state, self._situation, now)
+        events = (
+            self.command.step(self._situation(), now) if self.command.may_step(self.state) else []
+        )
         self._apply(events, now)
         self._note_onsets(now)
         if any(isinstance(event, PhaseEvent | Evidence) for event in events):

@@ -9,7 +9,6 @@ and without --restarts is in `supervision_policies.py`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -129,15 +128,17 @@ class Supervision(ABC):
         """When `step` must be called, though nothing is seen."""
         return None
 
-    def step(self, state: PodState, look: Callable[[], Situation], now: float) -> list[PodEvent]:
+    def may_step(self, state: PodState) -> bool:
+        wants_runner = self.waiter and self.waiter.supervises and state.is_open and not state.runner
+        return bool(wants_runner) or self.due(state) is not None
+
+    def step(self, pod: Situation, now: float) -> list[PodEvent]:
         """Choose the supervisor that may start the command.
 
         That is stored before it is told, so that its death is always noticed.
         """
-        waiter = self.waiter
-        if not (waiter and waiter.supervises and state.is_open) or state.runner:
-            return []
-        if not self._may_start(look(), waiter):
+        state, waiter = pod.state, self.waiter
+        if not waiter or not self._may_start(pod, waiter):
             return []
         if self._is_ahead(state, waiter):
             return [] if waiter.running else self._ended(state, End.STATE_LOST, now)

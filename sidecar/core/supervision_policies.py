@@ -1,6 +1,5 @@
 """What differs in supervising a command with and without --restarts."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from sidecar.core import history as rules
@@ -94,10 +93,10 @@ class Restarting(Supervision):
             return None
         return state.waiting_since + self._role.stop_grace
 
-    def step(self, state: PodState, look: Callable[[], Situation], now: float) -> list[PodEvent]:
-        if (due := self.due(state)) is not None and now >= due:
-            return [self._exit_0(state, state.waiting_since)]
-        return super().step(state, look, now)
+    def step(self, pod: Situation, now: float) -> list[PodEvent]:
+        if (due := self.due(pod.state)) is not None and now >= due:
+            return [self._exit_0(pod.state, pod.state.waiting_since)]
+        return super().step(pod, now)
 
     def _has_let_trainer_go(self, state: PodState) -> bool:
         """A wrapper that has yet to come will join whichever attempt is running by then."""
