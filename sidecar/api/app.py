@@ -99,11 +99,11 @@ async def env(request: Request, format: Literal["shell", "json"] = "shell") -> R
 
 
 async def peers(
-    request: Request, problems: bool = False, wait: Wait = 0, phase: str = ""
+    request: Request, problems: bool = False, stacks: bool = False, wait: Wait = 0, phase: str = ""
 ) -> Response:
     """Every rank of the group, or with `problems` only those that are not ready.
 
-    `wait` applies only while this pod's phase is `phase`.
+    `stacks` asks every rank where it is. `wait` applies only while this pod's phase is `phase`.
     """
     sidecar, callers = _sidecar(request), request.state.connections
     pod, deadline = sidecar.participant, sidecar.now() + min(wait, _LONGEST_WAIT)
@@ -114,10 +114,11 @@ async def peers(
     page, shown = ("page", _caller(request)), None
     if wait:
         sidecar.visitors.expect(page, _LAST_LOOK, lambda: pod.phase is not shown)
+    found = await sidecar.peer_list.stacks() if stacks else None
     async with callers.turn():
         seen = await sidecar.peer_list.take()
     shown = seen.pod.phase
-    body = bodies.peers(pod, seen, sidecar.settings.roster, sidecar.now(), problems)
+    body = bodies.peers(pod, seen, sidecar.settings.roster, sidecar.now(), problems, found)
     return Response(to_json(body), media_type=_JSON)
 
 
@@ -136,6 +137,11 @@ async def metrics(request: Request) -> Response:
 async def rank_table(request: Request) -> Response:
     """Between sidecars: every rank, as this pod has seen it."""
     return Response(_sidecar(request).encoder.rank_table(), media_type=_JSON)
+
+
+async def rank_stacks(request: Request) -> Response:
+    """Between sidecars: where every rank is now."""
+    return Response(to_json(await _sidecar(request).peer_list.stacks()), media_type=_JSON)
 
 
 async def page() -> Response:
@@ -170,4 +176,5 @@ def app() -> FastAPI:
     get("/v1/events", response_class=PlainTextResponse, responses={300: text})(events)
     get("/v1/report")(report)
     get("/v1/ranks")(rank_table)
+    get("/v1/stacks")(rank_stacks)
     return built

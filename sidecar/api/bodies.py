@@ -6,7 +6,7 @@ from sidecar import __version__
 from sidecar.core.participant import Participant
 from sidecar.messages.causes import AbsenceReason
 from sidecar.messages.phase import Phase
-from sidecar.messages.stalls import StackGroup, StallCause, WaitingKind
+from sidecar.messages.stalls import StackGroup, Stacks, StallCause, WaitingKind
 from sidecar.messages.status import Problem
 from sidecar.probes import network
 from sidecar.report import history_text, overview, record
@@ -133,6 +133,8 @@ class Peers:
     failures: list[FirstFailure]
     stall: StallEntry | None
     waiting: WaitingEntry | None
+    stacks: list[StackEntry] | None  # only if they were asked for, and could be had
+    more_stacks: int
     headline: Headline
     budget: str | None
     lost_seconds: dict[str, float]
@@ -159,7 +161,12 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
 
 
 def peers(
-    pod: Participant, seen: Snapshot, roster: Roster, now: float, problems_only: bool = False
+    pod: Participant,
+    seen: Snapshot,
+    roster: Roster,
+    now: float,
+    problems_only: bool = False,
+    stacks: Stacks | None = None,
 ) -> Peers:
     group, last = seen.group, seen.group.last_arrival
     return Peers(
@@ -173,11 +180,7 @@ def peers(
         timeless_summary=seen.timeless_summary,
         waited_seconds=round(pod.waited(now), 3),
         # One with no hint needs nothing done, as when ranks have finished.
-        problems=[
-            _problem(problem, seen)
-            for problem in group.findings + seen.more_problems
-            if problem.hint
-        ],
+        problems=[_problem(problem, seen) for problem in seen.problems if problem.hint],
         last_arrival=LastArrival(last.rank, last.lag, last.node or None) if last else None,
         local_addresses=[LocalAddress(*entry) for entry in network.interfaces()],
         peers=_rows(roster, seen, problems_only),
@@ -185,15 +188,17 @@ def peers(
         age_seconds=round(seen.age, 3),
         stale=seen.stale,
         leaderless=seen.leaderless,
-        more_problems=group.more - len(seen.more_problems),
-        warnings=[_problem(warning, seen) for warning in group.warnings + seen.more_warnings],
-        more_warnings=group.more_warnings - len(seen.more_warnings),
+        more_problems=group.more + len(group.findings) - len(seen.problems),
+        warnings=[_problem(warning, seen) for warning in seen.warnings],
+        more_warnings=group.more_warnings + len(group.warnings) - len(seen.warnings),
         warnings_hold=group.warnings_hold,
         attempt=pod.history.attempt,
         restarts=pod.role.restarts,
         failures=overview.first_failures(seen),
         stall=_stall(seen),
         waiting=_waiting(seen),
+        stacks=[_stack(each) for each in stacks.groups] if stacks else None,
+        more_stacks=stacks.more_groups if stacks else 0,
         headline=overview.headline(seen),
         budget=history_text.budget(seen.pod) or None,
         lost_seconds=record.lost_seconds(seen),
@@ -239,7 +244,7 @@ def _rows(roster: Roster, seen: Snapshot, problems_only: bool) -> list[PeerEntry
 
 
 def _stall(seen: Snapshot) -> StallEntry | None:
-    if not (stall := seen.group.stall):
+    if not (stall := seen.group.stall) or not seen.table:
         return None
     return StallEntry(
         age(stall.since, seen.clock),
@@ -248,7 +253,7 @@ def _stall(seen: Snapshot) -> StallEntry | None:
         stall.cause,
         stall.ranks,
         stall.node or None,
-        [_stack(group) for group in seen.stacks],
+        [_stack(group) for group in seen.table.stacks],
         stall.more_groups,
     )
 

@@ -16,8 +16,6 @@ from sidecar.errors import ConfigError
 from sidecar.text import duration
 
 _HOME_AND_CLEAR = "\x1b[H\x1b[J"
-# These fields hold running times as text, and others say the same without them.
-_TIMED_TEXT = ("summary", "notices", "waiting")
 
 
 @click.command()
@@ -30,7 +28,7 @@ _TIMED_TEXT = ("summary", "notices", "waiting")
     f"Default: as MUSTER_STATE_DIR says, or {wait_client.DEFAULT_URL}.",
 )
 @click.option("--rank", metavar="N", type=click.IntRange(0), help="List only this rank.")
-@click.option("--stacks", is_flag=True, help="During a stall, show where each rank is.")
+@click.option("--stacks", is_flag=True, help="Show where each rank is now.")
 @click.option("--watch", is_flag=True, help="Keep it up to date, until interrupted.")
 @click.option("--json", "as_json", is_flag=True, help="Print /peers, on one line.")
 def status(url: str | None, rank: int | None, stacks: bool, watch: bool, as_json: bool) -> None:
@@ -52,7 +50,7 @@ def status(url: str | None, rank: int | None, stacks: bool, watch: bool, as_json
 
 def _ask(url: str | None, rank: int | None, stacks: bool) -> tuple[wait_client.Json, list[str]]:
     url = url or wait_client.stored_url(os.environ.get("MUSTER_STATE_DIR"))
-    group = fetch(url)
+    group = fetch(url, stacks)
     try:
         report = status_report.lines(group, stacks=stacks)  # it fails unless a sidecar answered
         if group["size"] != len(group["peers"]):
@@ -97,13 +95,9 @@ def _watch(url: str | None, rank: int | None, stacks: bool, as_json: bool) -> No
         time.sleep(pause)
 
 
-def _without_times(value: object) -> object:
-    if isinstance(value, list):
-        return [_without_times(each) for each in value]
-    if not isinstance(value, dict):
-        return value
-    kept = (name for name in value if not name.endswith("_seconds") and name not in _TIMED_TEXT)
-    return {name: _without_times(value[name]) for name in kept}
+def _without_times(group: wait_client.Json) -> object:
+    ranks = [[peer[name] for name in ("state", "address", "detail")] for peer in group["peers"]]
+    return ranks, [group[name] for name in ("timeless_summary", "phase", "attempt", "stacks")]
 
 
 def _fit(lines: list[str]) -> list[str]:

@@ -70,15 +70,13 @@ def _timeline(group: Json) -> list[str]:
 
 
 def _stacks(group: Json, rank: int | None) -> list[str]:
-    stall, found = group["stall"], []
-    if not stall:
-        return ["no stall is reported, so there are no stacks (they need --stall-after)"]
-    for each in stall["stacks"]:
+    source, found = group if group["stacks"] else group["stall"] or group, []
+    for each in source["stacks"] or ():
         if rank is None or rank in each["ranks"]:
             workers = f" ({each['workers']:d} workers)" * (each["workers"] != len(each["ranks"]))
             heading = f"{shown(each['who'], 200)}{workers}: {shown(each['what'], 300)}"
             heading += "  <- differs from the others" * bool(each["odd"])
             found += [click.style(heading, fg="red" if each["odd"] else None, bold=True)]
             found += [*(f"    {shown(frame, 300)}" for frame in each["stack"]), ""]
-    left_out = _more(stall["more_stacks"], "stack")
-    return [*(found[:-1] or ["no stack has come"]), *left_out]
+    none = "there are no stacks (the group must be running, with a leader that answers)"
+    return [*(found[:-1] or [none]), *_more(source["more_stacks"], "stack")]

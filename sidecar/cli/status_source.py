@@ -15,12 +15,13 @@ class NoAnswer(Exception):
     """The line to show instead of the group."""
 
 
-def fetch(url: str, query: str = "") -> wait_client.Json:
+def fetch(url: str, stacks: bool = False) -> wait_client.Json:
     found = _URL.fullmatch(url)
     origin, path = found.groups() if found else ("", "")
     path = path.removesuffix("/peers")
+    query, patience = ("?stacks=true", 6 * _PATIENCE) if stacks else ("", _PATIENCE)
     try:
-        status, fields = wait_client.get(origin, f"{path}/peers{query}", _PATIENCE)
+        status, fields = wait_client.get(origin, f"{path}/peers{query}", patience)
     except ValueError:
         raise ConfigError(
             f"--url: {url[:80]!r} is not a sidecar's address; "
@@ -28,7 +29,7 @@ def fetch(url: str, query: str = "") -> wait_client.Json:
         ) from None
     except TimeoutError:
         raise NoAnswer(
-            f"muster: the sidecar at {url} is silent: no answer in {_PATIENCE:g}s "
+            f"muster: the sidecar at {url} is silent: no answer in {patience:g}s "
             "(is its pod frozen, or short of CPU?)"
         ) from None
     except OSError as error:

@@ -84,7 +84,7 @@ class RankTable:
 
     incarnation: Token
     ranks: tuple[RankStatus, ...]
-    group: GroupStatus | None = None  # of the same moment
+    group: GroupStatus  # of the same moment
     stacks: Annotated[tuple[StackGroup, ...], Field(max_length=32)] = ()
     # Those that `group` has no room for.
     more_problems: Annotated[tuple[Problem, ...], Field(max_length=MOST_IN_TABLE)] = ()

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation, Symptom, verified
+from sidecar.messages.stalls import Stacks
 from sidecar.messages.status import RankTable
 from sidecar.messages.wire import PROTOCOL, Answer, Identity
 from sidecar.probes.peer_reply import BadReply
@@ -53,6 +54,17 @@ class PeerProbe:
         except Exception:
             return None
         return table if status == 200 and len(table.ranks) == self._ours.size else None
+
+    async def stacks(self, address: str, patience: float) -> Stacks | None:
+        """Where every rank is now, if that pod can tell. This hangs up afterwards."""
+        limit = 8 * _BASE_BYTES + self._ours.size * 16
+        try:
+            _, body = await self._transport.get(address, "/v1/stacks", limit, patience)
+            return TypeAdapter(Stacks).validate_json(body)
+        except Exception:
+            return None
+        finally:
+            self._transport.close()
 
     async def hang_up(self) -> None:
         self._transport.close()

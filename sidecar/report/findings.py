@@ -2,13 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from sidecar.messages.causes import Cause
 from sidecar.messages.facts import GOODBYE, Facts, Leading, Onsets, Peer
 from sidecar.messages.phase import Phase
-from sidecar.messages.stalls import StackGroup
 from sidecar.messages.status import (
     MOST_CHECKS,
     MOST_IN_TABLE,
@@ -16,6 +15,7 @@ from sidecar.messages.status import (
     GroupStatus,
     Problem,
     RankStatus,
+    RankTable,
 )
 from sidecar.messages.wire import Blocker, Evidence, Report
 from sidecar.neighbours import neighbours
@@ -26,22 +26,11 @@ from sidecar.report.summary import needs_a_person
 from sidecar.report.warnings import warnings
 from sidecar.text import shorten, who
 
-__all__ = ["Diagnosis", "Surroundings", "diagnose"]
-
 _MOST_PROBLEMS = 4
 _CLEARLY_APART = 10.0  # two ages that differ by less are given as one
 _SETTLED = 3.0
 # The details of a check or requirement that has no result yet.
 _NO_RESULT_YET = ("still running", "not run yet", "not checked yet")
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    group: GroupStatus
-    ranks: dict[int, RankStatus]  # this rank and those that it watches
-    stacks: tuple[StackGroup, ...]
-    more_problems: tuple[Problem, ...]
-    more_warnings: tuple[Problem, ...]
 
 
 class _Fault(NamedTuple):
@@ -50,7 +39,7 @@ class _Fault(NamedTuple):
     unready_since: float
 
 
-def diagnose(pod: Facts, around: Surroundings) -> Diagnosis:
+def diagnose(pod: Facts, around: Surroundings) -> RankTable:
     examination = _Examination(pod, around)
     examination.examine_self()
     for rank, peer in pod.peers.items():
@@ -116,7 +105,7 @@ class _Examination:
             self._add_blockers(rank, _blockers(report), peer.onsets, report.round)
             self._add_unheard_failure(rank, report.evidence, peer.onsets)
 
-    def conclude(self) -> Diagnosis:
+    def conclude(self) -> RankTable:
         pod = self._pod
         nodes = {rank: status.node for rank, status in self._ranks.items()}
         problems = self._problems_of_ranks(nodes)
@@ -156,13 +145,20 @@ class _Examination:
             stalls=pod.stall_count,
             waiting=pod.waiting,
         )
-        return Diagnosis(
+        return RankTable(
+            pod.state.incarnation,
+            self._every_rank(),
             group,
-            self._ranks,
             stall.groups if stall else (),
             tuple(ordered[_MOST_PROBLEMS:][:MOST_IN_TABLE]),
             tuple(each.problem for each in warned[MOST_WARNINGS:][:MOST_IN_TABLE]),
         )
+
+    def _every_rank(self) -> tuple[RankStatus, ...]:
+        leader, silent_since = self._pod.peers.get(0), self._around.leader_silent_since
+        since = silent_since or (leader.onsets.unready_since if leader else 0.0)
+        unwatched = RankStatus(Cause.UNKNOWN, detail="is known only to the leader", since=since)
+        return tuple([self._ranks.get(rank, unwatched) for rank in range(self._pod.size)])
 
     def _phase(self, peer: Peer) -> Phase | None:
         """A neighbour hears of a goodbye at once, but of other phases only with a heartbeat."""
@@ -298,20 +294,14 @@ class _Examination:
 
     def _set(self, rank: int, cause: Cause, detail: str, since: float) -> None:
         """A rank is shown with the first cause that is found for it."""
-        old = self._ranks[rank]
-        if old.cause is None:
-            self._ranks[rank] = RankStatus(
-                cause, old.address, detail, old.node, since, old.arrived, old.phase
-            )
+        if (old := self._ranks[rank]).cause is None:
+            self._ranks[rank] = replace(old, cause=cause, detail=detail, since=since)
 
     def _mark(self, ranks: Iterable[int], mark: Cause, note: str, since: float) -> None:
         for rank in ranks:
             if (old := self._ranks.get(rank)) and not old.mark:
                 began = old.since if old.cause else since
-                self._ranks[rank] = RankStatus(
-                    old.cause, old.address, old.detail, old.node, began, old.arrived, old.phase,
-                    mark, note,
-                )  # fmt: skip
+                self._ranks[rank] = replace(old, since=began, mark=mark, note=note)
 
     def _problems_of_ranks(self, nodes: dict[int, str]) -> list[tuple[int, Problem]]:
         """Each with its priority: a result before a wait for one, and a repeat after a first."""

@@ -1,6 +1,6 @@
 """What has happened to the group, in words: its last failure, replacement or arrival."""
 
-from sidecar.messages.causes import FailureCause
+from sidecar.messages.causes import Cause, FailureCause
 from sidecar.messages.facts import Facts
 from sidecar.messages.stalls import Origin
 from sidecar.messages.status import GroupStatus
@@ -71,7 +71,7 @@ def attempt(history: History, restarts: int, giving_up: str) -> str:
         used = f"{history.restarts_used + (is_pending and not is_free)} of {restarts}"
         outcome = "restarting" if is_pending else "restarted"
         outcome += f" without spending a restart ({used} used)" if is_free else f", {used}"
-    return f"{failure(history.failures[-1])}; {outcome}{repeat(history)}"
+    return f"{failure(history.failures[-1])}; {outcome}"
 
 
 def replacement(new: Replacement, ago: str = "") -> Sentence:
@@ -88,17 +88,22 @@ def latest_event(pod: Facts, status: GroupStatus, wall: float) -> Sentence | Non
     own = [e for e in pod.state.evidence if e.rank == pod.rank and e.round == history.round]
     if own and not history.has_failed:
         return Sentence(f"this pod's command failed ({plain(own[0].how)})")
+    # The advice is long, and must not push a present problem out of the line.
+    has_room = all(
+        p.cause in (Cause.STOPPING, Cause.COMMAND) or not p.hint for p in status.findings
+    )
+    advice = repeat(history) if history.failures and has_room else ""
     if restarts is not None and history.failures:
-        return Sentence(attempt(history, restarts, pod.giving_up))
+        return Sentence(attempt(history, restarts, pod.giving_up), "", advice)
     new, failed = history.replacement, history.failures[-1] if history.failures else None
     if failed and not (new and new.when > failed.when):
         again = ", and started again (--restarts would restart every rank together)"
         ago = f", {duration(wall - failed.when)} ago"
-        return Sentence(failure(failed), ago, repeat(history) if history.has_failed else again)
+        return Sentence(failure(failed), ago, advice if history.has_failed else again)
     if new:
         return replacement(new, f" {duration(wall - new.when)} ago")
     last = status.last_arrival
-    if last and status.whole and not (status.findings or status.stall):
+    if last and status.whole and not (status.findings or status.stall or status.waiting):
         lag = precise(last.lag) if last.lag >= 0.05 else "less than 0.1s"
         return Sentence(f"{name([last.rank], node=last.node)} arrived last, by {lag}")
     return None

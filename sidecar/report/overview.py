@@ -132,7 +132,7 @@ def _past(seen: Snapshot) -> Iterator[TimelineEntry]:
     if stall := seen.group.stall:
         what, rank = f"{stall.missing}; {stall.what}", next(iter(stall.ranks), None)
         yield TimelineEntry("stall", "Stall", what, age(stall.since, seen.clock), rank)
-    for warning in seen.group.warnings + seen.more_warnings:
+    for warning in seen.warnings:
         ago = age(warning.since, seen.clock)
         yield TimelineEntry("warning", "Warning", warning.what, ago, hint=warning.hint)
 

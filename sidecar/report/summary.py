@@ -100,25 +100,18 @@ def _fit(sentences: list[Sentence], status: GroupStatus, room: int) -> list[Sent
             # The past and the first problem do not fit with its hint. One of them must give way.
             problem = sentences[first].problem
             if problem and needs_a_person(problem) and not status.stall:
-                return _shortened([sentences[0], sentences[first], *rest], room)
+                return _fit(sentences[first:], status, room)  # The log has told the past.
             if len(_join([*bare[:shown], *rest])) <= room:
                 return [*bare[:shown], *rest]
     if not sentences:
         return []
-    what, age, ending, _ = sentences[0]
+    what, age, ending, problem = sentences[0]
     if status.stall or (status.waiting and ending):
         room -= len(_join([Sentence(what[:40], age), *rest]))
         return [Sentence(what[:40], age, shorten(ending, room)), *rest]
-    return _shortened([Sentence(what, age, ending), *rest], room)
-
-
-def _shortened(sentences: list[Sentence], room: int) -> list[Sentence]:
-    """Cut the middle out of the first sentence, or drop it if too little would be left."""
-    (what, age, ending, _), *rest = sentences
     left = room - len(_join([Sentence("", age), *rest]))
-    if left < _SHORTEST_SUBJECT and rest and rest[0].problem:
-        return _shortened(rest, room)
-    ending = ending if len(ending) < left - _SHORTEST_SUBJECT else ""
+    # A problem's name may lose its middle to make room for the hint, but a failure may not.
+    ending = ending if problem and len(ending) < left - _SHORTEST_SUBJECT else ""
     return [Sentence(shorten(what, left - len(ending)), age, ending), *rest]
 
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from sidecar.messages.causes import Cause
 from sidecar.messages.facts import Facts
 from sidecar.messages.phase import Phase
-from sidecar.messages.stalls import StackGroup
 from sidecar.messages.status import GroupStatus, Problem, RankStatus, RankTable
 from sidecar.report import history_text, wording
-from sidecar.report.findings import Diagnosis, Surroundings, diagnose
+from sidecar.report.findings import diagnose
+from sidecar.report.hints import Surroundings
 from sidecar.report.summary import Sentence, summarise
 from sidecar.text import duration
 
@@ -36,12 +36,20 @@ class Snapshot:
     stale: bool  # the leader is still connected, but has stopped answering
     leaderless: bool  # this member has only its own observations to go by
     whole: bool
-    is_over: bool  # the group has given up, and this pod will hear no more of it
-    # These come only from `View.with_ranks`.
-    ranks: tuple[RankStatus, ...] = ()
-    stacks: tuple[StackGroup, ...] = ()
-    more_problems: tuple[Problem, ...] = ()  # those that `group` has no room for
-    more_warnings: tuple[Problem, ...] = ()
+    is_over: bool  # the group has given up, and this pod knows nothing newer of the ranks
+    table: RankTable | None = None  # Only `View.with_ranks` gives it.
+
+    @property
+    def ranks(self) -> tuple[RankStatus, ...]:
+        return self.table.ranks if self.table else ()
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return self.group.findings + (self.table.more_problems if self.table else ())
+
+    @property
+    def warnings(self) -> tuple[Problem, ...]:
+        return self.group.warnings + (self.table.more_warnings if self.table else ())
 
     @property
     def finished(self) -> int:
@@ -63,7 +71,7 @@ class View:
     def __init__(self, facts: Callable[[], Facts], around: Surroundings) -> None:
         """`facts` gives the same value for as long as nothing has changed."""
         self._facts, self._around = facts, around
-        self._diagnoses: dict[float | None, Diagnosis] = {}  # by when the leader fell silent
+        self._diagnoses: dict[float | None, RankTable] = {}  # by when the leader fell silent
         self._diagnosed: Facts | None = None
         self._table: tuple[RankTable, float] | None = None  # the leader's, and when it came
         self._unanswered_at = -1.0
@@ -75,7 +83,7 @@ class View:
 
     @property
     def own_status(self) -> GroupStatus:
-        return self._diagnose().group
+        return self.rank_table().group
 
     def snapshot(self, now: float) -> Snapshot:
         group, silent_since = self._leaders_status(), self._leader_silent_since(now)
@@ -87,22 +95,12 @@ class View:
         """A member uses the last table that `table_fetched` was given."""
         leader = following.leader if (following := self._pod.following) else None
         silent_since = self._leader_silent_since(now)
-        if leader and leader.status and self._table and silent_since is None:
+        if leader and self._table and silent_since is None:
             table, fetched_at = self._table
             if table.incarnation == leader.incarnation:
-                seen = self._leaders_snapshot(table.group or leader.status, now, fetched_at)
+                seen = self._leaders_snapshot(table.group, now, fetched_at)
                 return _with_table(seen, table)
         return _with_table(self._own_snapshot(now, silent_since), self.rank_table(silent_since))
-
-    def rank_table(self, silent_since: float | None = None) -> RankTable:
-        """Every rank, by this pod's own observations and on its own clock."""
-        pod, own = self._pod, self._diagnose(silent_since)
-        leader = pod.peers.get(0)
-        since = silent_since or (leader.onsets.unready_since if leader else 0.0)
-        unwatched = RankStatus(Cause.UNKNOWN, detail="is known only to the leader", since=since)
-        ranks = tuple([own.ranks.get(rank, unwatched) for rank in range(pod.size)])
-        rest = own.stacks, own.more_problems, own.more_warnings
-        return RankTable(pod.state.incarnation, ranks, own.group, *rest)
 
     def table_fetched(self, table: RankTable | None, now: float) -> None:
         """None if the leader did not answer. That changes what is shown, and nothing else."""
@@ -135,7 +133,8 @@ class View:
         unreported = own.findings + (() if said.warnings else own.warnings)
         return min((p.since for p in unreported if heard < p.since < overdue), default=None)
 
-    def _diagnose(self, silent_since: float | None = None) -> Diagnosis:
+    def rank_table(self, silent_since: float | None = None) -> RankTable:
+        """Every rank, by this pod's own observations and on its own clock."""
         pod = self._pod
         if self._diagnosed is not pod or len(self._diagnoses) > 2:
             self._diagnosed = pod
@@ -146,7 +145,7 @@ class View:
         return self._diagnoses[silent_since]
 
     def _own_snapshot(self, now: float, silent_since: float | None) -> Snapshot:
-        group, is_silent = self._diagnose(silent_since).group, silent_since is not None
+        group, is_silent = self.rank_table(silent_since).group, silent_since is not None
         leaderless = self._pod.following is not None
         age = now - self._pod.peers[0].heard if is_silent else 0.0
         remarks = [_LEADER_SILENT if is_silent else _LEADERLESS] if leaderless else []
@@ -170,7 +169,8 @@ class View:
         pod = self._pod
         if pod.supervised and pod.phase is Phase.WAITING and group.finished:
             remarks = [_NEVER_RELEASED, *remarks]
-        has_exited = pod.leaving or (leaderless and pod.phase is Phase.GIVEN_UP)
+        is_out_of_date = leaderless or group.present == pod.size
+        has_exited = pod.leaving or (is_out_of_date and pod.phase is Phase.GIVEN_UP)
         if is_over := bool(pod.history.given_up) and has_exited:
             group, remarks = replace(group, present=0, findings=(), more=0), []
         head = f"{group.present}/{pod.size} present"
@@ -203,20 +203,9 @@ class View:
 
 def _with_table(seen: Snapshot, table: RankTable) -> Snapshot:
     if seen.is_over:  # The table is older than that news.
-        ranks = tuple([_exited(rank) for rank in table.ranks])
-        return replace(seen, ranks=ranks)
-    return replace(
-        seen,
-        ranks=table.ranks,
-        stacks=table.stacks,
-        more_problems=table.more_problems,
-        more_warnings=table.more_warnings,
-    )
-
-
-def _exited(rank: RankStatus) -> RankStatus:
-    is_known = rank.cause in (Cause.FINISHED, Cause.LEAVING)
-    return rank if is_known else replace(rank, cause=Cause.LEAVING, detail="")
+        ranks = tuple([replace(rank, cause=Cause.LEAVING, detail="") for rank in table.ranks])
+        table = replace(table, ranks=ranks, more_problems=())
+    return replace(seen, table=table)
 
 
 def _finished(pod: Facts, group: GroupStatus) -> int:

@@ -17,9 +17,10 @@ from sidecar.runtime.visitors import Visitors
 
 # A manifest sets this beside the probe: the seconds for which a wait is still ordinary.
 EXPLAIN_AFTER = "MUSTER_EXPLAIN_AFTER"
-FIRST_PROBE, PERIOD = 3, 5  # These are the probe's `initialDelaySeconds` and `periodSeconds`.
+FIRST_PROBE, PERIOD = 10, 5  # These are the probe's `initialDelaySeconds` and `periodSeconds`.
 
 _HOLD, _LATE = PERIOD - 0.3, 0.7
+_EARLY = 1.5  # The kubelet counts its delay from a whole second before this process began.
 _SETTLING = 0.8  # In this time, earlier evidence may still name another rank.
 _TO_NOTICE_AN_EXIT = 3.0  # Until then the kubelet still probes, and warns if nobody answers.
 _MOST_CALLERS = 64
@@ -32,13 +33,12 @@ class Kubelet:
         self._pod, self._view, self._visitors, self._now = pod, view, visitors, now
         self._events, self._held = Events(), LongPolls(_MOST_CALLERS)
         self._told_until: dict[str, float] = {}
-        self._is_deleted = False
+        self._started, self._is_deleted = now(), False
         self._noted: object = None
         patience = os.environ.get(EXPLAIN_AFTER, "")
         self._ordinary_wait = float(patience) if patience.isdecimal() else float("inf")
         if patience:
-            within = FIRST_PROBE + PERIOD + _LATE
-            visitors.expect("kubelet", within, lambda: not self._told_until and self._will_probe())
+            visitors.expect("kubelet", FIRST_PROBE + PERIOD + _LATE, self._awaits_first_probe)
 
     def update(self) -> None:
         pod, waiter = self._pod, self._pod.command.waiter
@@ -67,6 +67,12 @@ class Kubelet:
         lines = self._events.since(told)
         self._told_until[address] = max((line.written for line in lines), default=told)
         return " | ".join(line.text for line in lines)  # kubectl shows only the first line.
+
+    def _awaits_first_probe(self) -> bool:
+        """After a failure every pod stays, because the first to end gets the others deleted."""
+        is_imminent = self._now() - self._started > FIRST_PROBE - _EARLY - _TO_NOTICE_AN_EXIT
+        is_wanted = is_imminent or bool(self._pod.history.failures)
+        return is_wanted and not self._told_until and self._will_probe()
 
     def _is_owed(self, address: str, called: float) -> bool:
         is_imminent = self._now() - called > PERIOD - _TO_NOTICE_AN_EXIT

@@ -1,22 +1,30 @@
-"""Every rank's status, on any pod. A member asks the leader, but only when it is asked itself."""
+"""Every rank's status and stack. A member asks the leader, but only when it is asked itself."""
 
 import asyncio
+from collections.abc import Callable
 
 from sidecar.core.member import Member
 from sidecar.core.participant import Participant
+from sidecar.messages.stalls import Stacks
 from sidecar.messages.wire import Report
 from sidecar.report.view import Snapshot, View
 from sidecar.runtime.machine import Machine
 from sidecar.runtime.watch.intervals import TABLE_PATIENCE, Intervals
 
-_WHILE_LEAVING = 0.5
+_WHILE_LEAVING, _STACKS_POLL = 0.5, 0.1
 
 
 class PeerList:
     def __init__(
-        self, pod: Participant, view: View, machine: Machine, intervals: Intervals
+        self,
+        pod: Participant,
+        view: View,
+        machine: Machine,
+        intervals: Intervals,
+        settle: Callable[[], None],
     ) -> None:
         self._pod, self._view, self._machine = pod, view, machine
+        self._settle = settle
         self._keep_for = 2 * intervals.coalesce()
         self._turn = asyncio.Lock()
         self._fetched: tuple[Report | None, float] = (None, 0.0)
@@ -37,3 +45,22 @@ class PeerList:
                 self._view.table_fetched(table, now())
                 self._fetched = (leader, now())
         return self._view.with_ranks(now())
+
+    async def stacks(self) -> Stacks | None:
+        """Where every rank is now. None if the pod that asks them does not answer."""
+        pod, now = self._pod, self._machine.now
+        asker, deadline = pod.history.lowest_running, now() + 6 + pod.size / 200
+        if not pod.state.launch or asker > pod.rank:
+            return None
+        if asker < pod.rank:
+            peer, addresses = pod.peers.get(asker), pod.state.launch.addresses.split(",")
+            address = peer.address if peer else addresses[asker]
+            return await self._machine.asker(asker).stacks(address, deadline - now())
+        asked = pod.inquiry.request_stacks(now())
+        pod.changed(now())
+        self._settle()
+        while now() < deadline:
+            if pod.inquiry.stacks and pod.inquiry.stacks.at >= asked:
+                return pod.inquiry.stacks
+            await asyncio.sleep(_STACKS_POLL)
+        return None

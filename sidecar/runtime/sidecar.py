@@ -71,7 +71,9 @@ class Sidecar(Driver):
         super().__init__(role, replace(state, born=born), around, self.machine, began - born)
         self.peers = Peers(self, settings.roster)
         self.encoder = Encoder(self.view)
-        self.peer_list = PeerList(self.participant, self.view, self.machine, self.intervals)
+        self.peer_list = PeerList(
+            self.participant, self.view, self.machine, self.intervals, self.settle
+        )
         self.held_requests = LongPolls(MOST_WAITERS)
         self.waiters = Waiters(self, settings, self.machine.resolver, self.check_lock)
         self.released = asyncio.Event()  # It is set at the first release, and never cleared.

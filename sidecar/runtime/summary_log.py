@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from sidecar.core.participant import Participant
+from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import WaitingKind
 from sidecar.report import history_text, record
 from sidecar.report.view import Snapshot, View
@@ -52,26 +53,21 @@ class SummaryLog:
         stall = self._pod.inquiry.stall
         if stall and stall.what != self._told_stall:  # A restart would soon hide its stacks.
             self._write(self._view.snapshot(self._now()))
-        if not history.failures:
-            return
-        last = history.failures[-1]
-        news = (history.failure_count, last.rank, last.how, history.given_up)
-        if news != self._told_failure:
-            self._told_failure = news
-            if restarts is None:
-                log.warning("%s%s", history_text.failure(last), history_text.repeat(history))
-            else:
-                log.warning(
-                    "%s", history_text.attempt(history, restarts, self._pod.facts().giving_up)
-                )
-            if history.given_up:  # Its pods may stay for a long time yet.
-                self.tell_record()
+        for last in history.failures[-1:]:
+            news = (history.failure_count, last.rank, last.how, history.given_up)
+            if news != self._told_failure:
+                self._told_failure, what = news, history_text.failure(last)
+                if restarts is not None:
+                    what = history_text.attempt(history, restarts, self._pod.facts().giving_up)
+                log.warning("%s%s", what, history_text.repeat(history))
+        if self._pod.phase is Phase.GIVEN_UP:  # The pods of a StatefulSet stay.
+            self.tell_record()
 
     def tell_record(self) -> None:
-        seen = self._view.snapshot(self._now())
-        number = seen.pod.history.round
-        if number != self._recorded_round and record.is_ours_to_log(seen.pod, self._now()):
-            self._recorded_round, kept = number, record.record(seen, self._group)
+        pod, now = self._pod, self._now()
+        if pod.history.round != self._recorded_round and record.is_ours_to_log(pod.facts(), now):
+            self._recorded_round, seen = pod.history.round, self._view.snapshot(now)
+            kept = record.record(seen, self._group)
             log.info("%s", record.sentence(kept, seen), extra={"fields": {"record": asdict(kept)}})
 
     def _write(self, seen: Snapshot) -> None:

@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 from sidecar.api import bodies
 from sidecar.messages.wire import Flaw
 from tests.rig.sim.group import Group
-from tests.rig.sim.watcher import IN_ALL_REDUCE, READING
+from tests.rig.sim.watcher import EVALUATING, IN_ALL_REDUCE, READING
 
 
 def peers_of(pod):
@@ -95,6 +95,21 @@ def stalled():
         for pod in pods:
             workers = [READING] if pod.rank == 1 else [IN_ALL_REDUCE] * 2
             pod.waiter.tree.watcher.pause(*workers)
+        group.run(310)
+        return peers_of(pods[3])
+
+
+@scene
+def waiting_for_rank_1(slow=False):
+    """It has been evaluating for five minutes, or it is `slow` at every step."""
+    with Group(8, diagnose=True, needs_connection=True) as group:
+        pods = [group.add(rank, waiter=True, node=f"gpu-{rank + 1}") for rank in range(8)]
+        group.run(10)
+        for pod in pods:
+            if slow:
+                pod.waiter.tree.watcher.run_with_waits(0 if pod.rank == 1 else 80)
+            else:
+                pod.waiter.tree.watcher.pause(EVALUATING if pod.rank == 1 else IN_ALL_REDUCE)
         group.run(310)
         return peers_of(pods[3])
 

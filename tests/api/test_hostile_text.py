@@ -40,7 +40,9 @@ def beside_a_hostile_peer(request, make_job):
     identity = identify(parse_peers("job-{rank}.svc", 2, job.port), rank, "", "ml")
     report = as_a_member if rank else as_the_leader
     ranks = (RankStatus(Cause.REQUIREMENT, "", HOSTILE, HOSTILE), RankStatus(None))
-    table = to_json({"incarnation": "abc", "ranks": ranks})
+    table = to_json(
+        {"incarnation": "abc", "ranks": ranks, "group": as_the_leader(identity, "").status}
+    )
 
     class Peer(BaseHTTPRequestHandler):
         def do_GET(self):

@@ -15,6 +15,7 @@ from sidecar.config.from_options import Options, make_settings
 from sidecar.config.pod import Pod
 from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation
+from sidecar.messages.stalls import Waiting, WaitingKind
 from sidecar.messages.status import Arrival, GroupStatus, Problem
 from sidecar.messages.wire import Answer, Report
 from sidecar.runtime.sidecar import Sidecar
@@ -173,6 +174,17 @@ def test_a_rare_reason_is_named_among_thousands_of_a_common_one():
     ranks = [each.labels["peer"] for each in series if each.name == "muster_peer_absent_seconds"]
     assert len(ranks) == 32
     assert "1900" in ranks
+
+
+def test_the_rank_that_others_wait_for_is_a_series():
+    def feed(participant):
+        participant.inquiry.waiting = Waiting(WaitingKind.SLOW, 0.0, "rank 1 is slow", ranks=(1,))
+        participant.revision += 1
+
+    labels = {each.name: each.labels for each in samples(scrape(2, 0, feed))}
+
+    assert labels["muster_job_waiting_seconds"]["kind"] == "slow"
+    assert labels["muster_job_awaited_seconds"].items() >= {"peer": "1", "kind": "slow"}.items()
 
 
 def test_the_docs_list_every_metric():

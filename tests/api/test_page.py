@@ -5,7 +5,15 @@ import re
 import pytest
 
 from tests.api.scenes import large, status, stuck, unstick
-from tests.api.simulated import failed_twice, held_by_warnings, mark, replaced, stalled, whole
+from tests.api.simulated import (
+    failed_twice,
+    held_by_warnings,
+    mark,
+    replaced,
+    stalled,
+    waiting_for_rank_1,
+    whole,
+)
 from tests.api.stand_in import NOT_FOUND, StandIn
 from tests.rig.supervised import Supervised, running
 
@@ -291,12 +299,18 @@ def test_a_stall_shows_the_odd_stack_first_and_finds_the_ranks_of_each(sidecar, 
     sidecar.shows(stalled())
 
     expect(page.locator("#gate")).to_have_text("Stalled")
-    expect(page.locator("#quiet")).to_have_text("no output for 5m")
+    expect(page.locator("#quiet")).to_have_text("no progress for 5m")
     expect(page.locator("#stacks button")).to_have_text(["rank 1", "ranks 0,2-7"])
     expect(page.locator("#stacks ol li").first).to_have_text("read_batch (train.py:12)")
     expect(page.locator("#legend button")).to_have_text(["7stalled", "1suspect"])
     page.locator("#stacks button").last.click()
     expect(page.locator("#found td:first-child")).to_have_text(list("0234567"))
+
+    sidecar.body = waiting_for_rank_1()
+
+    expect(page.locator("#hang")).to_have_text("Waiting")
+    expect(page.locator("#finding")).to_contain_text("7 ranks have waited 5m in all_reduce for")
+    expect(page.locator("#rows td:nth-child(2)")).to_have_text(["awaited"])
 
 
 @pytest.mark.system

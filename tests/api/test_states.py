@@ -4,7 +4,7 @@ import pytest
 
 from sidecar.cli.status_report import lines
 from sidecar.messages.wire import Flaw
-from tests.api.simulated import peers_of, warn
+from tests.api.simulated import peers_of, waiting_for_rank_1, warn
 from tests.rig.job import eventually
 from tests.rig.sim.group import Group
 from tests.rig.sim.watcher import IN_ALL_REDUCE
@@ -77,3 +77,35 @@ def test_the_line_says_when_one_node_keeps_failing_first():
         "restarted, 4 of 9; the third failure on node gpu-7 "
         "(if the program is not at fault, cordon that node and delete the pod)"
     )
+
+
+@pytest.mark.parametrize(
+    ("slow", "state", "said"),
+    [
+        (False, "awaited", "7 ranks have waited 5m in all_reduce for rank 1 on node gpu-2, which "),
+        (True, "slow", "rank 1 on node gpu-2 is slow: the others wait for it 80% of the time"),
+    ],
+)
+def test_the_rank_that_the_others_wait_for_is_named_without_a_stall(slow, state, said):
+    body = waiting_for_rank_1(slow)
+
+    assert (body["stall"], body["waiting"]["ranks"]) == (None, [1])
+    assert body["waiting"]["what"].startswith(said)
+    assert body["summary"] == f"8/8 present; {body['waiting']['what']}"
+    assert column(body, "state") == ["ready", state, *["ready"] * 6]
+    assert lines(body)[-8].split()[0] == "1"
+
+
+def test_a_line_that_is_too_long_drops_the_past_and_does_not_cut_it():
+    with Group(3, restarts=3) as group:
+        pods = [group.add(rank, waiter=True, node=f"{'n' * 40}-{rank}") for rank in range(3)]
+        group.run(60)
+        pods[2].freeze(1000)
+        group.run(40)
+        pods[0].waiter.tree.end(1)
+        lines = set()
+
+        group.run(120, lambda: lines.add(pods[0].summary))
+
+    assert any("kubectl delete pod NAME --force" in line for line in lines)
+    assert [line for line in lines if "..." in line] == []

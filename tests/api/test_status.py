@@ -9,6 +9,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 import termios
 from contextlib import contextmanager
 
@@ -19,6 +20,14 @@ from tests.api.scenes import status, stuck
 from tests.api.simulated import failed_twice, held_by_warnings, leaderless, mark, stalled, whole
 from tests.api.stand_in import NOT_FOUND, StandIn
 from tests.rig.job import MUSTER, eventually
+from tests.rig.supervised import Supervised
+
+HEALTHY = """import os, time
+def step(): time.sleep(600)
+def save(): time.sleep(600)
+print("running", flush=True)
+save() if os.environ["NODE_RANK"] == "1" else step()
+"""
 
 
 @pytest.fixture
@@ -124,8 +133,8 @@ def test_stacks_are_grouped_with_the_odd_one_first(status_of):
     summary, _, _, *stacks = status_of(body, "--stacks").stdout.splitlines()
 
     assert summary == (
-        "8/8 present; no output for 5m; rank 1 on node gpu-2 is in read_batch (train.py:12), "
-        "and 7 ranks are in all_reduce"
+        "8/8 present; 7 ranks have waited 5m in all_reduce for rank 1 on node gpu-2, "
+        "which is idle in read_batch (train.py:12)"
     )
     assert stacks == [
         "rank 1: in read_batch (train.py:12)  <- differs from the others",
@@ -133,11 +142,25 @@ def test_stacks_are_grouped_with_the_odd_one_first(status_of):
         "    <module> (train.py:40)",
         "",
         "ranks 0,2-7 (14 workers): in all_reduce",
-        "    all_reduce (distributed_c10d.py:2810)",
-        "    <module> (train.py:44)",
+        "    step (train.py:12)",
+        "    <module> (train.py:40)",
     ]
     assert "read_batch (" not in status_of(body, "--stacks", "--rank", "2").stdout.split("\n\n")[1]
-    assert "no stall is reported" in status_of(whole(2), "--stacks").stdout
+    assert "there are no stacks" in status_of(whole(2), "--stacks").stdout
+
+
+def test_any_pod_of_a_healthy_job_gives_every_stack(make_job):
+    job = make_job(3)
+    (job.directory / "train.py").write_text(HEALTHY)
+    command = [sys.executable, job.directory / "train.py"]
+    pods = Supervised(job, "--stall-after", 600, script=command).start_all()
+    eventually(lambda: all("running" in waiter.log for waiter in pods.waiters.values()), 60)
+
+    for asked in (2, 0):
+        stacks = status(job, "--url", pods.sidecars[asked].url, "--stacks").stdout
+
+        assert "rank 1: in save (train.py:3)\n    save (train.py:3)\n" in stacks
+        assert "ranks 0,2: in step (train.py:2)\n" in stacks
 
 
 def test_finished_ranks_are_listed_as_such_after_any_trouble(status_of):

@@ -54,7 +54,7 @@ def test_giving_up_has_one_culprit_and_one_message(make_job, run, options, crash
     assert [waiter.exit_code() for waiter in pods.waiters.values()] == [125, 7, 125]
     (message,) = {pods.message(rank) for rank in range(3)}
     assert message.startswith("rank 1 on node gpu-1 failed first (exit 7)")
-    assert message.endswith(f"gave up: {why}")
+    assert f"gave up: {why}" in message
     assert len(pods.starts()) == 3 * crashes
 
 
