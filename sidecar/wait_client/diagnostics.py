@@ -43,6 +43,9 @@ class Diagnostics:
         if watcher and self._watcher and may_report:
             self.report, self.raised = self._safely(watcher.report), self._safely(watcher.raised)
 
+    def may_be_saving(self) -> bool:
+        return bool(self._watcher and self._safely(self._watcher.may_be_saving))
+
     def command_ended(self) -> None:
         watcher, self._watcher = self._watcher, None
         self.report = self._safely(watcher.close) if watcher else None

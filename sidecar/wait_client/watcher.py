@@ -6,6 +6,7 @@ the leader asks, or when a worker has failed. While the job is healthy, its repo
 
 import os
 import random
+import re
 import time
 from typing import Dict, List, Mapping, Optional, Tuple
 
@@ -21,6 +22,7 @@ from sidecar.wait_client.tree import descendants
 _SLOWEST_TICK, _SLOWEST_SCAN = 2.0, 2.0
 _SCAN_SHARE = 50  # Scans take at most one part in this many of a CPU.
 _WINDOW, _FEWEST_MOVES, _LEAST_CHANGE = 45, 5, 20  # In ticks, in ticks, and in percent.
+_SAVES = re.compile(r"_*save(_(?!for_).*)?")  # A function's name, but not save_for_backward.
 
 
 class Waits:
@@ -58,6 +60,7 @@ class CommandWatcher:
         self._pids: List[int] = []
         self._dead_since: Dict[str, float] = {}  # By address.
         self._retransmits = self._unhooked = ""
+        self._save_asked_at = 0.0
         self._started_at = self._moved_at = self._scanned_at = time.monotonic()
         self._next_check = self._next_search = self._started_at + min(0.5, self._tick)
         self._progress_file = progress_file
@@ -87,6 +90,20 @@ class CommandWatcher:
             return None
         has_launcher = failed.parent and failed.parent.is_launcher
         return failed.error["at"], failed.ended_at is None and not has_launcher
+
+    def may_be_saving(self) -> bool:
+        """Before a stop. It is true until every worker has shown that it is not in a save."""
+        roles, now = self._trainers.roles(), time.monotonic()
+        workers = [each for each in self._trainers.living if roles[each] == "worker"]
+        workers = [each for each in workers if each.has_framework and not each.has_said_goodbye]
+        if now > self._save_asked_at + 0.5:
+            self._save_asked_at = now
+            for each in workers:
+                each.ask(LOOK)
+        if any("stack" not in w.sample or w.sample["at"] < self._save_asked_at for w in workers):
+            return True
+        stacks = [each.sample["stack"] for each in workers if not each.is_waiting]
+        return any(_SAVES.fullmatch(frame[0]) for stack in stacks for frame in stack)
 
     def step(self, question: int, compare: bool) -> None:
         """`question` is the number of the leader's request for a look, or 0."""
