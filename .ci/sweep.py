@@ -8,14 +8,16 @@ from pathlib import Path
 
 import yaml
 
-from tests.unit.manifests.command import IMAGE, lint, muster, templates
+from tests.unit.manifests.command import IMAGE, WAIT, lint, muster, templates
 
-LEAST_GATED = 65  # 70% of the 93 files that hold a group of a supported kind
+LEAST_GATED = 65
+LEAST_WATCHED = 0.7  # of the files that are gated, with no option
 # The post-renderer, like the injector, is not asked for any one workload, and so needs evidence.
 RUNS = (["inject"], ["inject", "--restarts", "3"], ["postrender"])
 LIMITS = ("backoffLimit", "backoffLimitPerIndex", "maxRestarts", "maxRetry")
 POLICIES = ("policies", "failurePolicy", "elasticPolicy")
-OURS = ("muster", "muster-wait", "muster-copy", "muster-pull")
+# Volcano replaces no pod that is killed or evicted, so --restarts ends such a job.
+ON_A_LOST_POD = [{"exitCode": code, "action": "TerminateJob"} for code in (137, 143)]
 
 
 def asked(containers):
@@ -25,8 +27,8 @@ def asked(containers):
     }
 
 
-def harms_to_pod(before, after, trainjobs):
-    added = [c for c in after.get("initContainers") or [] if c["name"].startswith(OURS)]
+def harms_to_pod(before, after, trainjobs, run):
+    added = [c for c in after.get("initContainers") or [] if c["name"].startswith("muster")]
     own = (before.get("initContainers") or []) + before["containers"]
     if asked(added) - asked(own + trainjobs):
         yield "asks for a resource that the pod does not"
@@ -37,6 +39,8 @@ def harms_to_pod(before, after, trainjobs):
         command = old.get("command") or []
         kept = (new.get("command") or [])[-len(command) :] if command else new.get("command") or []
         ignored = {"command": None, "volumeMounts": None}
+        if "--restarts" in run and WAIT in str(new.get("livenessProbe")):
+            ignored["livenessProbe"] = None
         if kept != command or old | ignored != new | ignored:
             yield f"changes the container {old['name']}"
 
@@ -50,19 +54,30 @@ def tightened(old, new):
         for key, value in old.items():
             if key in LIMITS and new.get(key, -1) < value:
                 yield f"lowers {key}"
-            elif key in POLICIES and new.get(key) != value:
+            elif (
+                key in POLICIES
+                and new.get(key) != value
+                and new.get(key) != [*ON_A_LOST_POD, *value]
+            ):
                 yield f"changes {key}"
             elif key == "restartPolicy" and new.get(key) != value:
                 yield f"changes restartPolicy from {value}"
-            elif not (key == "template" and "podFailurePolicy" in new):
+            else:
                 yield from tightened(value, new.get(key))
-        if "podFailurePolicy" in new.keys() - old.keys() and old.get("backoffLimit") != 0:
-            yield "adds a podFailurePolicy to a Job that retries"
+        if "podFailurePolicy" in new.keys() - old.keys():
+            yield "adds a podFailurePolicy"
+
+
+def is_watched(objects):
+    """Whether every gated pod has a trainer under the waiter, whose command nothing replaces."""
+    trainers = [each["spec"].get("trainer", {}) for each in objects if each["kind"] == "TrainJob"]
+    pods = [each["spec"] for each in templates(objects) if "muster-state" in str(each)]
+    return not any("command" in each for each in trainers) and all(
+        any((each.get("command") or [""])[0] == WAIT for each in pod["containers"]) for pod in pods
+    )
 
 
 def harms(text, result, run):
-    if result.code == 2 and "--restarts" in run and "restart" in result.err:
-        return  # it says why this workload cannot be restarted, and prints no manifest
     if result.code:
         yield f"exits {result.code}: {result.err}"
         return
@@ -77,7 +92,10 @@ def harms(text, result, run):
     trainers = [each["spec"].get("trainer", {}) for each in objects if each["kind"] == "TrainJob"]
     trainjobs = [{"resources": each.get("resourcesPerNode")} for each in trainers]
     for old, new in zip(templates(objects), templates(result.objects), strict=True):
-        yield from harms_to_pod(old["spec"], new["spec"], trainjobs)
+        yield from harms_to_pod(old["spec"], new["spec"], trainjobs, run)
+    for added in result.objects[len(objects) :]:
+        if not added["metadata"]["name"].startswith("muster-"):
+            yield "prints a Service whose name the user chose"
     yield from tightened(objects, result.objects)
     if muster(result.out, *run, "--image", IMAGE).out != result.out:
         yield "a second run changes it"
@@ -85,19 +103,26 @@ def harms(text, result, run):
 
 
 def main(folder):
-    files, is_bad = sorted(Path(folder).glob("*.y*ml")), False
+    files, faults, gated = sorted(Path(folder).glob("*.y*ml")), [], {}
     for run in RUNS:
-        gated, refused, faults = 0, 0, []
+        name, watched = " ".join(run), 0
+        gated[name] = set()
         for path in files:
             text = path.read_bytes().decode()
             result = muster(text, *run, "--image", IMAGE)
-            gated += "muster-state" in result.out
-            refused += result.code == 2
-            faults += [f"{path.name}: {harm}" for harm in harms(text, result, run)]
-        counts = f"{gated} of {len(files)} files gated, {refused} refused, {len(faults)} faults"
-        print(*faults, f"{' '.join(run)}: {counts}", sep="\n")
-        is_bad = is_bad or bool(faults) or (run == ["inject"] and gated < LEAST_GATED)
-    return is_bad
+            faults += [f"{name}: {path.name}: {harm}" for harm in harms(text, result, run)]
+            if "muster-state" in result.out:
+                gated[name].add(path.name)
+                watched += is_watched(result.objects)
+        print(f"{name}: {len(gated[name])} of {len(files)} files gated, {watched} of those watched")
+        if watched < LEAST_WATCHED * len(gated[name]) and "--restarts" not in run:
+            faults.append(f"{name}: fewer than {LEAST_WATCHED:.0%} are watched")
+    if len(gated["inject"]) < LEAST_GATED:
+        faults.append(f"inject: fewer than {LEAST_GATED} files are gated")
+    lost = gated["inject"] - gated["inject --restarts 3"]
+    faults += [f"{name}: --restarts costs it its gate" for name in sorted(lost)]
+    print(*faults, f"{len(faults)} faults", sep="\n")
+    return bool(faults)
 
 
 sys.exit(main(sys.argv[1]))

@@ -4,7 +4,6 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   name: train
-  annotations: {muster/pre-pull: "false"}
 spec:
   completionMode: Indexed
   completions: 4
@@ -19,6 +18,8 @@ spec:
       volumes:
         - name: muster-state
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        - name: muster-runtime # Muster's own Python, so that your image needs none.
+          emptyDir: {}
       initContainers:
         - name: muster
           image: registry.example.com/muster:0.2.0
@@ -42,28 +43,39 @@ spec:
           ports: [{name: muster, containerPort: 7411}]
           lifecycle:
             preStop: {exec: {command: [touch, /run/muster/leaving]}}
+            postStart: {exec: {command: [/opt/muster/provide]}}
           terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts: [{name: muster-state, mountPath: /run/muster}]
+          volumeMounts:
+            - {name: muster-state, mountPath: /run/muster}
+            - {name: muster-runtime, mountPath: /run/muster-runtime}
           livenessProbe: # Puts the summary in the pod's Events, and never restarts anything.
             httpGet: {path: /v1/events, port: 7411}
             initialDelaySeconds: 3
             periodSeconds: 5
             timeoutSeconds: 30
             failureThreshold: 31536000
-          securityContext: &restricted
+          securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-        - name: muster-wait
-          image: registry.example.com/muster:0.2.0
-          args: [wait, --state-dir, /run/muster, --timeout, "600"]
-          volumeMounts: [{name: muster-state, mountPath: /run/muster, readOnly: true}]
-          securityContext: *restricted
+        - name: muster-wait # The gate. It runs in the trainer's image, which is thus pulled first.
+          image: python:3.12-slim
+          command: [/run/muster/wait, --timeout, "600"]
+          workingDir: /
+          volumeMounts: &read-only
+            - {name: muster-state, mountPath: /run/muster, readOnly: true}
+            - {name: muster-runtime, mountPath: /run/muster-runtime, readOnly: true}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
       containers:
         - name: trainer
           image: python:3.12-slim
-          command: [echo, started]
+          # The words up to `--` watch the trainer, so that a crash or a hang is named.
+          command: [/run/muster/wait, --timeout, "600", --after-init, --no-launch-env, --, echo, started]
+          volumeMounts: *read-only
 ---
 apiVersion: v1
 kind: Service

@@ -18,7 +18,7 @@ from sidecar.text import plain
 
 def inject_options(command: Command) -> Command:
     for row in reversed(INJECT_OPTIONS):
-        command = click.option(row.flag, **attributes_of(row))(command)
+        command = click.option(row.flags, **attributes_of(row))(command)
     return command
 
 
@@ -26,10 +26,12 @@ def request_from(image: str, given: dict[str, Any]) -> Request:
     """`given` holds what click passed for `inject_options`."""
     flags = {}
     for row in INJECT_OPTIONS:
-        if (value := given[row.key]) not in (None, False, ()):
+        if (value := given[row.key]) not in (None, ()):
             if row.separator == "\n" and any(len(each.strip().splitlines()) > 1 for each in value):
                 raise ConfigError(f"{row.flag}: a command must be one line; join them with && or ;")
-            flags[row.name] = "\n".join(value) if row.repeats else value if row.metavar else "true"
+            flags[row.name] = (
+                "\n".join(value) if row.repeats else value if row.metavar else str(value).lower()
+            )
     return Request(image, flags)
 
 

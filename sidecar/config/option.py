@@ -32,7 +32,6 @@ class Option(NamedTuple):
     # Where `inject` puts it: in the sidecar's variables, in the waiter's flags, or nowhere, as
     # it steers `inject` itself. Any of these makes it a flag of `inject` and an annotation.
     injected: Literal["", "sidecar", "waiter", "inject"] = ""
-    needs_exec_gate: bool = False
 
     @property
     def flag(self) -> str:

@@ -13,8 +13,8 @@ _OF_INJECT = (
         "GATE",
         "How the trainer is held; 'none' only observes.",
         choices=("probe", "init", "exec", "none"),
-        otherwise="init, or exec where an option needs it or a pod has a DNS name only while it "
-        "is Ready",
+        otherwise="init, or exec for --check and --agree, and where a pod has a DNS name only "
+        "while it is Ready",
         injected="inject",
     ),
     Option(
@@ -37,10 +37,9 @@ _OF_INJECT = (
     Option(
         "pre-pull",
         "BOOL",
-        "Pull the trainer's image before the pod counts. 'true' runs `sh` in it.",
+        "Wait in the trainer's image, which is thus pulled before the pod counts.",
         choices=("true", "false"),
-        otherwise="where the trainer's command is a shell or Python, which is then run for a "
-        "moment",
+        otherwise="true",
         injected="inject",
     ),
     Option(
@@ -149,7 +148,6 @@ _RESTARTS = (
         values.parse_restarts,
         otherwise="no rank is stopped",
         injected="sidecar",
-        needs_exec_gate=True,
     ),
     Option(
         "fatal-exit-codes",
@@ -179,7 +177,6 @@ _STALLS = (
         default="true",
         otherwise="on",
         injected="sidecar",
-        needs_exec_gate=True,
     ),
     Option(
         "stall-after",
@@ -189,7 +186,6 @@ _STALLS = (
         values.parse_positive_seconds,
         otherwise="progress is not watched",
         injected="sidecar",
-        needs_exec_gate=True,
     ),
     Option(
         "progress-file",
@@ -198,7 +194,6 @@ _STALLS = (
         values.parse_path,
         otherwise="progress is output",
         injected="sidecar",
-        needs_exec_gate=True,
     ),
     Option(
         "on-stall",
@@ -228,7 +223,6 @@ _CHECKS = (
         repeats=True,
         separator="\n",
         injected="sidecar",
-        needs_exec_gate=True,
     ),
     Option(
         "agree",
@@ -238,7 +232,6 @@ _CHECKS = (
         repeats=True,
         separator="\n",
         injected="sidecar",
-        needs_exec_gate=True,
     ),
     Option(
         "check-timeout",

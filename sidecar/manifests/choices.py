@@ -54,9 +54,10 @@ def earlier(pods: Sequence[PodTemplate]) -> dict[str, str]:
     noted = annotated([pod.template for pod in pods])
     found = {name: noted[name] for name in REMEMBERED if name in noted}
     for server in filter(None, (pod.server for pod in pods)):
-        for name, given in server.options({}).items():
+        for name, (_, value) in server.options({}).items():
             if OPTIONS[name].injected == "sidecar":
-                found.setdefault(name, given.value or "")
+                is_off = value and not (OPTIONS[name].metavar or server.is_switched_on(name))
+                found.setdefault(name, "false" if is_off else value or "")
     return found
 
 

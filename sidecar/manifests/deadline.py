@@ -16,6 +16,7 @@ SHORT_TIMEOUT = 300
 LONG_TIMEOUT = 2400
 
 Deadline = tuple[float, str | None]
+_USUAL = ((DEFAULT_TIMEOUT, None), (LONG_TIMEOUT, None))
 
 
 def waiter_flags(group: Group, choices: Choices, default_action: str) -> list[str]:
@@ -26,8 +27,8 @@ def waiter_flags(group: Group, choices: Choices, default_action: str) -> list[st
         timeout, action = _default(group, choices, action, default_action)
     elif not action and prefers_start and not _must_not_start(choices):
         action = "start"
-    elif not action and timeout == DEFAULT_TIMEOUT and _default(group, choices) != (timeout, None):
-        action = "fail"  # spelled out, so that a second run sees that the time was chosen
+    elif not action and (has_condition(choices) or _looks_usual(group, choices, timeout)):
+        action = "fail"
     flags = ["--timeout", f"{timeout:f}".rstrip("0").rstrip(".")]
     return flags + (["--on-timeout", action] if action else [])
 
@@ -47,9 +48,16 @@ def _default(
     may_fail = ends_the_job and usual == "fail" and group.is_asked and not group.may_stay_short
     if not action and not may_fail and not _must_not_start(choices):
         action = "start"
+    # Only where this is spelled out does a waiter that cannot run keep the trainer from starting.
+    action = action or ("fail" if has_condition(choices) else None)
     if ("restarts" in choices and not group.is_left_waiting) or (is_queued and action != "start"):
         return LONG_TIMEOUT, action
     return SHORT_TIMEOUT if group.may_stay_short and action == "start" else DEFAULT_TIMEOUT, action
+
+
+def _looks_usual(group: Group, choices: Choices, timeout: float) -> bool:
+    """Whether a second run would take this chosen time for a default, and change it."""
+    return (timeout, None) in _USUAL and _default(group, choices) != (timeout, None)
 
 
 def _must_not_start(choices: Choices) -> bool:
@@ -65,10 +73,8 @@ def _restarts_in_place(role: ReplicaRole) -> bool:
 
 def _earlier(group: Group) -> dict[str, str]:
     """What the waiter that is already in the manifest was told, unless that is only a default."""
-    waiters = filter(None, (pod.waiter for pod in group.pods))
+    waiter = next(filter(None, (pod.waiter for pod in group.pods)), None)
     names = ("timeout", "on-timeout")
-    found = {
-        name: value for each in waiters for name in names for value in each.values(f"--{name}")
-    }
+    found = {name: value for name in names if waiter for value in waiter.values(f"--{name}")}
     told = (seconds(found.get("timeout", "")), found.get("on-timeout"))
-    return {} if told in ((DEFAULT_TIMEOUT, None), _default(group, earlier(group.pods))) else found
+    return {} if told in (*_USUAL, _default(group, earlier(group.pods))) else found

@@ -60,9 +60,8 @@ def of(group: Group, neighbours: Neighbours) -> GroupEvidence | None:
         return GroupEvidence("coordinator", "it has a coordinator")
     if all(map(is_part_of_a_tpu_slice, group.pods)):
         return GroupEvidence("variable", "its TPU slice spans hosts, which GKE lists for each pod")
-    namespace = group.workload.namespace
     text = "\n".join(
-        neighbours.instructions(namespace, pod, container)
+        neighbours.instructions(group.workload, pod, container)
         for pod in group.pods
         for container in pod.own_containers
     )
@@ -82,6 +81,13 @@ def of(group: Group, neighbours: Neighbours) -> GroupEvidence | None:
     if launcher and (remote or not (settings or _LOCAL_WORKERS.search(text))):
         return GroupEvidence("launcher", f"it runs {launcher[1] or launcher[2]}")
     return GroupEvidence("variable", f"it uses {remote[0]}") if remote else None
+
+
+def or_request(group: Group, neighbours: Neighbours) -> GroupEvidence:
+    """Why a group is gated, given that it is."""
+    key = request_for(group.workload)
+    asked = "it has Muster already" if group.gate else "it was given alone"
+    return of(group, neighbours) or GroupEvidence("asked", f"it has {key}" if key else asked)
 
 
 def starts_ranks_over_ssh(script: str) -> bool:

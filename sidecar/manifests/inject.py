@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sidecar.errors import ConfigError
-from sidecar.manifests import checks, deadline, migrations
+from sidecar.manifests import checks, deadline, evidence, migrations
 from sidecar.manifests.checks import service, wiring
 from sidecar.manifests.choices import AUDIT, REMEMBERED, Choices, Request, misspelt, switches
 from sidecar.manifests.field import Document, Field
@@ -14,7 +14,7 @@ from sidecar.manifests.finding import Finding, NotGated, Reason
 from sidecar.manifests.patch import resources
 from sidecar.manifests.patch.install import install, uninstall
 from sidecar.manifests.plan import Plan, make_plan
-from sidecar.manifests.read.group import Group, default_subdomain
+from sidecar.manifests.read.group import default_subdomain
 from sidecar.manifests.read.pod import pods_in
 from sidecar.manifests.read.workload import Workload
 from sidecar.manifests.survey import Survey
@@ -99,7 +99,6 @@ def _leave(workload: Workload, finding: Finding) -> Outcome:
         return Outcome(workload, finding.reason, line, why=line)
     stale = [pod for pod in pods_in(workload.spec) if pod.is_injected]
     if finding.reason in _TAKEN_OUT and stale:
-        list(migrations.upgrade(workload))
         for pod in stale:
             uninstall(pod)
         return Outcome(workload, finding.reason, f"{line} (took Muster out)", why=line)
@@ -111,7 +110,7 @@ def _gate(survey: Survey, workload: Workload, request: Request) -> Outcome:
     choices = survey.choices(workload, request.flags)
     groups = survey.groups(workload, choices)
     plans = [make_plan(survey.neighbours, group, request, choices) for group in groups]
-    shown = [survey.evidence_for(plan.group) for plan in plans]
+    shown = [evidence.or_request(group, survey.neighbours) for group in groups]
     told = (f"{_described(p)}, because {why.text}" for p, why in zip(plans, shown, strict=True))
     outcome.line = f"{workload.manifest.place}: {'; '.join(told)}"
     outcome.evidence_kind = shown[0].kind
@@ -144,17 +143,12 @@ def _settle(outcome: Outcome, findings: list[Finding]) -> None:
             raise NotGated(finding.where, finding.reason, finding.problem, finding.fix)
     for finding in findings:
         if not finding.repair:
-            note = f"warning: {finding}"
+            outcome.notes.append(f"warning: {finding}")
         elif finding.where.is_within(outcome.workload.manifest):
-            note = _repair(finding)
-        else:
-            outcome.elsewhere = [
-                *(f for f in outcome.elsewhere if f.where != finding.where),
-                finding,
-            ]
-            continue
-        if note not in outcome.notes and not finding.is_routine:
-            outcome.notes.append(note)
+            told = _repair(finding)
+            outcome.notes += [] if finding.is_routine else [told]
+        elif all(each.where != finding.where for each in outcome.elsewhere):
+            outcome.elsewhere.append(finding)
 
 
 def _repair(finding: Finding) -> str:
@@ -167,7 +161,13 @@ def _repair(finding: Finding) -> str:
 def _install(survey: Survey, outcome: Outcome, plan: Plan, flags: Choices) -> None:
     group, place = plan.group, outcome.workload.manifest.place
     outcome.notes += [f"{place}: {each}" for each in _advice(plan)]
-    _add_service(survey, group, outcome)
+    # Applying a Service of any other name than Muster's own would replace its owner's.
+    missing, name = service.missing(survey.neighbours, group), default_subdomain(group.workload)
+    if missing and missing.where.text() == name:
+        outcome.services.append(service.headless_service(group, name))
+        outcome.notes.append(f"{place}: added the headless Service {name!r}")
+    elif missing:  # An earlier run has seen it, if the pods are gated already.
+        _settle(outcome, [replace(missing, fatal=group.gate is None)])
     _settle(outcome, group.additions)
     limit_ranges = survey.neighbours.all("LimitRange", group.workload.namespace)
     for role in group.roles:
@@ -175,20 +175,6 @@ def _install(survey: Survey, outcome: Outcome, plan: Plan, flags: Choices) -> No
         resources.follow_the_pod(group, role, limit_ranges, plan.choices)
         for name in filter(flags.__contains__, REMEMBERED):
             role.pod.template["metadata"]["annotations"][f"muster/{name}"].set(flags[name])
-
-
-def _add_service(survey: Survey, group: Group, outcome: Outcome) -> None:
-    """Only under Muster's own name. Applying any other would replace its owner's Service."""
-    if not (missing := service.missing(survey.neighbours, group)):
-        return
-    name = default_subdomain(group.workload)
-    if missing.where.text() == name:
-        outcome.services.append(service.headless_service(group, name))
-        outcome.notes.append(
-            f"{group.workload.manifest.place}: added the headless Service {name!r}"
-        )
-    else:  # An earlier run has seen it, if the pods are gated already.
-        _settle(outcome, [replace(missing, fatal=group.gate is None)])
 
 
 def _advice(plan: Plan) -> Iterator[str]:

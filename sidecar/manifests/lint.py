@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sidecar.manifests import checks
+from sidecar.manifests import checks, migrations
 from sidecar.manifests.checks import service
 from sidecar.manifests.choices import Request, misspelt
 from sidecar.manifests.finding import Finding, NotGated, Reason
@@ -37,14 +37,15 @@ def lint(survey: Survey) -> tuple[list[str], list[str]]:
 
 
 def _judge(survey: Survey, workload: Workload) -> tuple[list[str], list[str]]:
+    for pod in pods_in(workload.spec):
+        migrations.respell_wrapper(pod)
     choices = survey.choices(workload, {})
     groups = survey.groups(workload, choices)
     found = list(misspelt(workload.owners))
     for group in groups:
-        # A group is judged with the gate that it has, or else the one that `inject` would give it.
         plan = make_plan(survey.neighbours, group, _REQUEST, choices)
-        if group.gate and group.gate != plan.gate:
-            plan = make_plan(survey.neighbours, group, _REQUEST, {**choices, "gate": group.gate})
+        # A group is judged with the gate that it has, or else the one that `inject` would give it.
+        plan = replace(plan, gate=group.gate or plan.gate)
         found += (replace(each, is_routine=bool(each.repair)) for each in plan.findings)
         found += plan.obstacles(survey.neighbours)
         found += filter(None, [service.missing(survey.neighbours, group)])

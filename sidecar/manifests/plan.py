@@ -1,11 +1,13 @@
-"""How each group of a workload is to be gated. `inject` carries it out, and `lint` judges by it."""
+"""How each group of a workload is to be gated. `inject` carries it out, and `lint` judges by it.
+
+No option costs a group its gate. One that the group cannot have is dropped, with one warning.
+"""
 
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
-from sidecar.config.options import INJECT_OPTIONS
 from sidecar.manifests import deadline
 from sidecar.manifests.checks import (
     dns,
@@ -17,7 +19,7 @@ from sidecar.manifests.checks import (
     wrapping,
 )
 from sidecar.manifests.choices import Choices, Request, is_set
-from sidecar.manifests.finding import Finding, Reason
+from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.call import port_in
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import Neighbours
@@ -25,9 +27,9 @@ from sidecar.manifests.read.pod import Gate
 
 # Below the node ports, the ports that the kernel picks, and torch's own.
 _HOST_PORTS = range(24000, 29000)
-_NEED_EXEC = [option.name for option in INJECT_OPTIONS if option.needs_exec_gate]
-# These mean nothing without an option that needs the exec gate.
-_DEPENDENT = ("fatal-exit-codes", "stop-grace", "on-stall")
+_RESTARTS = ("restarts", "fatal-exit-codes", "stop-grace", "on-stall")
+_WATCHING = ("diagnose", "stall-after", "progress-file")
+_CHECKS = ("check", "agree")
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,21 @@ class Plan:
     group: Group
     image: str
     gate: Gate
-    is_chosen: bool  # whether the gate is the user's choice, or already in the manifest
+    wraps: bool  # whether the waiter wraps the trainer's command
+    has_disk: bool  # whether the pods have room for Muster's Python
     choices: Choices  # less those that this group cannot have
     waiter_flags: list[str]
-    # About the options: what conflicts, what was dropped, and the workload's own retry policy.
+    # About the options: what was dropped, and the workload's own retry policy.
     findings: list[Finding]
 
     @property
     def port(self) -> int:
         return port_in(self.choices.get("listen", ""))
+
+    @property
+    def has_launch_env(self) -> bool:
+        """Watching that nobody asked for leaves the trainer's environment as it is."""
+        return _asks_for_wrapper(self.choices) or self.choices.get("master-port") == "auto"
 
     def obstacles(self, neighbours: Neighbours) -> Iterator[Finding]:
         """What stands in the way of this gate, whether or not the pods have Muster yet."""
@@ -53,25 +61,81 @@ class Plan:
         yield from service.check(neighbours, group, is_gated=self.gate != "none")
         yield from dns.check(group)
         yield from wiring.check_definition(neighbours, group)
-        yield from wrapping.check(group, self.gate, self.is_chosen)
+        yield from wrapping.check(neighbours, group, self.gate)
         if self.gate != "none":
             yield from init_containers.check(neighbours, group)
             yield from network.check(neighbours, group, self.gate, self.port)
 
 
-def make_plan(neighbours: Neighbours, group: Group, request: Request, choices: Choices) -> Plan:
-    choices, found = _possible(neighbours, group, {**group.options, **_host_port(group), **choices})
-    needing = _needing_exec(choices)
-    usual = "exec" if needing else group.gate or ("exec" if group.named_only_when_ready else "init")
-    gate = cast(Gate, choices.get("gate", usual))
-    if needing and gate != "exec":
-        found.append(Finding(group.workload.manifest, f"{needing} needs the exec gate, not {gate}"))
-    if group.cannot_wrap and gate == "exec":
-        found.append(group.cannot_wrap)
-    found += restarts.check(group, choices)
+def make_plan(neighbours: Neighbours, group: Group, request: Request, given: Choices) -> Plan:
+    choices, found = {**group.options, **_host_port(group), **given}, []
+    no_wrapper = wrapping.obstacle(neighbours, group)
+    for names, why in _limits(neighbours, group, choices, no_wrapper):
+        if why and (lost := [name for name in names if is_set(choices, name)]):
+            found.append(_without(why, ", ".join(f"--{name}" for name in lost)))
+            choices = {name: value for name, value in choices.items() if name not in lost}
+    gate, why = _gate(group, choices, no_wrapper)
+    if why and not found and choices.get("gate", gate) != gate:
+        found.append(_without(why, f"--gate {choices['gate']}"))
+
+    wraps = gate == "exec" or _asks_for_wrapper(choices)
+    may_watch = gate == "init" and not group.is_launcher and choices.get("diagnose") != "false"
+    if may_watch and not wraps:
+        why = no_wrapper or wrapping.too_little_memory(neighbours, group)
+        wraps = not why
+        found += [_without(why, "watching the trainer")] if why and not found else []
+    found += restarts.check(neighbours, group, choices)
     flags = deadline.waiter_flags(group, choices, request.default_on_timeout)
-    is_chosen = "gate" in choices or gate == group.gate
-    return Plan(group, request.image, gate, is_chosen, choices, flags, found)
+    has_disk = not wrapping.too_little_disk(neighbours, group)
+    return Plan(group, request.image, gate, wraps, has_disk, choices, flags, found)
+
+
+def _limits(
+    neighbours: Neighbours, group: Group, choices: Choices, no_wrapper: Finding | None
+) -> Iterator[tuple[tuple[str, ...], Finding | None]]:
+    """Sets of options, each with the reason why the group cannot have them, if there is one."""
+    manifest, gate = group.workload.manifest, choices.get("gate")
+    yield (*_RESTARTS, *_WATCHING, *_CHECKS), no_wrapper
+    if gate == "none" or (gate == "probe" and not group.named_only_when_ready):
+        problem = f"the {gate} gate leaves the trainer's command alone"
+        yield (*_RESTARTS, *_WATCHING, *_CHECKS), Finding(manifest, problem, "use the init gate")
+    if group.is_launcher:
+        problem = "MPI ranks are started over ssh, and have no sidecar"
+        is_auto = choices.get("master-port") == "auto"
+        need_peers = ("agree", "leader-first", *["master-port"] * is_auto)
+        yield (*_RESTARTS, *_WATCHING, *need_peers), Finding(manifest, problem)
+    yield _CHECKS, wrapping.ready_too_early(group)
+    if "restarts" in choices:
+        yield _RESTARTS, restarts.obstacle(neighbours, group)
+
+
+def _gate(
+    group: Group, choices: Choices, no_wrapper: Finding | None
+) -> tuple[Gate, Finding | None]:
+    """The gate, and the reason if that may not be the chosen one."""
+    manifest, is_wrapped = group.workload.manifest, _asks_for_wrapper(choices)
+    earlier = "init" if is_wrapped and group.gate != "exec" else group.gate or "init"
+    gate = cast(Gate, choices.get("gate", earlier))
+    if group.named_only_when_ready and gate != "none":
+        return "exec", Finding(manifest, f"{wrapping.NAMELESS}, which needs the exec gate")
+    if is_set(choices, *_CHECKS):
+        return "exec", Finding(manifest, "checks need the exec gate")
+    # A mesh's proxy may not run beside an init container, and preflight must see the trainer's.
+    port, is_strict = port_in(choices.get("listen", "")), choices.get("preflight") == "strict"
+    has_mesh = any(any(network.check_mesh(pod, port)) for pod in group.pods)
+    if is_wrapped and "gate" not in choices and (is_strict or has_mesh):
+        gate = "exec"
+    if gate == "exec" and (why := no_wrapper or wrapping.ready_too_early(group)):
+        return "init", why
+    return gate, None
+
+
+def _asks_for_wrapper(choices: Choices) -> bool:
+    return is_set(choices, "restarts", *_WATCHING, *_CHECKS)
+
+
+def _without(why: Finding, lost: str) -> Finding:
+    return Finding(why.where, f"{why.problem}, so Muster runs without {lost}", why.fix, fatal=False)
 
 
 def _host_port(group: Group) -> Choices:
@@ -80,27 +144,3 @@ def _host_port(group: Group) -> Choices:
     offset = zlib.adler32(f"{workload.namespace}/{workload.label}".encode(errors="replace"))
     is_shared = any(pod.spec["hostNetwork"].flag() for pod in group.pods)
     return {"listen": f":{_HOST_PORTS[offset % len(_HOST_PORTS)]}"} if is_shared else {}
-
-
-def _needing_exec(choices: Choices) -> str:
-    return next((f"--{name}" for name in _NEED_EXEC if is_set(choices, name)), "")
-
-
-def _possible(
-    neighbours: Neighbours, group: Group, choices: Choices
-) -> tuple[Choices, list[Finding]]:
-    """A trainer that the exec gate cannot wrap gets the plain gate, unless that skips a check."""
-    if "restarts" in choices and (why := restarts.obstacle(neighbours, group)):
-        kept = {k: v for k, v in choices.items() if k not in ("restarts", *_DEPENDENT)}
-        problem = f"{why.problem}, so it is gated without --restarts"
-        return kept, [Finding(why.where, problem, why.fix, fatal=False)]
-    needing = _needing_exec(choices)
-    is_settled = "gate" in choices or group.gate == "exec" or group.named_only_when_ready
-    if not needing or is_settled or group.is_launcher or is_set(choices, "check", "agree"):
-        return choices, []
-    for obstacle in (group.cannot_wrap, *wrapping.check(group, "exec", is_chosen=False)):
-        if obstacle and obstacle.reason is Reason.CANNOT_WRAP:
-            problem = f"{obstacle.problem}, so it gets the plain gate without {needing}"
-            kept = {k: v for k, v in choices.items() if k not in (*_NEED_EXEC, *_DEPENDENT)}
-            return kept, [Finding(obstacle.where, problem, obstacle.fix, fatal=False)]
-    return choices, []

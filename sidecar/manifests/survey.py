@@ -6,7 +6,6 @@ from dataclasses import replace
 from sidecar.errors import ConfigError
 from sidecar.manifests import evidence, kinds
 from sidecar.manifests.choices import Choices, annotated, earlier, opted
-from sidecar.manifests.evidence import GroupEvidence
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import NotGated, Reason
 from sidecar.manifests.read.group import Group
@@ -45,9 +44,7 @@ class Survey:
                 return
         if self.workloads:
             raise ConfigError(str(kinds.unsupported(self.workloads[0]).finding))
-        raise ConfigError(
-            f"{source}: holds no manifests that make pods; pass a Kubernetes workload"
-        )
+        raise ConfigError(f"{source}: holds no manifests that make pods; pass a workload")
 
     def choices(self, workload: Workload, flags: Choices) -> dict[str, str]:
         """An annotation beats a flag, which beats what an earlier run was told."""
@@ -80,16 +77,6 @@ class Survey:
             problem = "nothing shows that its pods must start together"
             raise NotGated(workload.manifest, Reason.NO_EVIDENCE, problem, evidence.HOW_TO_ASK)
         return [replace(group, is_asked=_has_resources_for_muster(group)) for group in shown]
-
-    def evidence_for(self, group: Group) -> GroupEvidence:
-        """Of one of `groups`."""
-        if found := evidence.of(group, self.neighbours):
-            return found
-        if key := evidence.request_for(group.workload):
-            return GroupEvidence("asked", f"it has {key}")
-        return GroupEvidence(
-            "asked", "it has Muster already" if group.gate else "it was given alone"
-        )
 
 
 def _has_resources_for_muster(group: Group) -> bool:

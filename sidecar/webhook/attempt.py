@@ -106,7 +106,7 @@ def _can_be_ready_while_held(survey: Survey, workload: Workload, request: Reques
     """Whether the exec gate may be used. Under that gate, a held pod is Ready."""
     choices = survey.choices(workload, request.flags)
     return choices.get("gate", "exec") == "exec" and not any(
-        any(wrapping.check(replace(group, named_only_when_ready=True), "exec", "gate" in choices))
+        any(wrapping.check(survey.neighbours, replace(group, named_only_when_ready=True), "exec"))
         for group in survey.groups(workload, choices)
     )
 

@@ -39,7 +39,7 @@ def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
                 continue
             parts = [container["name"].text(), container["image"].text()]
             parts.append(" ".join(container["startupProbe"]["exec"]["command"].texts()))
-            parts.append(neighbours.instructions(group.workload.namespace, pod, container))
+            parts.append(neighbours.instructions(group.workload, pod, container))
             text = "\n".join(parts)
             if _waits_for_a_peer(neighbours, group, text):
                 yield Finding(

@@ -19,7 +19,7 @@ _EXEMPTIONS = (
 def check(neighbours: Neighbours, group: Group, gate: Gate, port: int) -> Iterator[Finding]:
     for role in group.roles:
         if gate != "exec":
-            yield from _check_mesh(role.pod, port)
+            yield from check_mesh(role.pod, port)
         # A launcher uses only the port that mpirun needs anyway.
         if not group.is_launcher and group.size > 1 and not role.pod.spec["hostNetwork"].flag():
             yield from _check_policies(neighbours, group, role, port)
@@ -73,7 +73,7 @@ def _admits(peers: Field, labels: dict[str, str], group: Group) -> bool:
     return not peers.value
 
 
-def _check_mesh(pod: PodTemplate, port: int) -> Iterator[Finding]:
+def check_mesh(pod: PodTemplate, port: int) -> Iterator[Finding]:
     metadata = pod.template["metadata"]
     annotations = metadata["annotations"]
     is_native = annotations["sidecar.istio.io/nativeSidecar"].value == "true"

@@ -1,7 +1,8 @@
 """Whether the workload agrees with `--restarts`. Each kind's own policy is in its own file.
 
 Muster restarts in place, below that policy. It may loosen the policy, so that a group which gives
-up costs no more retries than one crash did. It makes it stricter only for fatal exit codes.
+up costs no more retries than one crash did. It makes it stricter only for fatal exit codes, and
+where the peers of a lost pod would wait for nothing.
 """
 
 import re
@@ -10,13 +11,13 @@ from contextlib import suppress
 
 from sidecar.config.options import OPTIONS
 from sidecar.errors import ConfigError
-from sidecar.manifests.choices import Choices, earlier, is_set
+from sidecar.manifests.choices import Choices, earlier
 from sidecar.manifests.evidence import starts_ranks_over_ssh
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, wrong_value
 from sidecar.manifests.read.group import DELETED, PEER_FAILED, Group, Restarts
 from sidecar.manifests.read.neighbours import Neighbours
-from sidecar.manifests.read.pod import PodTemplate, matches_exit_code, own_command
+from sidecar.manifests.read.pod import matches_exit_code
 
 _APP_WRAPPER = "workload.codeflare.dev.appwrapper"
 _TORCHRUN = re.compile(
@@ -33,15 +34,14 @@ def obstacle(neighbours: Neighbours, group: Group) -> Finding | None:
         if others := pod.trainers[1:]:
             problem = "Muster restarts one command in a pod, and this is a second trainer"
             return Finding(others[0], problem, "give it a pod of its own")
-    namespace = group.workload.namespace
-    text = "\n".join(neighbours.instructions(namespace, pod, pod.trainer) for pod in group.pods)
-    if group.is_launcher or (starts_ranks_over_ssh(text) and _SSHD.search(text)):
+    text = "\n".join(neighbours.instructions(group.workload, pod) for pod in group.pods)
+    if starts_ranks_over_ssh(text) and _SSHD.search(text):
         problem = "its ranks are started over ssh, so only retrying the launcher restarts them"
         return Finding(group.workload.manifest, problem)
     return group.cannot_restart
 
 
-def check(group: Group, choices: Choices) -> Iterator[Finding]:
+def check(neighbours: Neighbours, group: Group, choices: Choices) -> Iterator[Finding]:
     if "restarts" not in choices:
         return
     had, fatal = earlier(group.pods), _fatal_codes(choices)
@@ -55,58 +55,43 @@ def check(group: Group, choices: Choices) -> Iterator[Finding]:
             fatal = frozenset()
     is_new = "restarts" not in had
     yield from group.restart_findings(Restarts(fatal, group.size, _fatal_codes(had), is_new))
-    has_hook = is_set(choices, "diagnose", "stall-after")
+    is_blind = bool(fatal) and choices.get("diagnose") == "false"
     for pod in group.pods:
-        yield from _check_pod(pod)
+        script = neighbours.instructions(group.workload, pod)
         yield from _check_own_policy(pod.trainer, bool(fatal))
-        yield from _check_command(pod.trainer, bool(fatal) and not has_hook)
+        yield from _check_command(pod.trainer, script, is_blind)
     if wrapper := group.workload.wrapper:
         yield from _check_wrapper(wrapper["metadata"]["annotations"], bool(fatal))
 
 
 def _fatal_codes(choices: Choices) -> frozenset[int]:
     with suppress(ConfigError):  # the check of the settings reports it
-        return frozenset(OPTIONS["fatal-exit-codes"].read(choices.get("fatal-exit-codes"))) - {
-            DELETED
-        }
+        codes = OPTIONS["fatal-exit-codes"].read(choices.get("fatal-exit-codes"))
+        return frozenset(codes) - {DELETED}
     return frozenset()
-
-
-def _check_pod(pod: PodTemplate) -> Iterator[Finding]:
-    trainer = pod.trainer
-    if trainer["livenessProbe"]:
-        problem = "it also runs between attempts, and would end a container that is only waiting"
-        fix = "let it outlast the wait for a replacement, or remove it"
-        yield Finding(trainer["livenessProbe"], problem, fix, fatal=False)
 
 
 def _check_own_policy(trainer: Field, has_fatal_codes: bool) -> Iterator[Finding]:
     """A container's own restart policy and rules come before its pod's."""
     rules = trainer["restartPolicyRules"]
+    follows = any(matches_exit_code(rule["exitCodes"], PEER_FAILED) for rule in rules)
     if has_fatal_codes and trainer["restartPolicy"].text("Never") != "Never":
         problem = "the kubelet restarts this container, so a fatal exit code cannot fail its pod"
         yield Finding(trainer["restartPolicy"], problem, "remove it", fatal=False)
-    elif rules.value and not any(
-        matches_exit_code(rule["exitCodes"], PEER_FAILED) for rule in rules
-    ):
+    elif rules.value and not follows:
         problem = "when the group gives up and these restart one rank, the others would fail"
         done = "now also restarts a rank that exits 125 because another failed"
         yield wrong_value(rules, problem, [*rules.value, _FOLLOWS], done)
 
 
-def _check_command(trainer: Field, needs_exit_code: bool) -> Iterator[Finding]:
+def _check_command(trainer: Field, script: str, needs_exit_code: bool) -> Iterator[Finding]:
     where = trainer["args"] or trainer["command"]
-    script = " ".join([*own_command(trainer), *trainer["args"].texts()])
-    if _TORCHRUN.search(script):
-        variables = (f"{each['name'].text()}={each['value'].text()}" for each in trainer["env"])
-        if _OWN_RESTARTS.search(" ".join([script, *variables])):
-            problem = "torchrun uses up its own restarts before Muster sees a failure"
-            fix = "set --max-restarts to 0 to leave restarts to Muster"
-            yield Finding(where, problem, fix, fatal=False)
-        if needs_exit_code:
-            problem = "torchrun exits 1 whatever its worker's code, so --fatal-exit-codes misses it"
-            fix = "add --diagnose, which sees the worker's own code"
-            yield Finding(where, problem, fix, fatal=False)
+    if _TORCHRUN.search(script) and _OWN_RESTARTS.search(script):
+        problem = "torchrun uses up its own restarts before Muster sees a failure"
+        yield Finding(where, problem, "set --max-restarts to 0", fatal=False)
+    if _TORCHRUN.search(script) and needs_exit_code:
+        problem = "torchrun exits 1 whatever its worker's code, so --fatal-exit-codes misses it"
+        yield Finding(where, problem, "drop --no-diagnose", fatal=False)
 
 
 def _check_wrapper(annotations: Field, has_fatal_codes: bool) -> Iterator[Finding]:

@@ -12,25 +12,21 @@ from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import has_our_name
 from sidecar.manifests.read.quantity import MI, amount, spell
 
-_LEAST_MEMORY = 72 * MI  # a sidecar uses about 57, and its probe the rest
+_LEAST_MEMORY = 72 * MI  # a sidecar uses about 57, and its hooks the rest
 
 
 def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
     namespace = group.workload.namespace
     limit_ranges = neighbours.all("LimitRange", namespace)
+    all_quotas = neighbours.all("ResourceQuota", namespace)
     if not group.is_asked:
         yield from _check_host_port(group)
     for role in group.roles:
         yield from _check_whole_cpus(role)
         if not group.is_asked:
-            yield from _check_unchanged(
-                role, limit_ranges, neighbours.all("ResourceQuota", namespace)
-            )
-    quotas = [
-        each["spec"]["hard"]
-        for each in neighbours.all("ResourceQuota", namespace)
-        if not each["spec"]["scopes"] and not each["spec"]["scopeSelector"]
-    ]
+            yield from _check_unchanged(role, limit_ranges, all_quotas)
+    specs = (each["spec"] for each in all_quotas)
+    quotas = [spec["hard"] for spec in specs if not spec["scopes"] and not spec["scopeSelector"]]
     for resource in ("cpu", "memory"):
         budgets = [Budget(resource, role, limit_ranges) for role in group.roles]
         for budget in budgets:
@@ -49,14 +45,8 @@ def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
 def _check_host_port(group: Group) -> Iterator[Finding]:
     """The sidecar's port keeps the pods on different nodes, so something else must already."""
     pods = [pod for pod in group.pods if pod.spec["hostNetwork"].flag()]
-    ports = [
-        {
-            port["containerPort"].number(0)
-            for each in pod.spec["containers"]
-            for port in each["ports"]
-        }
-        for pod in pods
-    ]
+    declared = ([port for each in pod.spec["containers"] for port in each["ports"]] for pod in pods)
+    ports = [{port["containerPort"].number(0) for port in each} for each in declared]
     # Kubeflow's operator gives every pod the same port.
     is_apart = group.named_only_when_ready or all(map(is_part_of_a_tpu_slice, pods))
     if not is_apart and not set.intersection(*ports):
@@ -86,9 +76,8 @@ def _check_unchanged(
     def no_room(where: Field, problem: str) -> Finding:
         return Finding(where, problem, HOW_TO_ASK, Reason.NO_ROOM)
 
-    if not pod.spec["resources"] and is_guaranteed(pod.own_containers) != is_guaranteed(
-        pod.containers
-    ):
+    keeps_class = is_guaranteed(pod.own_containers) == is_guaranteed(pod.containers)
+    if not keeps_class and not pod.spec["resources"]:
         problem = "a sidecar would either make this Guaranteed pod larger or cost it that class"
         yield no_room(pod.trainer["resources"], problem)
     for budget in budgets:

@@ -66,26 +66,18 @@ def _check_service(service: Field, group: Group, is_gated: bool) -> Iterator[Fin
     spec, label = service["spec"], group.workload.label
     selects_all = all(selects(service, {GROUP_LABEL: label} | role.labels) for role in group.roles)
     if not _is_headless(service):
-        yield Finding(
-            spec["clusterIP"],
-            f"the Service is not headless, so only some DNS servers name the pods of {label!r}",
-            "set it to None, or give the pods a Service of their own",
-            Reason.NO_NAMES,
-        )
+        problem = f"it is not headless, so only some DNS servers name the pods of {label!r}"
+        fix = "set it to None, or give the pods a Service of their own"
+        yield Finding(spec["clusterIP"], problem, fix, Reason.NO_NAMES)
     elif not selects_all and spec["selector"].mapping().keys() == {SERVICE_LABEL}:
-        for pod in group.pods:
-            own = pod.template["metadata"]["labels"][SERVICE_LABEL]
-            yield wrong_value(
-                own, "the Service selects by it", spec["selector"][SERVICE_LABEL].text()
-            )
+        for labels in (pod.template["metadata"]["labels"] for pod in group.pods):
+            wanted = spec["selector"][SERVICE_LABEL].text()
+            yield wrong_value(labels[SERVICE_LABEL], "the Service selects by it", wanted)
     elif not selects_all:
         # This is not repaired, because the Service's clients would then be sent to other pods.
-        yield Finding(
-            spec["selector"],
-            f"it does not select all pods of {label!r}, so they get no DNS names",
-            "rename the Service" if group.operator_service else "select a label that they all have",
-            Reason.NO_NAMES,
-        )
+        problem = f"it does not select all pods of {label!r}, so they get no DNS names"
+        fix = "rename the Service" if group.operator_service else "select a label that they share"
+        yield Finding(spec["selector"], problem, fix, Reason.NO_NAMES)
     elif is_gated and not spec["publishNotReadyAddresses"].flag():
         problem = "pods at the gate are not Ready, so get no DNS names"
         yield wrong_value(spec["publishNotReadyAddresses"], problem, True)

@@ -41,8 +41,11 @@ def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
         yield Finding(named.where if named else server.container, str(error))
         return
 
-    asks_itself = any("/env" in word or "muster" in word for word in words_of(pod.trainer))
-    if settings.master_port is None and pod.gate in ("init", "probe") and not asks_itself:
+    words = words_of(pod.trainer)
+    if "--no-launch-env" in words:
+        words = words[words.index("--no-launch-env") :]
+    is_told = any("/env" in word or "muster" in word for word in words)
+    if settings.master_port is None and pod.gate in ("init", "probe") and not is_told:
         problem = f"under the {pod.gate} gate the trainer is never told which port 'auto' chose"
         yield Finding(given["master-port"].where, problem, "give a port, or use --gate exec")
     for wanted in settings.requirements:

@@ -14,6 +14,11 @@ def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
     yield from _check_ports(pod, server)
     if server.subcommand == "serve":
         yield from _check_order(group, pod, server)
+    needing = [name for name in ("restarts", "check", "agree") if name in server.options({})]
+    calls = filter(None, map(call_in, pod.spec["containers"]))
+    if needing and all(call.subcommand == "serve" for call in calls):
+        problem = f"--{needing[0]} needs the waiter to wrap the trainer's command"
+        yield Finding(pod.trainer["command"], problem, "run `muster inject` again")
     if server.is_switched_on("needs-waiter") and not pod.waiter:
         problem = "the pod counts only while `muster wait` runs, and no container here runs it"
         yield Finding(server.container, problem, "add the waiter, or drop MUSTER_NEEDS_WAITER")

@@ -1,55 +1,77 @@
-"""Whether the gate can hold this kind of pod, and the exec gate wrap its trainers."""
+"""Whether the waiter can wrap the trainers' commands, and whether a gate can hold these pods."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sidecar.manifests.finding import Finding, Reason
-from sidecar.manifests.read import image
+from sidecar.manifests.read.budget import Budget
+from sidecar.manifests.read.call import call_in
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.pod import Gate, PodTemplate, asks_ready, is_wrapped, own_command
+from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.pod import Gate, PodTemplate, asks_ready, own_command
+from sidecar.manifests.read.quantity import MI, amount
 
-_NAMELESS = "this kind's pods have DNS names only while Ready"
+NAMELESS = "this kind's pods have DNS names only while Ready"
+
+# The waiter takes up to a tenth of this much memory, and its Python a quarter of this much disk.
+_LEAST_MEMORY, _LEAST_DISK = 256 * MI, 64 * MI
 
 
-def check(group: Group, gate: Gate, is_chosen: bool) -> Iterator[Finding]:
-    must_be_ready = group.named_only_when_ready
+def check(neighbours: Neighbours, group: Group, gate: Gate) -> Iterator[Finding]:
     for pod in group.pods:
-        if _is_windows(pod):
+        if "windows" in (
+            pod.spec["os"]["name"].text(),
+            pod.spec["nodeSelector"]["kubernetes.io/os"].text(),
+        ):
             yield Finding(pod.spec, "the sidecar does not run on Windows", "", Reason.UNSUPPORTED)
-        if gate == "exec":
-            yield from _check_commands(pod, is_chosen, must_be_ready)
-            if must_be_ready:
-                yield from _check_becomes_ready(pod)
-            if group.is_awaited and not pod.trainer["readinessProbe"]:
-                problem = "under the exec gate it is Ready while held, so what depends on it starts"
-                fix = "give it a readinessProbe, or use --gate init"
-                yield Finding(pod.trainer, problem, fix, Reason.ORDERED)
-        elif gate != "none" and must_be_ready:
-            problem = f"the {gate} gate would deadlock: it keeps the pod from being Ready"
-            yield Finding(
-                pod.spec["initContainers"], f"{problem}, and {_NAMELESS}", "use --gate exec"
-            )
+        if group.named_only_when_ready and gate == "exec":
+            yield from _check_becomes_ready(pod)
+        elif group.named_only_when_ready and gate != "none":
+            problem = f"the {gate} gate keeps the pod from being Ready, and {NAMELESS}"
+            yield Finding(pod.spec["initContainers"], problem, "use --gate exec")
+    if gate == "exec":
+        if why := obstacle(neighbours, group):
+            yield replace(why, problem=f"{why.problem}, and only the exec gate can hold these pods")
+        unasked = None if group.is_asked else too_little_memory(neighbours, group)
+        yield from filter(None, (ready_too_early(group), unasked))
 
 
-def _check_commands(pod: PodTemplate, is_chosen: bool, is_only_gate: bool) -> Iterator[Finding]:
-    if (
-        (waiter := pod.waiter)
-        and waiter.container in pod.trainers
-        and not is_wrapped(waiter.container)
-    ):
-        return  # it runs Muster itself
-    only = ", the only one for this kind," if is_only_gate else ""
-    for trainer in pod.trainers:
-        if not own_command(trainer):
-            yield Finding(
-                trainer["command"],
-                f"is missing, and the exec gate{only} wraps it",
-                "copy the image's ENTRYPOINT into it",
-                Reason.INVALID if is_chosen else Reason.CANNOT_WRAP,
-            )
-        elif not is_chosen and (doubt := image.lacks_python(trainer)):
-            problem = f"the exec gate{only} needs python3, and {doubt}"
-            fix = "if it has python3, annotate the workload with muster/gate: exec"
-            yield Finding(trainer["image"], problem, fix, Reason.CANNOT_WRAP)
+def obstacle(neighbours: Neighbours, group: Group) -> Finding | None:
+    """Why the trainers cannot be wrapped."""
+    for trainer in (each for pod in group.pods for each in pod.trainers):
+        if not own_command(trainer) and not call_in(trainer):
+            fix = "copy the image's ENTRYPOINT into it, or its CMD if it has none"
+            return Finding(trainer["command"], "is missing", fix, Reason.CANNOT_WRAP)
+    return group.cannot_wrap or too_little_disk(neighbours, group)
+
+
+def too_little_memory(neighbours: Neighbours, group: Group) -> Finding | None:
+    for role in group.roles:
+        budget = Budget("memory", role, neighbours.all("LimitRange", group.workload.namespace))
+        limit = budget.limit(role.pod.trainer) or amount(budget.pod_level("limits"))
+        if 0 < limit < _LEAST_MEMORY:
+            problem = "a memory limit under 256Mi is too small to share with Muster's waiter"
+            fix = 'raise it, or annotate the workload with muster/diagnose: "true"'
+            return Finding(role.pod.trainer["resources"], problem, fix, Reason.NO_ROOM)
+    return None
+
+
+def too_little_disk(neighbours: Neighbours, group: Group) -> Finding | None:
+    limit_ranges = neighbours.all("LimitRange", group.workload.namespace)
+    for role in group.roles:
+        budget = Budget("ephemeral-storage", role, limit_ranges)
+        if 0 < budget.total("limits", role.pod.own_containers) < _LEAST_DISK:
+            problem = "an ephemeral-storage limit under 64Mi has no room for Muster's Python"
+            return Finding(role.pod.trainer["resources"], problem, "raise it", Reason.NO_ROOM)
+    return None
+
+
+def ready_too_early(group: Group) -> Finding | None:
+    for pod in group.pods if group.is_awaited else ():
+        if not pod.trainer["readinessProbe"]:
+            problem = "the exec gate would make it Ready while held, and start what depends on it"
+            return Finding(pod.trainer, problem, "give it a readinessProbe", Reason.ORDERED)
+    return None
 
 
 def _check_becomes_ready(pod: PodTemplate) -> Iterator[Finding]:
@@ -60,12 +82,5 @@ def _check_becomes_ready(pod: PodTemplate) -> Iterator[Finding]:
     if (server := pod.server) and asks_ready(server.container["readinessProbe"]):
         probes.append(server.container["readinessProbe"])
     for probe in filter(None, probes):
-        problem = f"this probe may fail while the pod is held, and {_NAMELESS}"
+        problem = f"this probe may fail while the pod is held, and {NAMELESS}"
         yield Finding(probe, problem, "remove it", Reason.NO_NAMES)
-
-
-def _is_windows(pod: PodTemplate) -> bool:
-    return "windows" in (
-        pod.spec["os"]["name"].text(),
-        pod.spec["nodeSelector"]["kubernetes.io/os"].text(),
-    )

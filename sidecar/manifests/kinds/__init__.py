@@ -88,6 +88,5 @@ def unsupported(workload: Workload) -> NotGated:
     manifest = workload.manifest
     name = plain(f"{manifest['apiVersion'].text()} {manifest['kind'].text()}", 80).strip()
     unknown = f"{name} is not supported: Muster does not know how it names its pods"
-    return NotGated(
-        manifest["kind"], Reason.UNSUPPORTED, _UNSUPPORTED.get(workload.api[1], unknown)
-    )
+    problem = _UNSUPPORTED.get(workload.api[1], unknown)
+    return NotGated(manifest["kind"], Reason.UNSUPPORTED, problem)

@@ -6,7 +6,8 @@
    before it replaces it, and a pod on a dead node does not end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from dataclasses import replace
 from typing import Any
 
 from sidecar.manifests.field import Field
@@ -30,14 +31,14 @@ def findings(
     """`is_recreated` says that a JobSet makes this Job again when it fails."""
     pod, own = PodTemplate(spec["template"]), own_rules(spec, restarts)
     allowed = retries(spec) or any(r["action"].text() == "Ignore" and r["onExitCodes"] for r in own)
-    ours = _rules(pod, restarts.fatal_exit_codes, own) if allowed or is_recreated else []
-    yield from _rule_findings(spec, ours + [rule.value for rule in own])
-    if allowed:
-        is_replaced = bool(ours) or pod.spec["restartPolicy"].text() == "Never"
-        yield from _limit_findings(spec, pods, allowed if restarts.is_new else 1, is_replaced)
-    elif not is_recreated:
+    if not allowed and not is_recreated:
         problem = "with no retries, a pod that is evicted or killed ends the Job, as without Muster"
         yield Finding(spec["backoffLimit"], problem, "raise it to have it replaced", fatal=False)
+    else:
+        yield from _rule_findings(spec, pod, restarts.fatal_exit_codes, own)
+    if allowed:
+        is_replaced = pod.spec["restartPolicy"].text() == "Never" or bool(restarts.fatal_exit_codes)
+        yield from _limit_findings(spec, pods, allowed if restarts.is_new else 1, is_replaced)
     for rule in own:
         yield from _warnings(rule, pod, restarts.fatal_exit_codes)
 
@@ -45,30 +46,30 @@ def findings(
 def own_rules(spec: Field, restarts: Restarts) -> list[Field]:
     """The rules that Muster did not add."""
     pod = PodTemplate(spec["template"])
-    ours = [_rule("Count", pod, {PEER_FAILED}), _rule("FailJob", pod, restarts.earlier_exit_codes)]
+    fatal = (restarts.fatal_exit_codes, restarts.earlier_exit_codes)
+    ours = [_rule("Count", pod, {PEER_FAILED}), *(_rule("FailJob", pod, codes) for codes in fatal)]
     return [rule for rule in spec["podFailurePolicy"]["rules"] if rule.value not in ours]
 
 
-def _rules(pod: PodTemplate, fatal: frozenset[int], own: list[Field]) -> list[dict[str, Any]]:
-    rules = [_rule("FailJob", pod, fatal)] if fatal else []
+def _rule_findings(
+    spec: Field, pod: PodTemplate, fatal: Set[int], own: list[Field]
+) -> Iterator[Finding]:
+    wanted = [_rule("FailJob", pod, fatal)] if fatal else []
     # The culprit's exit code must decide, and not that of a rank which only followed it.
     if any(_fails_on(rule, pod, PEER_FAILED) for rule in own):
-        rules.append(_rule("Count", pod, {PEER_FAILED}))
-    return rules
-
-
-def _rule_findings(spec: Field, wanted: list[dict[str, Any]]) -> Iterator[Finding]:
-    policy, restart = spec["podFailurePolicy"], spec["template"]["spec"]["restartPolicy"]
-    problem = "these rules do not match --restarts and --fatal-exit-codes"
+        wanted.append(_rule("Count", pod, {PEER_FAILED}))
+    wanted += [rule.value for rule in own]
+    policy, problem = spec["podFailurePolicy"], "it does not match Muster's options"
     if len(wanted) > _MOST_RULES:
         yield Finding(policy, f"Kubernetes allows {_MOST_RULES} rules", "merge some", fatal=False)
-    elif wanted != (policy["rules"].value or []):
+    elif policy and not wanted:
+        yield wrong_value(policy, problem, None)
+    elif wanted and wanted != policy["rules"].value:
         done = "set; a pod on a dead node is now replaced only once that node is removed"
-        yield wrong_value(
-            policy, problem, {"rules": wanted} if wanted else None, done * bool(wanted)
-        )
-        for where, value in ((restart, "Never"), (spec["podReplacementPolicy"], "Failed")):
-            if wanted and where.text("Failed") != value:
+        yield replace(wrong_value(policy["rules"], problem, wanted, done), fix="inject it again")
+        needs = {pod.spec["restartPolicy"]: "Never", spec["podReplacementPolicy"]: "Failed"}
+        for where, value in needs.items():
+            if where.text("Failed") != value:
                 yield wrong_value(where, "a podFailurePolicy needs this", value)
 
 
@@ -85,7 +86,7 @@ def _limit_findings(spec: Field, pods: int, times: int, is_replaced: bool) -> It
         yield wrong_value(per_index, problem, limit)
 
 
-def _warnings(rule: Field, pod: PodTemplate, fatal: frozenset[int]) -> Iterator[Finding]:
+def _warnings(rule: Field, pod: PodTemplate, fatal: Set[int]) -> Iterator[Finding]:
     listed = {each.number(0) for each in rule["onExitCodes"]["values"]} - fatal - {124, PEER_FAILED}
     if _fails_on(rule, pod, DELETED):
         problem = f"a deleted pod exits {DELETED}, so it fails the Job and is not replaced"
@@ -101,6 +102,6 @@ def _fails_on(rule: Field, pod: PodTemplate, code: int) -> bool:
     return applies and matches_exit_code(codes, code) and rule["action"].text().startswith("Fail")
 
 
-def _rule(action: str, pod: PodTemplate, codes: set[int] | frozenset[int]) -> dict[str, Any]:
+def _rule(action: str, pod: PodTemplate, codes: Set[int]) -> dict[str, Any]:
     on = {"containerName": pod.trainer["name"].text(), "operator": "In", "values": sorted(codes)}
     return {"action": action, "onExitCodes": on}

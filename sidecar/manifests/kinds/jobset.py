@@ -111,19 +111,21 @@ def restart_findings(
 ) -> Iterator[Finding]:
     """`nodes` is the number of pods in each Job, where a TrainJob decides that."""
     job_specs, is_recreated = [each["template"]["spec"] for each in members], _is_recreated(spec)
+    names, rules = [member["name"].text() for member in members], spec["failurePolicy"]["rules"]
+    name = f"muster_{names[0].replace('-', '_')}"
     own = (rule for each in job_specs for rule in job_policy.own_rules(each, restarts))
     ends = [rule for rule in own if rule["action"].text() == "FailJob"]
     # A JobSet sees one reason for all such rules, and older operators cannot match the message.
     if restarts.fatal_exit_codes and is_recreated and ends:
         problem = "the JobSet cannot tell this from a fatal exit code, so your rules alone decide"
         yield Finding(ends[0], problem, "list the fatal codes in them", fatal=False)
-        restarts = restarts._replace(fatal_exit_codes=frozenset())
+        ours = restarts.earlier_exit_codes if rules.named(name) else frozenset()
+        restarts = restarts._replace(fatal_exit_codes=frozenset(), earlier_exit_codes=ours)
     for each in job_specs:
         yield from job_policy.findings(each, nodes or job.pod_count(each), restarts, is_recreated)
 
-    names, rules = [member["name"].text() for member in members], spec["failurePolicy"]["rules"]
     rule = {
-        "name": f"muster_{names[0].replace('-', '_')}",
+        "name": name,
         "action": "FailJobSet",
         "onJobFailureReasons": ["PodFailurePolicy"],
         "targetReplicatedJobs": names,
@@ -132,11 +134,11 @@ def restart_findings(
 
     def repair() -> None:
         """Another stage may have added its rule since this was read. The first match decides."""
-        rules.remove_named(str(rule["name"]))
+        rules.remove_named(name)
         if wanted:
             rules.set(wanted + (rules.value or []))
 
-    if [each.value for each in rules if each["name"].text() == rule["name"]] != wanted:
+    if [each.value for each in rules if each["name"].text() == name] != wanted:
         problem = "only a fatal exit code should keep the JobSet from restarting"
         done = "now ends the JobSet on a fatal exit code" if wanted else "took out Muster's rule"
         yield Finding(rules, problem, "run `muster inject`", repair=repair, repaired=done)
@@ -172,11 +174,8 @@ def name_findings(
     enabled, fixed = spec["network"]["enableDNSHostnames"], spec["network"]["subdomain"]
     if not enabled.flag(default=True):
         yield wrong_value(enabled, "the pods get no headless Service, and so no DNS names", True)
-    if (
-        is_reused
-        and fixed.text()
-        and not neighbours.named("Service", workload.namespace, fixed.text())
-    ):
+    is_shared = neighbours.named("Service", workload.namespace, fixed.text())
+    if is_reused and fixed.text() and not is_shared:
         problem = "the first run would own the Service of this name, and later runs have no names"
         yield Finding(fixed, problem, "remove it", Reason.NO_NAMES)
 

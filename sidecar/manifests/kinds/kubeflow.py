@@ -60,6 +60,8 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     size = sum(role.count for role in roles)
     if size < 2 and not any(role.pod.server for role in roles):
         raise NotGated(replica_specs, Reason.NOT_A_GROUP, "one pod has no peers")
+    policies = (replicas[key] for key in map(str.lower, kind.types) if key in replicas)
+    ends = any(each["restartPolicy"].text(kind.restart_policy) == "Never" for each in policies)
     group = Group(
         workload,
         roles,
@@ -71,7 +73,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         may_stay_short=bool(_changing_size(spec, size)),
         restart_findings=partial(_restart_findings, spec, roles),
         cannot_restart=_changing_size(spec, size) or _lasting_rendezvous(spec),
-        is_left_waiting=_is_left_waiting(spec, roles),
+        is_left_waiting=ends and spec["runPolicy"]["cleanPodPolicy"].text("None") == "None",
     )
     return [group]
 
@@ -101,13 +103,6 @@ def _lasting_rendezvous(spec: Field) -> Finding | None:
     backend = spec["elasticPolicy"]["rdzvBackend"]
     problem = "a torchrun that fails closes its rendezvous, which in etcd outlives the attempt"
     return Finding(backend, problem, "use c10d") if backend.text().startswith("etcd") else None
-
-
-def _is_left_waiting(spec: Field, roles: list[ReplicaRole]) -> bool:
-    policies = (
-        role.pod.template.parent["restartPolicy"].text(role.restart_policy) for role in roles
-    )
-    return "Never" in policies and spec["runPolicy"]["cleanPodPolicy"].text("None") == "None"
 
 
 def _restart_findings(

@@ -1,10 +1,11 @@
 """StatefulSet: the pod with ordinal n is `<name>-<n>.<serviceName>`."""
 
+import re
+
 from sidecar.manifests import evidence
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
-from sidecar.manifests.read import image
 from sidecar.manifests.read.group import (
     Group,
     ReplicaRole,
@@ -20,6 +21,11 @@ from sidecar.manifests.read.workload import Workload
 
 # Its pods carry a label of the name, a dash and a hash of up to 10 characters.
 _MAX_NAME = 52
+_SERVER = re.compile(
+    r"postgres(ql)?|mysql|mariadb|mongo(db)?|redis|valkey|etcd|zookeeper|kafka|cassandra|scylla(db)?"
+    r"|cockroach(db)?|minio|elasticsearch|opensearch|rabbitmq|nats|consul|vault|memcached|clickhouse"
+    r"|nginx|httpd|prometheus|qdrant|milvus|weaviate|spilo|timescaledb|influxdb"
+)
 _ROLLOUT = "if it runs without Muster now, delete its pods together, or each waits out the deadline"
 
 
@@ -82,7 +88,9 @@ def name_findings(workload: Workload, name: str) -> list[Finding]:
 
 def _is_a_service(spec: Field, pod: PodTemplate) -> bool:
     relies_on_order = pod.trainer["readinessProbe"] or spec["volumeClaimTemplates"]
-    return image.is_server(pod.trainer) or (_in_order(spec) and bool(relies_on_order))
+    image = pod.trainer["image"].text().lower().rpartition("/")[2]
+    words = re.split("[-_.@]", image.partition(":")[0])
+    return any(map(_SERVER.fullmatch, words)) or (_in_order(spec) and bool(relies_on_order))
 
 
 def _in_order(spec: Field) -> bool:

@@ -1,15 +1,14 @@
 """Kubeflow's (Cluster)TrainingRuntime: a JobSet template that each TrainJob names and sizes."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from sidecar.manifests.choices import Choices
+from sidecar.manifests.choices import Choices, is_set
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason
 from sidecar.manifests.kinds import job, jobset, sshd
 from sidecar.manifests.read.call import SIDECAR
-from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, checked_size
+from sidecar.manifests.read.group import Group, ReplicaRole, checked_size
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import PodTemplate, own_command
 from sidecar.manifests.read.workload import Workload, names_a_queue
@@ -62,8 +61,10 @@ def _torch(
     role = ReplicaRole(
         pod, 1, True, jobset.restart_policy(pod), "$(JOB_INDEX)", resources=_asked(users)
     )
-    replaces_command = "a TrainJob that sets trainer.command drops the exec gate"
-    is_wrapped = choices.get("gate") == "exec" or "check" in choices or "agree" in choices
+    cannot_wrap = _replaced_command(pod, users)
+    replaced = "a TrainJob that sets trainer.command is not watched or restarted; set only args"
+    if choices.get("gate") == "exec" or is_set(choices, "check", "agree"):
+        replaced = "a TrainJob that sets trainer.command drops the exec gate; set only args"
     return Group(
         workload,
         [role],
@@ -75,35 +76,21 @@ def _torch(
         title="each TrainJob's pods",
         declared_by="it is a torch runtime",
         additions=_env_injection(policy["torch"], trainer["name"].text()),
-        advice=[replaces_command] if is_wrapped and "restarts" not in choices else [],
-        restart_findings=partial(_restart_findings, spec, trainer, nodes, users),
+        advice=[replaced] if own_command(pod.trainer) and not cannot_wrap else [],
+        restart_findings=partial(jobset.restart_findings, spec, [trainer], nodes=nodes),
         retries=jobset.retries(spec, [trainer]),
-        cannot_wrap=_torchtune(pod, users),
+        cannot_wrap=cannot_wrap,
     )
 
 
-def _restart_findings(
-    spec: Field, trainer: Field, nodes: int, users: list[Field], restarts: Restarts
-) -> Iterator[Finding]:
-    for user in users:
-        if command := user["spec"]["trainer"]["command"]:
-            problem = "it replaces the runtime's command, and with it what --restarts needs"
-            yield Finding(command, problem, "move it into the runtime, and keep only args here")
-    if not users:
-        problem = "a TrainJob that sets trainer.command replaces this, and is never restarted"
-        yield Finding(
-            _pod(trainer).trainer["command"], problem, "set only trainer.args", fatal=False
-        )
-    yield from jobset.restart_findings(spec, [trainer], restarts, nodes)
-
-
-def _torchtune(pod: PodTemplate, users: list[Field]) -> Finding | None:
-    """Trainer adds the rendezvous flags only if the TrainJob's own command is `tune run`."""
-    commands = [(pod.trainer["command"], own_command(pod.trainer))]
-    commands += [(c, c.texts()) for c in (user["spec"]["trainer"]["command"] for user in users)]
-    problem = "Trainer writes torchtune's command itself, which would drop the exec gate"
-    found = (where for where, words in commands if words[:2] == ["tune", "run"])
-    return next((Finding(where, problem, "", Reason.CANNOT_WRAP) for where in found), None)
+def _replaced_command(pod: PodTemplate, users: list[Field]) -> Finding | None:
+    for command in filter(None, (user["spec"]["trainer"]["command"] for user in users)):
+        fix = "move it into the runtime, and keep only args here"
+        return Finding(command, "it replaces the runtime's command", fix, Reason.CANNOT_WRAP)
+    if own_command(pod.trainer)[:2] == ["tune", "run"]:
+        problem = "Trainer writes torchtune's command itself"
+        return Finding(pod.trainer["command"], problem, "", Reason.CANNOT_WRAP)
+    return None
 
 
 def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) -> Group:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from sidecar.manifests import evidence
 from sidecar.manifests.choices import Choices, opted
+from sidecar.manifests.evidence import starts_ranks_over_ssh
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, raised_limit, wrong_value
 from sidecar.manifests.kinds import sshd
@@ -96,10 +96,8 @@ def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
 def _mpi_master(workload: Workload, neighbours: Neighbours, tasks: dict[str, Field]) -> str:
     """The task whose single pod starts the ranks over ssh, if no other task does."""
     pods = {name: PodTemplate(task["template"]) for name, task in tasks.items()}
-    scripts = {
-        n: neighbours.instructions(workload.namespace, p, p.trainer) for n, p in pods.items()
-    }
-    masters = [name for name, script in scripts.items() if evidence.starts_ranks_over_ssh(script)]
+    scripts = {name: neighbours.instructions(workload, pod) for name, pod in pods.items()}
+    masters = [name for name, script in scripts.items() if starts_ranks_over_ssh(script)]
     return masters[0] if len(masters) == 1 and _count(tasks[masters[0]]) == 1 else ""
 
 
@@ -110,13 +108,10 @@ def _launcher(
     spec, (name, example) = workload.spec, name_of(workload, "VOLCANO_JOB")
     workers = {each: tasks[each] for each in names if each in tasks and _count(tasks[each])}
     if master not in tasks or not workers:
-        raise NotGated(
-            spec["tasks"], Reason.NOT_A_GROUP, "it has no master with workers to wait for"
-        )
+        raise NotGated(spec["tasks"], Reason.NOT_A_GROUP, "it has no master with workers")
     if any(master in task["dependsOn"]["name"].texts() for task in workers.values()):
-        raise NotGated(
-            tasks[master], Reason.ORDERED, "its workers are created only after it starts"
-        )
+        raise NotGated(tasks[master], Reason.ORDERED, "its workers are created after it starts")
+    worker = PodTemplate(next(iter(workers.values()))["template"])
     group = Group(
         workload,
         [_role(name, master, tasks[master], True)],
@@ -128,9 +123,7 @@ def _launcher(
         findings=[*_name_findings(workers), *_plugin_findings(spec["plugins"])],
         gated_findings=list(_gang_findings(spec, workers, is_all=False)),
     )
-    return sshd.launcher_group(
-        group, PodTemplate(next(iter(workers.values()))["template"]), choices
-    )
+    return sshd.launcher_group(group, worker, choices)
 
 
 def _role(job: str, name: str, task: Field, leads: bool) -> ReplicaRole:

@@ -5,15 +5,14 @@ from typing import Any
 
 from sidecar.config.options import OPTIONS
 from sidecar.manifests.choices import Choices
-from sidecar.manifests.field import Field
 from sidecar.manifests.read import downward
-from sidecar.manifests.read.call import SIDECAR, WAITER
+from sidecar.manifests.read.call import SIDECAR, STATE_DIR, WAIT, WAITER
 from sidecar.manifests.read.group import Group, ReplicaRole
-from sidecar.manifests.read.pod import STATE_DIR, Gate, PodTemplate
+from sidecar.manifests.read.pod import Gate, PodTemplate
 
-VOLUME = "muster-state"
+STATE, RUNTIME = "muster-state", "muster-runtime"
+MOUNT_PATHS = {STATE: STATE_DIR, RUNTIME: "/run/muster-runtime"}
 
-_CLIENT_IN_IMAGE = "/opt/muster/muster-wait.py"
 _ORDINARY_WAIT = 30  # seconds that are no cause for a Warning
 _LONGEST_GRACE = 99_999  # the most that --stop-grace takes
 A_YEAR_OF_PROBES = 365 * 24 * 3600
@@ -25,20 +24,22 @@ _HARDENING = {
 }
 
 
-def volume() -> dict[str, Any]:
-    return {"name": VOLUME, "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}
+def volumes(has_runtime: bool) -> list[dict[str, Any]]:
+    """Muster's Python is on disk, so that it counts against no memory limit."""
+    state = {"name": STATE, "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}
+    return [state, {"name": RUNTIME, "emptyDir": {}}] if has_runtime else [state]
 
 
-def waiter_mount() -> dict[str, Any]:
-    return {"name": VOLUME, "mountPath": STATE_DIR, "readOnly": True}
+def mounts(has_runtime: bool, **fields: bool) -> list[dict[str, Any]]:
+    names = (each["name"] for each in volumes(has_runtime))
+    return [{"name": name, "mountPath": MOUNT_PATHS[name], **fields} for name in names]
 
 
-def sidecar(group: Group, image: str, port: int, gate: Gate) -> dict[str, Any]:
+def sidecar(group: Group, image: str, port: int, has_runtime: bool) -> dict[str, Any]:
     # A native sidecar gets SIGTERM only after the trainer exits, but its hook runs at once.
     hooks = {"preStop": {"exec": {"command": ["touch", f"{STATE_DIR}/leaving"]}}}
-    if gate == "exec":
-        # The kubelet starts the trainer only after this hook, so the client is there in time.
-        hooks["postStart"] = {"exec": {"command": ["cp", "-u", _CLIENT_IN_IMAGE, STATE_DIR]}}
+    if has_runtime:  # The kubelet starts the next container only after this hook.
+        hooks["postStart"] = {"exec": {"command": ["/opt/muster/provide"]}}
     return {
         "name": SIDECAR,
         "image": image,
@@ -47,7 +48,7 @@ def sidecar(group: Group, image: str, port: int, gate: Gate) -> dict[str, Any]:
         "ports": [{"name": SIDECAR, "containerPort": port}],
         "lifecycle": hooks,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": VOLUME, "mountPath": STATE_DIR}, *group.sidecar_mounts],
+        "volumeMounts": [*mounts(has_runtime), *group.sidecar_mounts],
     }
 
 
@@ -112,40 +113,41 @@ def option_env(group: Group, choices: Choices) -> list[dict[str, Any]]:
     ]
 
 
-def waiter(image: str, flags: list[str]) -> dict[str, Any]:
+def waiter(pod: PodTemplate, flags: list[str]) -> dict[str, Any]:
+    """It runs in the trainer's image, which is thus pulled before the pod counts."""
+    policy = pod.trainer["imagePullPolicy"].text()
+    return {
+        "name": WAITER,
+        "image": pod.trainer["image"].text(),
+        **({"imagePullPolicy": policy} if policy else {}),
+        "command": [WAIT, *flags],
+        "workingDir": "/",
+        "volumeMounts": mounts(has_runtime=True, readOnly=True),
+        "securityContext": _security_like(pod),
+    }
+
+
+def waiter_in_our_image(pod: PodTemplate, image: str, flags: list[str]) -> dict[str, Any]:
     return {
         "name": WAITER,
         "image": image,
         "args": ["wait", "--state-dir", STATE_DIR, *flags],
-        "volumeMounts": [waiter_mount()],
-    }
-
-
-def puller(name: str, trainer: Field, command: list[str]) -> dict[str, Any]:
-    """An init container that makes the kubelet pull the trainer's image before the gate, and not
-    after it.
-    """
-    policy = trainer["imagePullPolicy"].text()
-    return {
-        "name": name,
-        "image": trainer["image"].required().text(),
-        **({"imagePullPolicy": policy} if policy else {}),
-        "command": command,
-        "workingDir": "/",
+        "volumeMounts": mounts(has_runtime=False, readOnly=True),
+        "securityContext": own_security(pod),
     }
 
 
 def own_security(pod: PodTemplate) -> dict[str, Any]:
-    return {"runAsNonRoot": True} | security_like(pod.trainer, pod)
+    return {"runAsNonRoot": True} | _security_like(pod)
 
 
-def security_like(trainer: Field, pod: PodTemplate) -> dict[str, Any]:
+def _security_like(pod: PodTemplate) -> dict[str, Any]:
     """A context that any admission which lets the trainer in will also accept.
 
     OpenShift's `restricted-v2` refuses a pod that picks a user, and its `anyuid` one that picks a
     seccomp profile. So neither is set unless the trainer has set it.
     """
-    own, shared = trainer["securityContext"], pod.spec["securityContext"]
+    own, shared = pod.trainer["securityContext"], pod.spec["securityContext"]
     user = own["runAsUser"] or shared["runAsUser"]
     context: dict[str, Any] = {}
     if user or (own["runAsNonRoot"] or shared["runAsNonRoot"]).flag():

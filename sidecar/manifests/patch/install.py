@@ -7,23 +7,21 @@ then Muster is put in anew. Only what the user added to the sidecar by hand is c
 from typing import Any
 
 from sidecar.config.options import INJECT_OPTIONS
-from sidecar.manifests.choices import has_condition
+from sidecar.manifests import migrations
 from sidecar.manifests.field import Document, Field
 from sidecar.manifests.patch import containers
 from sidecar.manifests.plan import Plan
 from sidecar.manifests.read import downward
-from sidecar.manifests.read import image as images
-from sidecar.manifests.read.call import PULLER, SIDECAR
-from sidecar.manifests.read.group import Group, ReplicaRole
+from sidecar.manifests.read.call import SIDECAR, WAIT
+from sidecar.manifests.read.group import ReplicaRole
 from sidecar.manifests.read.pod import (
     GROUP_LABEL,
-    WAIT_CLIENT,
     PodTemplate,
     covering_mount,
     has_our_name,
-    is_init,
     is_wrapped,
     own_command,
+    port_of,
 )
 
 # The sidecar's variables that `inject` writes only at times. Any other is the user's.
@@ -32,77 +30,65 @@ _OUR_VARIABLES = {
     *("MUSTER_NEEDS_WAITER", "MUSTER_EXPLAIN_AFTER", "MUSTER_ACCELERATORS"),
 }
 _OPTION_VARIABLES = {option.variable for option in INJECT_OPTIONS}
-# The shell runs the client if it finds python3, and otherwise what follows the client's flags.
-_IF_PYTHON = (
-    'command -v python3 >/dev/null && exec "$@"; '
-    'echo "muster: this image has no python3, so the command starts without a gate" >&2; '
-    'until [ "$1" = -- ]; do shift; done; shift; exec "$@"'
-)
+_ASKS_WAITER_FIRST = [WAIT, "--probe", "--"]
+_SECONDS_TO_ASK = 2
 
 
 def install(plan: Plan, role: ReplicaRole) -> None:
-    group, pod, inits = plan.group, role.pod, role.pod.spec["initContainers"]
-    sidecar = _sidecar(group, role, plan)
+    pod, inits = role.pod, role.pod.spec["initContainers"]
+    # A TrainJob may replace the image of its runtime.
+    may_pull = plan.choices.get("pre-pull") != "false" and not plan.group.overridable
+    pulls = plan.gate == "init" and may_pull and plan.has_disk and bool(pod.trainer["image"].text())
+    ours = [_sidecar(plan, role, has_runtime=pulls or plan.wraps)]
+    if pulls:
+        ours.append(containers.waiter(pod, plan.waiter_flags))
+    elif plan.gate == "init":
+        ours.append(containers.waiter_in_our_image(pod, plan.image, plan.waiter_flags))
     if earlier := inits.named(SIDECAR):
-        _carry_over(earlier, sidecar)
+        _carry_over(earlier, ours[0])
     # An init container that the user put behind the gate stays behind it.
     place = next((n for n, each in enumerate(inits) if has_our_name(each)), len(list(inits)))
-    is_vouched_for = "gate" in plan.choices or pod.trainer["command"].texts()[1:2] == [WAIT_CLIENT]
     uninstall(pod)
 
-    ours = []
-    for number, (trainer, command) in enumerate(_to_pull(group, pod, plan), 1):
-        puller = containers.puller(PULLER + f"-{number}" * (number > 1), trainer, command)
-        ours.append(puller | {"securityContext": containers.security_like(trainer, pod)})
-    ours.append(sidecar)
-    if plan.gate == "init":
-        waiter = containers.waiter(plan.image, plan.waiter_flags)
-        ours.append(waiter | {"securityContext": containers.own_security(pod)})
+    for volume in containers.volumes(has_runtime=pulls or plan.wraps):
+        pod.spec["volumes"].append(volume)
     own = inits.value or []
-    pod.spec["volumes"].append(containers.volume())
     inits.set(own[:place] + ours + own[place:])
-    pod.template["metadata"]["labels"][GROUP_LABEL].set(group.workload.label)
-    for trainer in pod.trainers if plan.gate == "exec" else []:
-        # One supervisor speaks for a pod. Under --restarts, the sidecar asks for it.
-        supervises = trainer == pod.trainer and "restarts" not in plan.choices
-        _wrap(trainer, plan, ["--supervise"] * supervises, is_vouched_for)
+    pod.template["metadata"]["labels"][GROUP_LABEL].set(plan.group.workload.label)
+    if plan.gate == "exec":
+        for trainer in pod.trainers:
+            # One supervisor speaks for a pod. Under --restarts, the sidecar asks for it.
+            supervises = trainer == pod.trainer and "restarts" not in plan.choices
+            _wrap(trainer, plan, ["--supervise"] * supervises)
+    elif plan.wraps:
+        _wrap(pod.trainer, plan, ["--after-init", *["--no-launch-env"] * (not plan.has_launch_env)])
 
 
 def uninstall(pod: PodTemplate) -> None:
     """The group's label stays, since a Service may select by it."""
+    migrations.respell_wrapper(pod)
     inits = pod.spec["initContainers"]
     for name in [each["name"].text() for each in inits if has_our_name(each)]:
         inits.remove_named(name)
-    pod.spec["volumes"].remove_named(containers.VOLUME)
-    for container in filter(is_wrapped, pod.spec["containers"]):
-        container["command"].set(own_command(container))
-        container["volumeMounts"].remove_named(containers.VOLUME)
-        container["env"].remove_named("MUSTER_TERMINATION_LOG")
+    for name in containers.MOUNT_PATHS:
+        pod.spec["volumes"].remove_named(name)
+    for trainer in pod.spec["containers"]:
+        if is_wrapped(trainer):
+            trainer["command"].set(own_command(trainer))
+            trainer["env"].remove_named("MUSTER_TERMINATION_LOG")
+        for name in containers.MOUNT_PATHS:
+            trainer["volumeMounts"].remove_named(name)
+        probe = trainer["livenessProbe"]
+        if (command := probe["exec"]["command"]).texts()[:3] == _ASKS_WAITER_FIRST:
+            command.set(command.value[3:])
+            probe["timeoutSeconds"].set(max(probe["timeoutSeconds"].number(1) - _SECONDS_TO_ASK, 1))
 
 
-def _to_pull(group: Group, pod: PodTemplate, plan: Plan) -> list[tuple[Field, list[str]]]:
-    """A trainer, and a command, for each image that the node may lack when the pod counts."""
-    # Under `exec` the trainer is running before its pod counts.
-    if plan.gate not in ("probe", "init") or group.overridable:
-        return []
-    choice = plan.choices.get("pre-pull")
-    if choice == "false" or (group.is_launcher and not choice):
-        return []
-    there = {plan.image, *(each["image"].text() for each in pod.own_containers if is_init(each))}
-    found = []
-    for trainer in pod.trainers:
-        is_local = trainer["image"].text() in there or trainer["imagePullPolicy"].text() == "Never"
-        command = images.harmless_command(trainer) or (["sh", "-c", "exit 0"] if choice else [])
-        if command and not is_local:
-            there.add(trainer["image"].text())
-            found.append((trainer, command))
-    return found
-
-
-def _sidecar(group: Group, role: ReplicaRole, plan: Plan) -> dict[str, Any]:
+def _sidecar(plan: Plan, role: ReplicaRole, has_runtime: bool) -> dict[str, Any]:
+    group = plan.group
     env = containers.sidecar_env(group, role, plan.gate)
     sidecar = {
-        **containers.sidecar(group, plan.image, plan.port, plan.gate),
+        **containers.sidecar(group, plan.image, plan.port, has_runtime),
         "env": env + containers.option_env(group, plan.choices),
         **containers.probes(plan.gate, plan.port),
         "securityContext": containers.own_security(role.pod),
@@ -126,7 +112,7 @@ def _carry_over(earlier: Field, sidecar: dict[str, Any]) -> None:
     for key, value in earlier.mapping().items():
         if key not in ("livenessProbe", "startupProbe"):
             sidecar.setdefault(key, value)
-    paths = {each["mountPath"] for each in sidecar["volumeMounts"]}
+    paths = {each["mountPath"] for each in (*sidecar["volumeMounts"], *containers.mounts(True))}
     mounts = earlier["volumeMounts"]
     sidecar["volumeMounts"] += [m.value for m in mounts if m["mountPath"].text() not in paths]
 
@@ -140,14 +126,27 @@ def _carry_over(earlier: Field, sidecar: dict[str, Any]) -> None:
             sidecar["env"].append(entry.value)
 
 
-def _wrap(trainer: Field, plan: Plan, flags: list[str], is_vouched_for: bool) -> None:
-    python, shell = images.python(trainer), images.shell(trainer)
-    client = [python or "python3", WAIT_CLIENT, *plan.waiter_flags, *flags, "--"]
-    # Whoever chose this gate has said that there is Python, and a condition must not be skipped.
-    if shell and not (python or is_vouched_for or has_condition(plan.choices)):
-        client = [shell, "-c", _IF_PYTHON, SIDECAR, *client]
-    trainer["command"].set(client + own_command(trainer))
-    trainer["volumeMounts"].append(containers.waiter_mount())
+def _wrap(trainer: Field, plan: Plan, flags: list[str]) -> None:
+    # Under the exec gate a startupProbe covers the wait, and an answer might pass that too.
+    if not trainer["startupProbe"] if plan.gate == "exec" else "restarts" in plan.choices:
+        flags = [*flags, *_keep_alive(trainer)]
+    trainer["command"].set([WAIT, *plan.waiter_flags, *flags, "--", *trainer["command"].texts()])
+    for mount in containers.mounts(has_runtime=True, readOnly=True):
+        trainer["volumeMounts"].append(mount)
     path = trainer["terminationMessagePath"].text()
     if path and path != "/dev/termination-log":
         trainer["env"].append({"name": "MUSTER_TERMINATION_LOG", "value": path})
+
+
+def _keep_alive(trainer: Field) -> list[str]:
+    """Makes the livenessProbe pass while the command is held. Returns the flags that this needs."""
+    probe = trainer["livenessProbe"]
+    if command := probe["exec"]["command"]:
+        command.set([*_ASKS_WAITER_FIRST, *command.texts()])
+        probe["timeoutSeconds"].set(probe["timeoutSeconds"].number(1) + _SECONDS_TO_ASK)
+    handler = probe["httpGet"] or probe["tcpSocket"]
+    port = port_of(trainer, handler["port"])
+    if not port or handler["host"] or handler["scheme"].text() == "HTTPS":
+        return []
+    path = "/" + handler["path"].text().removeprefix("/") if probe["httpGet"] else ""
+    return ["--answer-probe", downward.literal(f"{port}{path}")]

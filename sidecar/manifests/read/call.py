@@ -14,7 +14,8 @@ from sidecar.roster import DEFAULT_PORT
 
 SIDECAR = "muster"
 WAITER = "muster-wait"
-PULLER = "muster-pull"
+STATE_DIR = "/run/muster"
+WAIT = f"{STATE_DIR}/wait"  # starts the wait client on the Python that the sidecar provides
 
 _SPELLINGS = [(option, option.flag, option.variable) for option in OPTIONS.values()]
 
@@ -91,16 +92,11 @@ def call_in(container: Field) -> Call | None:
         words = ["muster", *(words or (["serve"] if image else []))]
     elif not any("muster" in word for word in words):
         return None
-    elif (
-        len(words) > 2
-        and words[0].endswith("sh")
-        and words[1].endswith("c")
-        and words[3:4] != [SIDECAR]
-    ):
+    elif len(words) > 2 and words[0].endswith("sh") and words[1].endswith("c"):
         words = _split(words[2])
     for index, word in enumerate(words):
         program = word.rpartition("/")[2]
-        if program not in ("muster", "muster-wait.py"):
+        if program not in ("muster", "muster-wait.py") and word != WAIT:
             continue
         rest = ["wait"] * (program != "muster") + words[index + 1 :]
         if rest[:1] in (["serve"], ["wait"], ["run"]):

@@ -88,7 +88,7 @@ class Group:
     is_asked: bool = True
     # Whether the controller tries again after a pod has failed.
     retries: bool = False
-    # Why the exec gate cannot work, where that is so of the kind and not of one container.
+    # Why the trainer cannot be wrapped, where that is so of the kind and not of one container.
     cannot_wrap: Finding | None = None
     # Why the group cannot have `--restarts`, where that is so of its kind or its settings.
     cannot_restart: Finding | None = None

@@ -67,8 +67,11 @@ class Neighbours:
         found = chain(by_label, self._find("NetworkPolicy", namespace, "any"))
         return [each for each in found if matches(each["spec"]["podSelector"], labels)]
 
-    def instructions(self, namespace: str, pod: PodTemplate, container: Field) -> str:
+    def instructions(
+        self, workload: Workload, pod: PodTemplate, container: Field | None = None
+    ) -> str:
         """A container's command and variables, with the scripts that it mounts from the input."""
+        container = container or pod.trainer
         parts = [" ".join([*own_command(container), *container["args"].texts()])]
         for entry in container["env"]:
             path = entry["valueFrom"]["fieldRef"]["fieldPath"].text()
@@ -76,7 +79,7 @@ class Neighbours:
         for mount in container["volumeMounts"]:
             volume = pod.spec["volumes"].named(mount["name"].text())
             name = volume["configMap"]["name"].text() if volume else ""
-            if name and (scripts := self.named("ConfigMap", namespace, name)):
+            if name and (scripts := self.named("ConfigMap", workload.namespace, name)):
                 parts += map(str, scripts["data"].mapping().values())
         return "\n".join(parts)
 

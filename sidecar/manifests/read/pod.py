@@ -6,18 +6,16 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from sidecar.manifests.field import Field
-from sidecar.manifests.read.call import PULLER, SIDECAR, WAITER, Call, call_in
+from sidecar.manifests.read.call import SIDECAR, WAIT, Call, call_in
 from sidecar.manifests.read.quantity import parse
 
 Gate = Literal["probe", "init", "exec", "none"]
 
-STATE_DIR = "/run/muster"
-WAIT_CLIENT = f"{STATE_DIR}/muster-wait.py"
 GROUP_LABEL = "muster/group"
 SERVICE_LABEL = "muster/service"  # selected by a Service that several groups share
 
 _ACCELERATOR = re.compile(r"/(gpu|mig-.+|tpu|gaudi|neuron|neurondevice|i915|xe|Ascend\w+)$")
-_OUR_NAMES = re.compile(f"{SIDECAR}|{WAITER}|{PULLER}(-[0-9]+)?")
+_OUR_NAMES = re.compile(r"muster(-wait|-copy|-pull(-[0-9]+)?)?")  # in any release
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class PodTemplate:
         if (server := self.server) is None:
             return None
         if waiter := self.waiter:
-            return "init" if is_init(waiter.container) else "exec"
+            return "init" if is_init(waiter.container) or "--after-init" in waiter.words else "exec"
         return "probe" if asks_ready(server.container["startupProbe"]) else "none"
 
     @property
@@ -129,11 +127,11 @@ def is_init(container: Field) -> bool:
 
 def is_wrapped(container: Field) -> bool:
     command = container["command"].texts()
-    return WAIT_CLIENT in command[1:2] + command[5:6] and "--" in command  # 5: behind a shell
+    return command[:1] == [WAIT] and "--" in command
 
 
 def own_command(container: Field) -> list[str]:
-    """The command without the exec gate's client."""
+    """The command without the waiter that wraps it."""
     command = container["command"].texts()
     return command[command.index("--") + 1 :] if is_wrapped(container) else command
 

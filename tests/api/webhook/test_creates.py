@@ -55,14 +55,15 @@ def test_with_the_users_service_the_patch_is_what_inject_does(injector, api):
 
 def test_a_service_that_names_only_ready_pods_gets_the_exec_gate_or_none(injector, api):
     api.add(own_service())
-    without_python = job_under("own")
-    pod_spec(without_python)["containers"][0] |= {"image": "busybox", "command": ["mpirun"]}
+    without_command = job_under("own")
+    pod_spec(without_command)["containers"][0] |= {"command": None, "args": ["mpirun"]}
 
-    wrapped, left = injector.admit(job_under("own")), injector.admit(without_python)
+    wrapped, left = injector.admit(job_under("own")), injector.admit(without_command)
 
     assert "gated 4 pods (exec, " in wrapped.warnings
-    assert pod_spec(wrapped.manifest)["containers"][0]["command"][0] == "python3"
-    assert left.manifest == without_python
+    assert pod_spec(wrapped.manifest)["containers"][0]["command"][0] == "/run/muster/wait"
+    assert "muster-wait" not in str(wrapped.manifest)
+    assert left.manifest == without_command
     assert "Service/own: spec.publishNotReadyAddresses: " in left.warnings
     assert api.services == {"own": own_service()}
 

@@ -179,6 +179,6 @@ def test_an_earlier_releases_gate_is_replaced_whole_when_the_image_changes(injec
 
 
 def containers(manifest):
-    """Without their arguments, since a StatefulSet that exists gets a shorter deadline."""
+    """Without their commands, since a StatefulSet that exists gets a shorter deadline."""
     spec = pod_spec(manifest)
-    return [each | {"args": None} for each in spec["initContainers"] + spec["containers"]]
+    return [each | {"command": None} for each in spec["initContainers"] + spec["containers"]]

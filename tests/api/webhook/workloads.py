@@ -57,7 +57,7 @@ def variable(manifest, name):
 
 
 def waiter_flags(manifest):
-    return " ".join(named(pod_spec(manifest)["initContainers"], "muster-wait")["args"][3:])
+    return " ".join(named(pod_spec(manifest)["initContainers"], "muster-wait")["command"][1:])
 
 
 def own_service(**spec):

@@ -12,6 +12,7 @@ import yaml
 from sidecar.cli import main
 
 IMAGE = "example.com/muster:1"
+WAIT = "/run/muster/wait"
 WORKLOADS = Path(__file__).with_name("workloads")
 KINDS = sorted(path.stem for path in WORKLOADS.glob("*.yaml"))
 
@@ -133,8 +134,15 @@ def variables_of(value):
 
 
 def waiter_flags(value):
+    """Those of the waiter that holds the pod."""
     spec = pod_spec(value)
-    if any(each["name"] == "muster-wait" for each in spec["initContainers"]):
-        return " ".join(named(spec["initContainers"], "muster-wait")["args"][3:])
-    command = spec["containers"][0]["command"]
-    return " ".join(command[command.index("/run/muster/muster-wait.py") + 1 : command.index("--")])
+    for each in spec["initContainers"]:
+        if each["name"] == "muster-wait":
+            return " ".join(each["args"][3:] if "args" in each else each["command"][1:])
+    return " ".join(wrapper_flags(value))
+
+
+def wrapper_flags(value):
+    """None if the trainer's command is not wrapped."""
+    command = trainer_of(value).get("command") or []
+    return command[1 : command.index("--")] if command[:1] == [WAIT] else None

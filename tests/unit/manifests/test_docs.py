@@ -16,6 +16,9 @@ def test_the_plain_yaml_is_what_inject_makes():
     image = pod_spec(bare)["initContainers"][0]["image"]
     for field in ("initContainers", "volumes", "subdomain"):
         del pod_spec(bare)[field]
+    pod_spec(bare)["containers"] = [
+        {"name": "trainer", "image": "python:3.12-slim", "command": ["echo", "started"]}
+    ]
 
     assert muster(bare, "inject", "--image", image).objects == pasted
 

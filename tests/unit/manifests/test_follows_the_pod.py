@@ -54,7 +54,7 @@ def limit_range(**bounds):
     ],
 )
 def test_nothing_is_asked_for_or_limited_that_the_pod_does_not(pod, ours):
-    assert added(gated(job_with(pod)), "resources") == [ours] * 3
+    assert added(gated(job_with(pod)), "resources") == [ours] * 2
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -82,14 +82,14 @@ def test_only_the_leaders_template_grows_with_the_group():
 
 
 def test_pod_level_resources_are_shared():
-    assert added(gated(job_with(GUARANTEED, resources=GUARANTEED)), "resources") == [None] * 3
+    assert added(gated(job_with(GUARANTEED, resources=GUARANTEED)), "resources") == [None] * 2
 
 
 def test_a_limit_range_in_the_input_bounds_the_amounts_and_its_defaults_count():
     bounds = limit_range(min={"memory": "128Mi"}, max={"cpu": "200m"})
 
     ours = {"requests": {"cpu": "200m", "memory": "128Mi"}, "limits": {"cpu": "200m"}}
-    assert added(gated([job_with({}), bounds]), "resources") == [ours] * 3
+    assert added(gated([job_with({}), bounds]), "resources") == [ours] * 2
 
 
 @pytest.mark.parametrize(
@@ -150,11 +150,11 @@ def test_resources_can_be_set():
 
 
 def test_a_pod_that_names_no_user_or_profile_gets_none():
-    puller, *ours = contexts = added(gated(load("job")), "securityContext")
+    sidecar, waiter = contexts = added(gated(load("job")), "securityContext")
 
     assert not any(each.keys() & {"runAsUser", "seccompProfile"} for each in contexts)
-    assert "runAsNonRoot" not in puller  # the trainer's image may well run as root
-    assert all(each["runAsNonRoot"] for each in ours)
+    assert "runAsNonRoot" not in waiter  # the trainer's image may well run as root
+    assert sidecar["runAsNonRoot"]
 
 
 def test_a_restricted_trainer_gets_restricted_company():
@@ -169,29 +169,21 @@ def test_a_restricted_trainer_gets_restricted_company():
     job = load("job")
     trainer_of(job)["securityContext"] = restricted
 
-    assert added(gated(job), "securityContext") == [restricted] * 3
+    assert added(gated(job), "securityContext") == [restricted] * 2
 
 
 def test_added_containers_do_not_inherit_root_from_the_pod():
     contexts = added(gated(job_with({}, securityContext={"runAsUser": 0})), "securityContext")
 
-    assert [each["runAsUser"] for each in contexts] == [65532] * 3
+    assert [each["runAsUser"] for each in contexts] == [65532] * 2
 
 
-def test_two_containers_with_accelerators_are_both_gated_and_pulled():
+def test_two_containers_with_accelerators_are_both_held_by_the_exec_gate():
     job = job_with({"limits": {"google.com/tpu": 2}})
     pod_spec(job)["containers"].append(trainer_of(job) | {"name": "second", "image": "other"})
 
-    assert added(gated(job), "image")[:2] == ["example.com/trainer:1", "other"]
     for container in pod_spec(gated(job, "--gate", "exec"))["containers"]:
-        assert container["command"][1] == "/run/muster/muster-wait.py"
-
-
-def test_the_client_runs_on_the_python_that_the_command_spells_out():
-    workload = load("pytorchjob")
-    trainer_of(workload)["command"] = ["/opt/venv/bin/python3", "fit.py"]
-
-    assert trainer_of(gated(workload))["command"][0] == "/opt/venv/bin/python3"
+        assert container["command"][0] == "/run/muster/wait"
 
 
 def queued(workload):
@@ -221,11 +213,11 @@ def wrapped(workload):
         (whole("statefulset"), ["--on-timeout", "start"], "--timeout 600 --on-timeout start"),
         (queued(load("job")), ["--timeout", "600"], "--timeout 600 --on-timeout fail"),
         (load("job") | {"spec": load("job")["spec"] | {"maxFailedIndexes": 1}}, [], START),
-        (load("jobset"), ["--check", "true"], "--timeout 600"),
-        (whole("statefulset"), ["--preflight", "strict"], "--timeout 600"),
+        (load("jobset"), ["--check", "true"], "--timeout 600 --on-timeout fail"),
+        (whole("statefulset"), ["--preflight", "strict"], "--timeout 600 --on-timeout fail"),
         (whole("statefulset"), ["--timeout", "0"], "--timeout 0"),
-        (queued(load("job")), ["--require", "dns://store"], "--timeout 2400"),
-        (elastic(), ["--agree", "id"], "--timeout 600"),
+        (queued(load("job")), ["--require", "dns://store"], "--timeout 2400 --on-timeout fail"),
+        (elastic(), ["--agree", "id"], "--timeout 600 --on-timeout fail"),
         (
             load("job"),
             ["--check", "true", "--on-timeout", "start"],

@@ -29,7 +29,7 @@ JOB = sample("job")
 def test_every_line_of_the_input_survives_in_order(kind):
     text = f"{UNRELATED}---\n{sample(kind)}# The end.\n...\n---\n# Only a comment.\n"
 
-    changes = difflib.ndiff(text.splitlines(), inject(text).out.splitlines())
+    changes = difflib.ndiff(text.splitlines(), inject(text, "--no-diagnose").out.splitlines())
 
     assert {line[0] for line in changes} == {" ", "+"}
 

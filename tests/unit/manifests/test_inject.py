@@ -29,7 +29,7 @@ WORKABLE = [
     for kind, gate in itertools.product(KINDS, GATES)
     if kind not in ("pytorchjob", "tfjob") or gate in ("exec", "none")
 ]
-CLIENT = ["python3", "/run/muster/muster-wait.py"]
+CLIENT = ["/run/muster/wait"]
 
 
 def init_names(objects):
@@ -59,8 +59,8 @@ def test_the_result_passes_lint_and_a_second_run_changes_nothing(kind, gate):
 @pytest.mark.parametrize(
     ("gate", "names", "probed"),
     [
-        ("init", ["muster-pull", "muster", "muster-wait"], None),
-        ("probe", ["muster-pull", "muster"], "/ready?wait=5"),
+        ("init", ["muster", "muster-wait"], None),
+        ("probe", ["muster"], "/ready?wait=5"),
         ("exec", ["muster"], None),
         ("none", ["muster"], None),
     ],
@@ -94,25 +94,6 @@ def test_a_pytorchjob_gets_the_exec_gate():
         assert command == [*CLIENT, "--timeout", "1.5", "--supervise", "--", "torchrun", "train.py"]
 
 
-@pytest.mark.parametrize("gate", ["init", "probe"])
-def test_a_gate_that_would_deadlock_is_refused(gate):
-    result = inject(sample("pytorchjob"), "--gate", gate)
-
-    assert (result.code, result.out) == (2, "")
-    assert "would deadlock" in result.err
-    assert "use --gate exec" in result.err
-
-
-def test_the_exec_gate_needs_a_command():
-    job = load("job")
-    del pod_spec(job)["containers"][0]["command"]
-
-    result = inject(job, "--gate", "exec")
-
-    assert (result.code, result.out) == (2, "")
-    assert "spec.template.spec.containers[0].command: is missing" in result.err
-
-
 def test_the_exec_gate_wraps_the_container_with_the_accelerator():
     job = load("job")
     containers = pod_spec(job)["containers"]
@@ -122,21 +103,14 @@ def test_the_exec_gate_wraps_the_container_with_the_accelerator():
     logs, trainer = pod_spec(inject(job, "--gate", "exec").objects)["containers"]
 
     assert logs == containers[0]
-    assert trainer["command"][:2] == CLIENT
+    assert trainer["command"][:1] == CLIENT
 
 
 def test_the_users_init_containers_finish_before_the_pod_counts():
     job = load("job")
     pod_spec(job)["initContainers"] = [{"name": "download", "image": "fetcher"}]
 
-    assert init_names(inject(job).objects) == ["download", "muster-pull", "muster", "muster-wait"]
-
-
-def test_an_image_without_a_shell_can_skip_the_early_pull():
-    job = load("job")
-    job["metadata"]["annotations"] = {"muster/pre-pull": "false"}
-
-    assert init_names(inject(job).objects) == ["muster", "muster-wait"]
+    assert init_names(inject(job).objects) == ["download", "muster", "muster-wait"]
 
 
 def test_a_second_run_keeps_what_the_user_gave_the_sidecar():

@@ -166,7 +166,8 @@ def test_jobs_in_order_stay_in_order():
 
     assert rosters(workload) == ["train-first-0-{0..1}.train", "train-second-0-{0..2}.train"]
     assert gated(workload)[0]["spec"]["startupPolicy"] == {"startupPolicyOrder": "InOrder"}
-    assert "Ready while held" in left_alone(workload, "--gate", "exec")
+    assert "Ready while held" in inject(workload, "--gate", "exec").err
+    assert "muster-wait" in str(templates(gated(workload, "--gate", "exec"))[0])
 
 
 @pytest.mark.parametrize(
@@ -233,8 +234,6 @@ def test_a_mesh_whose_proxy_would_start_after_the_gate():
     ("change", "told"),
     [
         ({"command": None}, "command: is missing"),
-        ({"image": "busybox:1.36", "command": ["sh", "-c", "sleep 9"]}, "needs python3"),
-        ({"command": ["/app/fit"]}, "needs python3"),
         ({"readinessProbe": {"tcpSocket": {"port": 23456}}}, "names only while Ready"),
     ],
 )

@@ -70,6 +70,6 @@ def test_large_objects_beside_a_workload_pass_through_up_to_the_limit():
 def test_variables_that_double_are_not_expanded_without_end():
     job, service = inject(load("job")).objects
     env = [{"name": f"V{n + 1}", "value": f"x$(V{n})$(V{n})"} for n in range(60)]
-    pod_spec(job)["initContainers"][1]["env"] += [{"name": "V0", "value": "x"}, *env]
+    sidecar_of(job)["env"] += [{"name": "V0", "value": "x"}, *env]
 
     assert inject([job, service]).objects == [job, service]

@@ -209,11 +209,11 @@ def test_a_probe_gate_with_the_default_budget():
 
 def test_a_liveness_probe_that_would_kill_the_waiting_trainer():
     objects = sound("job", "--gate", "exec")
-    pod_spec(objects)["containers"][0]["livenessProbe"] = {"tcpSocket": {"port": 8000}}
+    pod_spec(objects)["containers"][0]["livenessProbe"] = {"grpc": {"port": 8000}}
 
     for result in (lint(objects), inject(objects)):
         assert result.code == 0
-        assert "fail for 30 s, but under the exec gate the trainer waits up to 600" in result.err
+        assert "fail for 30 s, but Muster may hold the command up to 600" in result.err
 
 
 def test_a_readiness_probe_that_keeps_a_pytorchjob_pod_nameless():
@@ -238,11 +238,18 @@ def test_a_waiter_ahead_of_the_sidecar():
 
 
 def test_a_sidecar_that_needs_a_waiter_and_has_none():
-    objects = sound()
+    objects = sound("job", "--no-diagnose")
     inits = pod_spec(objects)["initContainers"]
     inits.remove(named(inits, "muster-wait"))
 
     assert "no container here runs it" in finding(objects)
+
+
+def test_restarts_that_have_no_wrapper():
+    objects = sound("job", "--no-diagnose")
+    set_variable(objects, "MUSTER_RESTARTS", "3")
+
+    assert "--restarts needs the waiter to wrap" in finding(objects)
 
 
 def test_a_template_without_the_sidecar():

@@ -113,6 +113,14 @@ def test_a_jobs_own_rules_stay():
     assert "is retried" not in inject(job, "--restarts", "3", "--fatal-exit-codes", "40-45").err
 
 
+@pytest.mark.parametrize("limit", [0, 2])
+def test_a_rule_of_the_users_that_lists_the_fatal_codes_is_neither_doubled_nor_lost(limit):
+    policy = {"rules": [on_exit("FailJob", "In", 42)]}
+    job = changed("job", backoffLimit=limit, podFailurePolicy=policy)
+
+    assert restarting(job, "--fatal-exit-codes", "42")["spec"]["podFailurePolicy"] == policy
+
+
 def test_a_rank_that_only_followed_the_culprit_does_not_fail_a_job_that_retries_that_code():
     own = [on_exit("Ignore", "In", 75, 143), on_exit("FailJob", "NotIn", 75, 143)]
 
@@ -300,14 +308,6 @@ def test_a_runtimes_limit_follows_its_own_number_of_nodes():
     assert limits(node["template"]["spec"]) == [None, None, None]
 
 
-def test_a_trainjob_must_not_replace_the_runtimes_command():
-    spec = {"runtimeRef": {"name": "torch"}, "trainer": {"command": ["python3", "a.py"]}}
-    user = neighbour("TrainJob", "llama", spec, "trainer.kubeflow.org/v1alpha1")
-
-    assert "sets trainer.command" in inject(load("trainingruntime"), "--restarts", "3").err
-    assert "TrainJob/llama" in refusal([load("trainingruntime"), user], "--restarts", "3")
-
-
 @pytest.mark.parametrize(
     ("script", "told"),
     [
@@ -320,7 +320,7 @@ def test_a_script_that_does_not_suit_restarts_is_kept_and_warned_of(script, told
     job = changed("job", backoffLimit=1)
     trainer_of(job)["command"] = ["sh", "-ec", script]
 
-    result = inject(job, "--restarts", "3", "--fatal-exit-codes", "42")
+    result = inject(job, "--restarts", "3", "--fatal-exit-codes", "42", "--no-diagnose")
 
     assert trainer_of(result.objects)["command"][-1] == script
     for said in (result.err, lint(result.out).err):
@@ -365,7 +365,6 @@ def test_a_group_that_cannot_be_restarted_keeps_its_gate_and_gets_one_warning(wo
 @pytest.mark.parametrize(
     ("workload", "options", "told"),
     [
-        (load("job"), {"gate": "init"}, "--restarts needs the exec gate, not init"),
         (load("job"), {"restarts": "-1"}, "muster/restarts: "),
         (load("jobset"), {"fatal_exit_codes": "0"}, "not a failure's exit code"),
         (load("job"), {"check": "a \\\n b"}, "one whole command on each line"),
@@ -379,10 +378,6 @@ def test_what_cannot_agree_gets_one_line(workload, options, told):
     assert told in refusal(workload)
     assert told in linted.out + linted.err
     assert linted.code
-
-
-def test_a_second_run_cannot_take_away_the_gate_that_restarts_need():
-    assert "needs the exec gate" in refusal(restarting(load("job")), "--gate", "init")
 
 
 def test_lint_names_what_was_changed_afterwards():

@@ -11,6 +11,7 @@ import pytest
 from tests.unit.manifests.command import (
     gated,
     inject,
+    lint,
     load,
     pod_spec,
     sidecar_of,
@@ -35,6 +36,11 @@ def test_the_result_is_that_of_a_first_run(name):
     assert upgraded == fresh or name in OVERWRITTEN
 
 
+@pytest.mark.parametrize("name", sorted(n for n in RELEASED if n.startswith("7ec42c9")))
+def test_lint_faults_only_the_policy_under_which_a_dead_node_wedges_the_job(name):
+    assert lint(RELEASED[name][1]).code == name.endswith("final")
+
+
 def test_giving_up_no_longer_ends_a_jobset_that_restarts():
     (jobset,) = gated(RELEASED["2f5cdb6-set"][1])
 
@@ -49,6 +55,14 @@ def test_a_pytorchjob_is_retried_a_limited_number_of_times():
     assert spec["pytorchReplicaSpecs"]["Worker"]["restartPolicy"] == "OnFailure"
     assert spec["runPolicy"] == {"backoffLimit": 24, "cleanPodPolicy": "Running"}
     assert "took out the retry policy" in result.err
+
+
+def test_rules_like_those_of_an_earlier_release_stay_where_the_user_wrote_them():
+    written, (injected, _) = RELEASED["7ec42c9-final"]
+    policy = injected["spec"]["podFailurePolicy"]
+    job = written | {"spec": written["spec"] | {"backoffLimit": 2, "podFailurePolicy": policy}}
+
+    assert gated(job)[0]["spec"]["podFailurePolicy"]["rules"][-2:] == policy["rules"]
 
 
 def test_what_the_user_added_by_hand_is_carried_over():
