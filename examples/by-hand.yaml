@@ -50,7 +50,7 @@ spec:
             - {name: muster-runtime, mountPath: /run/muster-runtime}
           livenessProbe: # Puts the summary in the pod's Events, and never restarts anything.
             httpGet: {path: /v1/events, port: 7411}
-            initialDelaySeconds: 3
+            initialDelaySeconds: 10
             periodSeconds: 5
             timeoutSeconds: 30
             failureThreshold: 31536000

@@ -71,7 +71,7 @@ def probes(gate: Gate, port: int) -> dict[str, Any]:
     return {
         "livenessProbe": {
             "httpGet": {"path": "/v1/events", "port": port},
-            "initialDelaySeconds": 3,
+            "initialDelaySeconds": 10,
             "periodSeconds": 5,
             "timeoutSeconds": 30,
             "failureThreshold": A_YEAR_OF_PROBES,
