@@ -9,6 +9,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from sidecar.messages.causes import FailureCause
 from sidecar.messages.fields import Count, RankBits, Ranks, Seconds, Text
 from sidecar.text import duration
 
@@ -79,6 +80,7 @@ class Worker:
     entered: Collectives = ()  # the last of each of its groups, unless it waits
     count: Count = 1
     number: Count | None = None  # its rank in its process group, if its pod has other workers
+    cause: FailureCause = FailureCause.STALL  # of a failure that is blamed on it
 
     @property
     def waits(self) -> bool:

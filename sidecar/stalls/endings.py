@@ -96,12 +96,14 @@ def _of_children(worker: Process, processes: Sequence[Process]) -> list[Ending |
     is_relay = bool(error and _RELAYED.fullmatch(error.type))
     if error and not is_relay and error.type != "CalledProcessError":
         return []
-    until = error.at if error else worker.ended_at or 0.0
-    since = until - (_TO_END_THE_REST if is_relay else _JUST_BEFORE)
     children = [each for each in processes if each.parent == worker.pid and each.role == "child"]
+    until = error.at if error else worker.ended_at
+    if until is None:  # A server lives on when its child has crashed.
+        crashed = [each for each in children if each.error and each.error.event == "crashed"]
+        return [_of_process(child, 0) for child in crashed if not worker.joined]
+    since = until - (_TO_END_THE_REST if is_relay else _JUST_BEFORE)
     endings = [_of_process(child, 0) for child in children if child.error or is_relay]
-    has_failed = error or worker.exit_call
-    return [each for each in endings if has_failed and each and since <= (each.at or 0) <= until]
+    return [each for each in endings if each and since <= (each.at or 0) <= until + _NOTICED_WITHIN]
 
 
 def _of_process(process: Process, command_status: int) -> Ending | None:

@@ -286,12 +286,7 @@ class Inquiry:
         return Wording(found, dict(looks), self._nodes)
 
     def _inferred(self, words: Wording, heading: str) -> Evidence:
-        found, cause = words.found, FailureCause.STALL
-        if found.cause is StallCause.RAISED:
-            how = found.odd[0][1].place
-            cause = FailureCause.EXIT if how.startswith("exit ") else FailureCause.EXCEPTION
-            cause = FailureCause.SIGNAL if how.startswith("SIG") else cause
-        is_one = len(found.ranks) == 1
+        found, is_one = words.found, len(words.found.ranks) == 1
         return Evidence(
             self._history.round,
             min(found.ranks, default=0),
@@ -299,5 +294,5 @@ class Inquiry:
             plain(heading + words.as_cause(), 260),
             0.0,
             origin=Origin.INFERRED if is_one else Origin.NOBODY,
-            cause=cause,
+            cause=found.odd[0][1].cause if found.odd else FailureCause.STALL,
         )

@@ -45,7 +45,7 @@ def look_at(seen: Watched) -> Look:
         for group, number, call in worker.collectives
         if call is not None and worker.stack and not worker.error
     )
-    joined = [each.joined for each in workers if each.joined]
+    joined = [each.joined for each in workers if each.joined and each.ended_at is None]
     static = [each for each in launchers if "dynamic_rendezvous" not in str(each.stack)]
     return Look(
         seen.question,
@@ -66,7 +66,7 @@ def _workers(shown: Sequence[Process], everyone: Sequence[Process], unhooked: st
             and first.origin.is_firm
             and first.process in (process, *_under(process, everyone))
         ):
-            worker = Worker(Activity.FAILED, plain(first.how, 200))
+            worker = Worker(Activity.FAILED, plain(first.how, 200), cause=first.cause)
         elif first and first.origin.is_echo and (process.ended_at or first_ending([process])):
             worker = Worker(Activity.ECHOED)
         elif process.ended_at is None:
@@ -96,7 +96,8 @@ def _held(process: Process) -> Activity | None:
 def _living(process: Process, children: Sequence[Process]) -> Worker:
     held, stack = _held(process), tuple(map(str, process.stack))
     if held is Activity.STOPPED or not stack:
-        return Worker(held or Activity.UNKNOWN)
+        why = "Python is shutting down" * (process.has_said_goodbye and not held)
+        return Worker(held or Activity.UNKNOWN, why)
     if process.is_waiting and (call := _call(process)):
         return Worker(Activity.WAITING, plain(call, 60), stack)
     place = process.place

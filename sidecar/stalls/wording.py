@@ -22,7 +22,7 @@ MOST_NAMED = 32
 _WORDS = {
     Activity.STOPPED: ("is stopped", "are stopped", "stopped"),
     Activity.BLOCKED: ("is blocked in the kernel", "are blocked in the kernel", "blocked"),
-    Activity.ENDED: ("has ended", "have ended", "ended"),
+    Activity.ENDED: ("has left the training", "have left the training", "ended"),
     Activity.FAILED: ("failed with {}",) * 3,
     Activity.ECHOED: ("failed while waiting for another rank",) * 3,
     Activity.UNKNOWN: ("gives no stack{}", "give no stack{}", "no stack{}"),
@@ -116,6 +116,10 @@ class Wording:
         who_does = pronoun if self._worker is None else f"{possessive} worker {self._worker}"
         return f"{who_does} {self._doing}"
 
+    def _culprit(self, ranks: Collection[int]) -> str:
+        worker = "" if self._worker is None else f"worker {self._worker} of "
+        return f"{worker}{subject(ranks, self._nodes)} {self._doing}"
+
     def _detail(self, ranks: Collection[int]) -> str:
         worker = "" if self._worker is None else f" (worker {self._worker})"
         return plain(self._doing + worker, 200) if ranks and self._doing else ""
@@ -127,7 +131,7 @@ class Wording:
             one, other = (subject([rank], nodes) for rank in sorted(found.ranks))
             return f"the link between {one} and {other} is cut"
         if found.cause is StallCause.ODD_STACK:
-            return f"only {subject(ranks_of(found.odd), nodes)} {self._doing}"
+            return f"only {self._culprit(ranks_of(found.odd))}"
         return found.note
 
     def _sentence(self) -> str:
@@ -137,8 +141,7 @@ class Wording:
         odd = set(found.odd)
         rest = [each for each in self._seen if each not in odd and each[0] not in self._about]
         if self._is_one_subject:
-            worker = "" if self._worker is None else f"worker {self._worker} of "
-            culprit = f"{worker}{subject(self._about, self._nodes)} {self._doing}"
+            culprit = self._culprit(self._about)
             telling = [each for each in rest if each[1].activity is not Activity.UNKNOWN]
             return f"{culprit}, and {self._listed(telling, 1)}" if telling else culprit
         if found.cause is StallCause.ODD_STACK:
@@ -146,15 +149,19 @@ class Wording:
         return self._remark() or self._listed(self._seen, 2) or "no rank has answered"
 
     def _listed(self, seen: Sequence[Seen], most: int) -> str:
-        """What most of them are doing."""
+        """What most of them are doing. Workers are counted where a rank would be on two sides."""
         alike: dict[tuple[Activity, str], list[Seen]] = {}
         for each in seen:
             alike.setdefault((each[1].activity, each[1].place), []).append(each)
-        parts = []
+        parts, everyone = [], {*seen, *self.found.odd}
         for group in sorted(alike.values(), key=len, reverse=True)[:most]:
             ranks, doing = ranks_of(group), Worker(group[0][1].activity, group[0][1].place)
             name = subject(ranks, self._nodes) if ranks == set(self.found.ranks) else _some(ranks)
-            parts.append(f"{name} {_doing(doing, len(ranks) > 1)}")
+            count = len(ranks)
+            if ranks & ranks_of(list(everyone - set(group))):
+                count = sum(worker.count for _, worker in group)
+                name = f"{count} workers" if count > 1 else f"a worker of {name}"
+            parts.append(f"{name} {_doing(doing, count > 1)}")
         return ", and ".join(parts)
 
 

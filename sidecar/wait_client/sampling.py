@@ -13,6 +13,7 @@ from sidecar.wait_client.tree import descendants
 
 _SAMPLES, _BETWEEN_SAMPLES, _FOR_THE_LAST = 3, 0.35, 1.0
 _MOST_PROCESSES, _MOST_REPORTED = 80, 100_000  # Characters, which fit in the socket's buffer.
+_IN_NO_FRAME = [("an exit handler", "native code", 0)]
 _MAIN_FRAMES = ("<module>", "_run_module_as_main")
 
 
@@ -41,9 +42,9 @@ class Sampling:
                 self.states[pid] = self.states.get(pid, "") + (stat.state if stat else "X")
             self._asked = [
                 trainer
-                for trainer, role in self._trainers.roles().items()
-                if trainer.ended_at is None and (trainer.has_framework or always_answer)
-                if role != "child" or _is_in(trainer.parent, "/dataloader.py")
+                for trainer in self._trainers.living
+                if trainer.has_framework or always_answer
+                if not _is_spare_loader(trainer)
             ]
             for trainer in self._asked:
                 trainer.ask(self._request)
@@ -89,7 +90,7 @@ class Sampling:
             "in_background": trainer.in_background,
             "node_flag": trainer.node_flag,
             "states": states,
-            "stack": shown_stack([stack for stack in trainer.stacks if stack]),
+            "stack": shown_stack([stack or _IN_NO_FRAME for stack in trainer.stacks]),
             "collectives": pending or collectives,
             "is_waiting": trainer.is_waiting or trainer.was_waiting,
             "waited": sample["at"] - trainer.waiting_since if trainer.waiting_since else 0,
@@ -114,6 +115,13 @@ def why_unhooked(hook_directory: str) -> str:
             if flag in ("-I", "-E", "-S"):
                 return f"Python runs with {flag}"
     return ""
+
+
+def _is_spare_loader(trainer: Trainer) -> bool:
+    """There may be hundreds, and they matter only while their worker waits for them."""
+    parent = trainer.parent
+    is_child = trainer.is_fork and not trainer.joined and parent and parent.joined
+    return bool(is_child) and not _is_in(parent, "/dataloader.py")
 
 
 def _is_in(trainer: Optional[Trainer], file: str) -> bool:

@@ -22,7 +22,7 @@ _WRAPPER = re.compile(r"(.*/)?(conda|mamba|poetry|pipenv|pdm|hatch)")
 _NODE_RANK = re.compile(r"\0(--(?:machine|node)[-_]rank)[\0=](\d{1,7})\0")
 _COMMUNICATES = ("/distributed_c10d.py", "/distributed/rendezvous.py", "jax/_src/distributed.py")
 _LONGEST_PROBE, _LONGEST_LINE = 100, 1 << 18
-_CLEAN_UP = 120.0  # A process that lives this long after it called `sys.exit` has gone on.
+_CLEAN_UP = 5.0
 
 
 class Trainer:
@@ -143,6 +143,9 @@ class Trainer:
 
     def _take_sample(self, sample: Json) -> None:
         at, has_moved = sample["at"], sample.get("count") != self.sample.get("count")
+        is_exiting = self.error and self.error["event"] == "exiting"
+        if self.error and is_exiting and has_moved and self.error["at"] + _CLEAN_UP < at:
+            self.error, self.exit_call = None, 0  # It has caught its own `sys.exit`, and trains on.
         self.sample, self._crash, self._crashed_at = sample, "", 0.0  # A fork of it crashed.
         if has_moved:
             self.moved_at, self.waiting_since = at, None
@@ -154,5 +157,3 @@ class Trainer:
         else:
             self.was_waiting, self.handled = self.is_waiting, []
         self.waiting_since = (self.waiting_since or at) if self.is_waiting else None
-        if self.error and self.error["event"] == "exiting" and at > self.error["at"] + _CLEAN_UP:
-            self.error, self.exit_call = None, 0

@@ -104,13 +104,20 @@ class Trainers:
                     has_failed |= bool(each.joined or each.is_launched or not each.parent)
         return has_failed
 
-    def review(self) -> None:
-        """Notice the ends that no connection showed, because it was closed before or is shared."""
-        for trainer in self.living:
-            is_mute = trainer.sample and trainer.sample["at"] < time.monotonic() - _LATELY
-            is_unheard = trainer.line.fileno() < 0 or (is_mute and not trainer.parent)
-            if is_unheard and trainer.check_end():
-                self._hang_up(trainer)
+    def review(self, progress_at: float) -> None:
+        """Notice the ends that no connection showed, and forget those that the job has outlived."""
+        moved_at = max([each.moved_at for each in self.living], default=0.0)
+        for trainer in list(self.by_pid.values()):
+            if trainer.ended_at is None:
+                # It may have closed the connection, or share it with a fork that has no hook.
+                is_mute = 0 < trainer.sample.get("at", 0) < time.monotonic() - _LATELY
+                is_unheard = trainer.line.fileno() < 0 or (is_mute and not trainer.parent)
+                if is_unheard and trainer.check_end():
+                    self._hang_up(trainer)
+                continue
+            trains = trainer.joined or trainer.is_launched or trainer.has_launched
+            if trainer.ended_at + _LATELY < (moved_at if trains else progress_at):
+                del self.by_pid[trainer.pid]
 
     def close(self) -> None:
         for trainer in list(self._by_line.values()):
@@ -166,7 +173,6 @@ class Trainers:
             trainer.line.close()
 
     def _hear(self, trainer: Trainer, message: Json) -> None:
-        was_joined, moved_at = trainer.joined, trainer.moved_at
         trainer.hear(message)
         if message["event"] == "started":
             self._add(trainer, message["parent"])
@@ -174,18 +180,9 @@ class Trainers:
             if pid in self.by_pid:
                 self.by_pid[pid].status = status
         self._has_joined |= bool(trainer.joined)
-        is_clean_end = message["event"] == "ended" and not (trainer.error or trainer.exit_call)
-        has_new_role = trainer.joined and not was_joined
-        if not (is_clean_end or has_new_role or trainer.moved_at != moved_at):
-            return
-        for old in list(self.by_pid.values()):
-            ended_at = old.ended_at or float("inf")
-            if is_clean_end and trainer in (old.parent, old.top):
-                old.is_dealt_with |= old is not trainer  # Its parent has coped with it.
-            elif has_new_role and old.is_dealt_with:
-                del self.by_pid[old.pid]
-            elif was_joined and ended_at + _LATELY < moved_at < trainer.moved_at:
-                del self.by_pid[old.pid]  # Training has gone on without it.
+        if message["event"] == "ended" and not (trainer.error or trainer.exit_call):
+            for old in self.by_pid.values():  # A parent that ends well has coped with its children.
+                old.is_dealt_with |= bool(old.parent) and trainer in (old.parent, old.top)
 
     def _add(self, new: Trainer, parent_pid: int) -> None:
         """A shell may stand between a launcher and its worker, so the parent is the nearest."""
@@ -196,15 +193,10 @@ class Trainers:
         if new.parent and new.is_launched:
             new.parent.has_launched = True
         is_successor = new.is_launched or self._is_foreground(new)
-        for old in list(self.by_pid.values()):
-            if old.ended_at is None:
-                continue
-            # A script's next step, or a launcher's next attempt, takes the place of the last one.
+        # A script's next step, or a launcher's next attempt, takes the place of the last one.
+        for old in self.by_pid.values() if is_successor else ():
             is_same_place = old.parent is new.parent and old.local_rank == new.local_rank
-            old.is_dealt_with |= is_successor and (not new.parent or is_same_place)
-            is_minor = old.is_dealt_with or not (old.is_launched or self._is_foreground(old))
-            if is_minor and not old.joined and old.ended_at < new.started_at - _LATELY:
-                del self.by_pid[old.pid]
+            old.is_dealt_with |= old.ended_at is not None and (not new.parent or is_same_place)
         if len(self.by_pid) < 2 * _MOST_LINES:
             self.by_pid[new.pid] = new
 

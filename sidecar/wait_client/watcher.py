@@ -144,10 +144,11 @@ class CommandWatcher:
 
     def _evidence(self) -> Json:
         sampling = self._sampling or Sampling(self._trainers, 0, LOOK)
+        has_moved = any(each.moved_at > self._moved_at for each in self._trainers.living)
         return {
             "processes": sampling.processes(),
             "dead": sorted(self._dead_since)[:32],
-            "is_frozen": self._effort is not None,
+            "is_frozen": bool(self._effort) and not has_moved,
             "unhooked": self._unhooked,
         }
 
@@ -174,7 +175,7 @@ class CommandWatcher:
         now, progress, patience = time.monotonic(), self._progress, self._patience
         # The ticks are uneven, so that they do not always fall on the same part of a step.
         self._next_check = now + self._tick * random.uniform(0.8, 1.2)
-        self._trainers.review()
+        self._trainers.review(max(progress.worked_at, progress.printed_at) if progress else now)
         roles = {each: role for each, role in self._trainers.roles().items() if not each.ended_at}
         workers = [each for each, role in roles.items() if role == "worker"]
         launchers = [each for each, role in roles.items() if role == "launcher"]

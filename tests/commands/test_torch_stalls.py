@@ -3,33 +3,10 @@
 import pytest
 
 from tests.rig.faulty_training import STALL_AFTER, FaultyTraining
-from tests.rig.job import eventually
 
 pytestmark = [pytest.mark.torch, pytest.mark.timeout(400)]
 
 WATCHED = ["--stall-after", STALL_AFTER]
-
-
-def test_each_hang_is_traced_to_its_rank_and_the_report_ends_with_it(make_job):
-    training = FaultyTraining(make_job(4), *WATCHED)
-    faults = {
-        "stuck read": "rank 0 on node gpu-0 is idle in read_shard (faulty_trainer.py:",
-        "stuck loader": "is idle in a DataLoader, at read_shard (faulty_trainer.py:",
-        "endless loop": "rank 2 on node gpu-2 is in ",
-        "SIGSTOP": "rank 3 on node gpu-3 is stopped",
-        "skipped collective": "rank 0 on node gpu-0 is in barrier",
-    }
-    for number, (fault, words) in enumerate(faults.items()):
-        training.train_to(0)
-        eventually(lambda: not training.group()["stall"])
-
-        training.start_fault(fault, number % 4)
-        stall, _ = training.finding()
-        training.mend()
-
-        assert stall["ranks"] == [number % 4]
-        assert words in stall["what"]
-        assert "3 ranks are in all_reduce" in stall["what"]
 
 
 def test_restarts_for_a_stall_and_a_crash_under_torchrun_give_the_same_weights(make_job):

@@ -84,6 +84,7 @@ class _Hook:
         # Libraries leave out their own handlers if they find that the defaults were changed.
         if previous is sys.__excepthook__:
             sys.__excepthook__ = excepthook
+        enable.__module__, enable.__qualname__ = "faulthandler", "enable"  # It can be pickled.
         faulthandler.enable = enable
         faulthandler.is_enabled = lambda: _reports_crashes() and not self._owns_faulthandler
         sys.excepthook, sys.exit = excepthook, _Exit(self)  # type: ignore[assignment]

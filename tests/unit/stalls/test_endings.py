@@ -38,6 +38,21 @@ def test_a_segfault_has_its_signal_and_place(start, python, shell):
     assert cause[:3] == ("SIGSEGV in decode (train.py:2)", Origin.OWN, FailureCause.SIGNAL)
 
 
+@pytest.mark.parametrize("after", ["time.sleep(60)", "child.join(); os.kill(os.getpid(), 9)"])
+def test_a_segfault_in_a_child_is_named_whatever_its_parent_does(start, after):
+    script = f"""
+import ctypes, multiprocessing, os, time
+def schedule(): ctypes.string_at(0)
+child = multiprocessing.get_context("fork").Process(target=schedule)
+child.start(); child.join(); print("ready", flush=True); {after}
+"""
+    command = start(script).ready()
+
+    how = command.look().workers[0].place if "sleep" in after else command.ending()[0].how
+
+    assert how == "SIGSEGV in schedule (train.py:3)"
+
+
 def test_a_segfault_in_a_servers_child_is_a_failure_while_the_server_lives(start):
     script = f"""
 import ctypes, multiprocessing, time

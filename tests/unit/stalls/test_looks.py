@@ -84,6 +84,15 @@ try: step()
     assert (worker.activity, worker.place) == (Activity.FAILED, "KeyError in step (train.py:3)")
 
 
+def test_a_trainer_that_waits_in_a_native_exit_handler_is_said_to(start):
+    script = """
+import atexit, os
+atexit.register(os.read, 0, 1); atexit.register(print, "ready", flush=True)
+"""
+
+    assert start(script).ready().look().workers[0].place == "an exit handler (native code)"
+
+
 def test_a_stopped_trainer_is_seen_to_be_stopped(start):
     command = start(STUCK_IN_C).ready()
 

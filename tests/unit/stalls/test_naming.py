@@ -58,11 +58,12 @@ def find(pods, finished=(), cuts=(), world=None):
         ("w w t i", [3], "rank 3 is idle in read (train.py:4), and 2 ranks are in all_reduce"),
         ("ww " + "lw" * 11 + "iw", [1], "worker 24 of rank 1 is idle in read (train.py:4), and"),
         ("w w b", [2], "the collectives do not match: 2 ranks are in all_reduce of 3 float val"),
+        ("ww wb", [1], "the collectives do not match: 3 workers are in all_reduce of 3 float v"),
         ("z w w", [0], "the collectives do not match: 2 ranks are in all_reduce of 3 float val"),
         ("? ? T ?", [2], "rank 2 is stopped"),
         ("w D w w", [1], "rank 1 is blocked in the kernel, and 3 ranks are in all_reduce"),
         ("w F w", [1], "rank 1 failed with KeyError in step (train.py:9), and 2 ranks are in"),
-        ("ww xw", [1], "worker 2 of rank 1 has ended, and rank 0 is in all_reduce"),
+        ("ww xw", [1], "worker 2 of rank 1 has left the training, and rank 0 is in all_reduce"),
     ],
 )
 def test_direct_evidence_names_a_rank(pods, named, words):
@@ -79,6 +80,11 @@ def test_direct_evidence_names_a_rank(pods, named, words):
         ("r r r", "3 ranks are in read (train.py:4)"),
         ("s r s", "2 ranks are in sync (train.py:4), and only rank 1 is in read (train.py:4)"),
         ("w a w", "2 ranks are in all_reduce, and only rank 1 is idle in save (train.py:4)"),
+        (
+            "sr ss",
+            "3 workers are in sync (train.py:4), "
+            "and only worker 1 of rank 0 is in read (train.py:4)",
+        ),
         ("w ? w", "2 ranks are in all_reduce, and only rank 1 gives no stack"),
         ("s r", "rank 0 is in sync (train.py:4), and rank 1 is in read (train.py:4)"),
         ("T T T w", "3 ranks are stopped, and rank 3 is in all_reduce"),
