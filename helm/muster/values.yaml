@@ -19,8 +19,7 @@ muster:
   # At the deadline: fail, or start the trainer anyway. Default: start where failing would spend
   # the workload's retries, else fail; always fail with restarts, checks, agree or strict preflight.
   onTimeout: ""
-  # Pull the trainer's image before the pod counts. Default: where the trainer's command is a shell
-  # or Python, which is then run for a moment. true runs `sh` in any other image.
+  # Wait in the trainer's image, which is thus pulled before the pod counts. Default: true.
   prePull: null
   # The sidecar's port. Default: 7411, or under hostNetwork one that depends on the workload's name.
   port: null
@@ -32,9 +31,10 @@ muster:
   # Seconds from SIGTERM to SIGKILL when an attempt is stopped. Default: the pod's
   # terminationGracePeriodSeconds, else 10.
   stopGrace: null
-  # Put a small hook in Python trainers, so that a failure names the exception's type and place.
-  diagnose: false
-  # The group has stalled when no rank has made progress for this many seconds. Implies diagnose.
+  # Watch the trainer, and name the cause of a crash or a hang. false leaves its command alone.
+  # Default: it is watched if it has a command and no memory limit under 256Mi.
+  diagnose: null
+  # The group has stalled when no rank has made progress for this many seconds.
   stallAfter: null
   # Progress is a change to this file in the trainer's container. Default: progress is output.
   progressFile: ""

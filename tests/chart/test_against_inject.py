@@ -39,7 +39,16 @@ TRAINER = {
         {"limits": {"cpu": 8, "memory": "64Gi", "nvidia.com/gpu": 8, "rdma/ib": 1}},
         {"requests": {"cpu": "100m", "memory": "2G", "google.com/tpu": "4"}},
         {"requests": {"cpu": 0.5}, "limits": {"memory": "64Mi"}},
+        {"limits": {"ephemeral-storage": "50M"}},
     ],
+    "ports": [[{"name": "web", "containerPort": 8080}]],
+    "livenessProbe": [
+        {"exec": {"command": ["test", "-e", "/alive"]}, "timeoutSeconds": 4},
+        {"httpGet": {"port": "web", "path": "health?a=$(b)"}},
+        {"httpGet": {"port": 8443, "scheme": "HTTPS"}},
+        {"tcpSocket": {"port": 9000}},
+    ],
+    "startupProbe": [{"tcpSocket": {"port": 9000}, "failureThreshold": 1000}],
     "securityContext": [
         {"runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}},
         {"runAsUser": 0},
@@ -72,7 +81,7 @@ OPTIONS = {
     "expectPorts": [[8000, 8001]],
 }
 WATCHING = {
-    "diagnose": [True],
+    "diagnose": [True, False],
     "stallAfter": [90],
     "checks": [["""test "$(nvidia-smi -L)" # it's: {{a}}""", "echo $$ <b> & '\\n'"]],
     "agree": [["id -u"]],
@@ -102,16 +111,11 @@ def values_for(seed):
         own = {"action": "Restart", "exitCodes": {"operator": "In", "values": [42]}}
         trainer |= {"restartPolicy": "Never", "restartPolicyRules": [own]}
 
-    if chance.random() < 0.2:
-        muster["gate"] = chance.choice(["init", "probe", "none"])
-    else:
-        muster |= some(WATCHING, 0.15) | some({"gate": ["exec"]}, 0.15)
-        muster |= {"restarts": chance.choice([0, 3])} | some(RESTARTS, 0.5) if seed % 2 else {}
-        muster |= some({"progressFile": ["/$(a)"]}) if "stallAfter" in muster else {}
-        if {"stallAfter", "restarts"} <= muster.keys():
-            muster |= some({"onStall": ["restart"]}, 0.5)
-    if muster.keys() & {"checks", "agree"} or muster.get("gate") == "exec":
-        trainer["command"] = ["torchrun", "train.py"]
+    muster |= some(WATCHING, 0.15) | some({"gate": ["init", "exec", "exec", "probe", "none"]})
+    muster |= {"restarts": chance.choice([0, 3])} | some(RESTARTS, 0.5) if seed % 2 else {}
+    muster |= some({"progressFile": ["/$(a)"]}) if "stallAfter" in muster else {}
+    if {"stallAfter", "restarts"} <= muster.keys():
+        muster |= some({"onStall": ["restart"]}, 0.5)
     return {
         "kind": kind,
         "size": chance.choice([1, 2, 4, 2000] if "Job" not in kind else [2, 4, 2000]),

@@ -39,7 +39,7 @@ def without_muster(workload):
     bare = json.loads(json.dumps(workload))
     spec, ours = (
         pod_spec(bare),
-        ("muster", "muster-wait", "muster-pull", "muster-state", "muster-runtime"),
+        ("muster", "muster-wait", "muster-state", "muster-runtime"),
     )
     for owner, field in [
         (spec, "initContainers"),
@@ -76,7 +76,7 @@ def test_the_trainer_gets_shared_memory_unless_it_has_its_own():
 
     assert given["containers"][0]["volumeMounts"][0]["mountPath"] == "/dev/shm"
     assert given["volumes"][0]["emptyDir"] == {"medium": "Memory", "sizeLimit": "8Gi"}
-    assert kept["containers"][0]["volumeMounts"] == own["volumeMounts"]
+    assert kept["containers"][0]["volumeMounts"][:-2] == own["volumeMounts"]
 
 
 def test_a_leaderworkerset_takes_a_restart_policy_and_the_image_a_pull_policy():
@@ -151,7 +151,7 @@ def test_the_users_fields_reach_the_workload_and_the_pod():
     assert (job["metadata"]["labels"]["queue"], job["spec"]["backoffLimit"]) == ("gpu", 3)
     assert templates(job)[0]["metadata"]["labels"]["team"] == "a"
     assert pod_spec(job)["initContainers"][0] == {"name": "download"}
-    assert pod_spec(job)["initContainers"][-1]["args"][-2:] == ["--timeout", "0"]
+    assert pod_spec(job)["initContainers"][-1]["command"][-2:] == ["--timeout", "0"]
 
 
 def test_the_network_policy_admits_peers_dns_and_scraping():
@@ -177,7 +177,6 @@ def test_the_network_policy_admits_peers_dns_and_scraping():
         ({"muster": {"timout": 5}}, "timout"),
         ({"size": 0}, "size"),
         ({"kind": "Deployment"}, "kind"),
-        ({"muster": {"gate": "exec"}, "trainer": {"image": "x"}}, "trainer.command: is missing"),
         ({"nameOverride": "v1.2"}, "cannot be part of a host name"),
         ({"nameOverride": "a" * 59, "size": 1001}, "shorten it to 58 characters"),
         (

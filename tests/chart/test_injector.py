@@ -108,14 +108,14 @@ def test_with_cert_manager_the_chart_makes_no_key():
 
 def test_defaults_become_flags():
     defaults = {"check": ["test $(id -u) != 0", "true"], "leader-first": True, "pre-pull": False}
-    defaults["diagnose"] = True
+    defaults["diagnose"] = False
 
     made = injector(defaults=defaults | {"timeout": 1000000})
 
     assert pod_spec(made["Deployment"])["containers"][0]["args"][6:] == [
         "--check=test $$(id -u) != 0",
         "--check=true",
-        "--diagnose",
+        "--no-diagnose",
         "--leader-first",
         "--pre-pull=false",
         "--timeout=1000000",

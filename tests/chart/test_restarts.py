@@ -34,15 +34,39 @@ def test_zero_is_a_setting_and_a_bare_off_is_not_false():
         "0",
         "off",
     ]
-    assert "/run/muster/muster-wait.py" in pod_spec(job)["containers"][0]["command"]
+    assert pod_spec(job)["containers"][0]["command"][0] == "/run/muster/wait"
+
+
+@pytest.mark.parametrize(
+    ("values", "told"),
+    [
+        ({"trainer": {"image": "x"}}, "no command"),
+        ({"trainer": {"image": "x"}, "muster": {"checks": ["true"]}}, "without muster.checks"),
+        ({"trainer": TRAINER, "muster": {"restarts": 0, "gate": "probe"}}, "the probe gate leaves"),
+    ],
+)
+def test_an_option_that_cannot_be_had_gets_one_warning(values, told):
+    result = template(values)
+
+    (warning,) = (line for line in result.stdout.splitlines() if "WARNING" in line)
+    assert told in warning
+
+
+@pytest.mark.parametrize(("diagnose", "program"), [(None, "/run/muster/wait"), (False, "torchrun")])
+def test_the_trainer_is_watched_unless_that_is_turned_off(diagnose, program):
+    values = {"trainer": TRAINER, "muster": {"diagnose": diagnose}}
+
+    spec = pod_spec(render(**values)["Job"])
+
+    assert spec["containers"][0]["command"][0] == program
+    assert spec["initContainers"][-1]["image"] == TRAINER["image"]
+    assert "WARNING" not in template(values).stdout
 
 
 @pytest.mark.parametrize(
     ("muster", "trainer", "told"),
     [
         ({"restarts": -1}, {}, "restarts"),
-        ({"restarts": 1, "gate": "init"}, {}, "muster.restarts: needs the exec gate"),
-        ({"agree": ["id"], "gate": "probe"}, {}, "muster.agree: needs the exec gate"),
         ({"fatalExitCodes": [2]}, {}, "set that too"),
         ({"restarts": 1, "fatalExitCodes": ["9-300"]}, {}, "not a failure's exit code"),
         ({"checks": ["a\nb"]}, {}, "must be one line"),

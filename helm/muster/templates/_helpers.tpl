@@ -13,20 +13,14 @@ muster/group: {{ include "muster.name" . | quote }}
 {{- define "muster.workloadMetadata" -}}
 name: {{ include "muster.name" . | quote }}
 namespace: {{ .Release.Namespace | quote }}
-labels:
-  {{- merge (include "muster.labels" . | fromYaml) (.Values.workload.labels | default dict) | toYaml | nindent 2 }}
-{{- with .Values.workload.annotations }}
-annotations:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
+labels: {{ merge (include "muster.labels" . | fromYaml) (.Values.workload.labels | default dict) | toJson }}
+{{ with .Values.workload.annotations }}annotations: {{ toJson . }}{{ end }}
 {{- end }}
 
 {{/* Takes (list SPEC FIELD...), and gives the spec if it has none of the fields that the chart sets. */}}
 {{- define "muster.workloadSpec" -}}
 {{- range $field := rest . }}
-  {{- if hasKey (first $ | default dict) $field }}
-    {{- fail (printf "workload.spec.%s: the chart sets this from size, pod and trainer; remove it" $field) }}
-  {{- end }}
+  {{- if hasKey (first $ | default dict) $field }}{{ fail (printf "workload.spec.%s: the chart sets this from size, pod and trainer; remove it" $field) }}{{ end }}
 {{- end }}
 {{- with first . }}{{ toYaml . }}{{ end }}
 {{- end }}

@@ -57,7 +57,7 @@ are the Job's own spec, its pods' restartPolicy, and `recreated` if a JobSet mak
 {{/* Takes the `muster` values, and gives the fatal exit codes as JSON. A deleted pod's 143 is never one. */}}
 {{- define "muster.fatalCodes" -}}
 {{- $codes := list }}
-{{- range $code := without (untilStep 1 256 1) 143 }}
+{{- range $code := without (until 256) 143 }}
   {{- range $.fatalExitCodes }}
     {{- $ends := splitList "-" (toString .) }}
     {{- if and (ge $code (int (first $ends))) (le $code (int (last $ends))) }}{{ $codes = append $codes $code }}{{ end }}

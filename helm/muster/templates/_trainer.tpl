@@ -25,12 +25,12 @@
   {{- $_ := set $spec "volumes" (append ($spec.volumes | default list) (dict "name" "muster-shm" "emptyDir" $memory)) }}
   {{- $_ := set $trainer "volumeMounts" (append ($trainer.volumeMounts | default list) (dict "name" "muster-shm" "mountPath" "/dev/shm")) }}
 {{- end }}
-{{- if has .Values.kind (list "Job" "JobSet") }}{{ $_ := set $spec "restartPolicy" ($spec.restartPolicy | default "Never") }}{{ end }}
+{{- if hasPrefix "Job" .Values.kind }}{{ $_ := set $spec "restartPolicy" ($spec.restartPolicy | default "Never") }}{{ end }}
 {{- set $spec "containers" (prepend ($spec.containers | default list) $trainer) | toYaml }}
 {{- end }}
 
 {{- define "muster.ownSettings" -}}
-{{- $group := dict "name" (include "muster.name" .) "namespace" .Release.Namespace "muster" .Values.muster "jobSpec" .Values.workload.spec }}
+{{- $group := dict "name" (include "muster.name" .) "namespace" .Release.Namespace "muster" .Values.muster "jobSpec" .Values.workload.spec "metadata" (omit .Values.pod "spec") }}
 {{- include "muster.settings" (set $group "spec" (include "muster.ownPodSpec" . | fromYaml)) }}
 {{- end }}
 
@@ -48,14 +48,12 @@
 
 {{- define "muster.example" -}}
 {{- $script := `echo "rank $NODE_RANK of $NNODES started; the leader is $MASTER_ADDR"` }}
-{{- if not (has .Values.kind (list "Job" "JobSet")) }}
-  {{- $script = printf "%s; trap 'exit 0' TERM; sleep infinity & wait" $script }}
-{{- end }}
+{{- $stay := hasPrefix "Job" .Values.kind | ternary "" "; trap 'exit 0' TERM; sleep infinity & wait" }}
 {{- $seccomp := dict "securityContext" (dict "seccompProfile" (dict "type" "RuntimeDefault")) -}}
 {{ include "muster.image" .Values.muster }}
-command: [sh, -c, {{ quote $script }}]
+command: [sh, -c, {{ print $script $stay | quote }}]
 {{ include "muster.securityContext" (dict "spec" (.Values.pod.spec | default dict) "trainer" $seccomp "isOurImage" true) }}
-resources: {requests: {cpu: 100m, memory: 32Mi}, limits: {cpu: 100m, memory: 32Mi}}
+resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {cpu: 100m, memory: 256Mi}}
 {{- end }}
 
 {{/* What torchrun reads, around the user's own variables, which win. */}}

@@ -52,6 +52,8 @@ labels:
 - {{ printf "--%s=%s" $name (ternary $value (toJson $value) (kindIs "string" $value)) | replace "$" "$$" | quote }}
     {{- else if eq (toString $value) "true" }}
 - --{{ $name }}
+    {{- else if eq $name "diagnose" }}
+- --no-diagnose
     {{- end }}
   {{- end }}
 {{- end }}
