@@ -1,5 +1,6 @@
 """Give one worker a fault, and judge whom Muster names."""
 
+import re
 import time
 from typing import NamedTuple
 
@@ -55,14 +56,15 @@ def suffer(training, fault, worker, like_nccl=False):
     last = set().union(*(ranks for ranks, _ in seen.findings))
     verdict = "innocent" if seen.named - {culprit} else "true" if last else "nobody"
     text = " ".join(what for _, what in seen.findings).lower()
-    return Result(verdict, all(word.lower() in text for word in WORDS[fault]), seconds, seen.lines)
+    has_words = all(word.lower() in text for word in [f"gpu-{culprit}", *WORDS[fault]])
+    return Result(verdict, has_words, seconds, list(seen.lines.values()))
 
 
 class _Sightings:
     def __init__(self, training):
         self._training = training
         self.findings = []  # the latest that there were
-        self.named, self.lines = set(), []
+        self.named, self.lines = set(), {}
 
     def watch(self, seconds, until=lambda: False):
         end = time.monotonic() + seconds
@@ -72,8 +74,7 @@ class _Sightings:
             self.findings = _findings(group) or self.findings
             self.named.update(*(ranks for ranks, _ in self.findings))
             self.named.update((group.get("waiting") or {}).get("ranks", ()))
-            if group["summary"] not in self.lines:
-                self.lines.append(group["summary"])
+            self.lines[re.sub(r"\d+s", "", group["summary"])] = group["summary"]
 
 
 def _findings(group):
