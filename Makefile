@@ -75,7 +75,7 @@ test-faults: $(VENV)/.dev
 LAUNCHES ?= 100000
 
 simulate: $(VENV)/.dev
-	$(MAKE) --jobs 2 --output-sync simulate-start simulate-restart simulate-finish simulate-stall
+	$(MAKE) --jobs 2 --output-sync simulate-start simulate-restart simulate-hard simulate-stall
 
 simulate-%:
 	$(BIN)/python -m tests.promises.simulated $* $(LAUNCHES)

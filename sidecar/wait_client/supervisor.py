@@ -124,7 +124,9 @@ class Supervisor:
             self._work.sample()
         order = order or state.order
         diagnostics.step(order, link.has_room)
-        busy = may_be_spared(state, order) and self._work.is_busy(order.policy.stop_grace)
+        busy = may_be_spared(state, order) and (
+            self._work.is_busy(order.policy.stop_grace) or diagnostics.may_be_saving()
+        )
         self._handle(Event.TICK, order=order, busy=busy)
         is_held = self._state.stage not in (Stage.RUNNING, Stage.SHUTTING_DOWN)
         if is_held and self._has_heard and self._job.command:

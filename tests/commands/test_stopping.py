@@ -38,12 +38,21 @@ for shard in range(6):
     at_work()
     time.sleep(0.5)
 """,
+    "a save that has no file open": """
+import torch
+def save_checkpoint():
+    at_work()
+    time.sleep(2)
+    open("done", "w").close()
+save_checkpoint()
+""",
     "a build": """
 at_work() if (build := subprocess.Popen(["./ninja", "3"])) else None
 build.wait()
 """,
 }
 IDLE = {
+    "a framework": "import torch\nat_work()\ntime.sleep(600)",
     "a busy loop": "at_work()\nwhile True: pass",
     "logs": """
 logs = [open(name, mode) for name, mode in [("train.log", "w"), ("loss.csv", "w"), ("notes", "a")]]
@@ -58,8 +67,10 @@ while True:
 
 def workers(job, script, *options):
     shutil.copy(shutil.which("sleep"), job.directory / "ninja")
-    command = [sys.executable, "-c", PRELUDE + script, job.directory]
-    return Supervised(job, "--restarts", 1, *options, script=command).start_all()
+    (job.directory / "torch.py").touch()  # The hook answers in a process that has a framework.
+    (job.directory / "worker.py").write_text(PRELUDE + script)
+    command = [sys.executable, job.directory / "worker.py", job.directory]
+    return Supervised(job, "--restarts", 1, "--diagnose", *options, script=command).start_all()
 
 
 def exit_codes(pods):
@@ -79,6 +90,21 @@ def test_a_rank_finishes_its_work_before_it_is_stopped(make_job, work):
 @pytest.mark.parametrize("script", IDLE)
 def test_a_rank_that_is_not_at_such_work_is_not_waited_for(make_job, script):
     assert exit_codes(workers(make_job(2), IDLE[script], "--stop-grace", 600)) == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("shell", "grace"), [("{} | cat", 600), ("{}; sleep 600", 0.5)], ids=["exit 0", "no exit"]
+)
+def test_an_exception_is_a_failure_whatever_the_command_does_next(make_job, shell, grace):
+    job = make_job(1)
+    (job.directory / "torch.py").touch()
+    stuck = "atexit.register(time.sleep, 600)" * (grace < 1)
+    (job.directory / "train.py").write_text(f"import atexit, time, torch\n{stuck}\n{{}}['key']")
+    script = shell.format(f"{sys.executable} {job.directory}/train.py 2>/dev/null")
+    pods = Supervised(job, "--restarts", 0, "--diagnose", "--stop-grace", grace, script=script)
+
+    assert exit_codes(pods.start_all()) == [1]
+    assert "KeyError" in pods.message(0)
 
 
 def test_the_lock_of_a_build_that_outlasts_the_grace_is_removed(make_job):

@@ -1,4 +1,4 @@
-"""`python -m tests.promises.simulated start|restart|finish|stall [LAUNCHES [FIRST-SEED]]`."""
+"""`python -m tests.promises.simulated start|restart|hard|stall [LAUNCHES [FIRST-SEED]]`."""
 
 import gc
 import sys
@@ -6,11 +6,11 @@ import warnings
 from collections import Counter
 
 from sidecar.wait_client import lifecycle
-from tests.promises.simulated import finish, restart, stall, start
+from tests.promises.simulated import hard, restart, stall, start
 
 
 def main(kind, launches="100000", first="0"):
-    launch = {"start": start, "restart": restart, "finish": finish, "stall": stall}[kind].launch
+    launch = {"start": start, "restart": restart, "hard": hard, "stall": stall}[kind].launch
     reached, violations = Counter(), 0
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # those of killed processes
     lifecycle.is_strict = True

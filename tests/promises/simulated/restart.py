@@ -38,7 +38,7 @@ def any_options(chance):
 
 
 class Launch:
-    pod_lingers = 0.05  # How long a pod stays after its command has finished.
+    pod_lingers = 0.05  # How long a pod stays after its command has finished. None: for ever.
 
     def __init__(self, group):
         self.group, self.clock, self.chance = group, group.clock, group.chance
@@ -162,7 +162,9 @@ class Launch:
         code, state = waiter.exit[0], waiter.state
         is_hasty = state.may_start_anyway and state.order.action != "exit"
         is_retried = self.retries and code != TIMED_OUT and not self.rules.may_be_final
-        if pod.is_deleted or (code == 0 and not state.terminated):
+        if self.pod_lingers is None:
+            self.restart_container(pod)
+        elif pod.is_deleted or (code == 0 and not state.terminated):
             self.faults.until(self.pod_lingers, pod.shut_down)
             self.faults.until(8, pod.die)
         elif state.terminated or is_hasty or is_retried:
@@ -170,9 +172,9 @@ class Launch:
 
     # What can happen to a command.
 
-    def crash(self, pod):
+    def crash(self, pod, code=None):
         if pod.waiter and pod.waiter.tree.command_lives:
-            code = FATAL if self.chance.random() < 0.05 else 1
+            code = code or (FATAL if self.chance.random() < 0.05 else 1)
             self.rules.note_failure(pod, code=code)
             pod.waiter.tree.end(code)
 

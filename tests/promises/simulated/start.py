@@ -27,23 +27,26 @@ HOLDS = {
 
 def launch(seed):
     chance = random.Random(f"start {seed}")
-    size = any_size(chance)
+    held_by = list(HOLDS)[seed % len(HOLDS)]
+    size = max(any_size(chance), 3 * (held_by == "link"))
     options = {
         "leader_first": chance.random() < 0.15,
         "master_port": chance.choice([29500, None]),
         "may_finish": chance.random() < 0.5,
     }
     with Group(size, seed, **options) as group:
-        return Launch(group).run()
+        return Launch(group, held_by).run()
 
 
 class Launch:
-    def __init__(self, group):
+    def __init__(self, group, held_by):
         self.group, self.clock, self.chance = group, group.clock, group.chance
         self.faults = Faults(group)
         self.reached = self.faults.reached
-        self.holdout, self.held_by = self.faults.victim(), self.chance.choice(list(HOLDS))
+        self.holdout, self.held_by = self.faults.victim(), held_by
         self.link = self.holdout, self.chance.choice(watched_by(self.holdout, group.size))
+        if held_by == "link" and group.size <= 16 and self.chance.random() < 0.6:
+            self.holdout, self.link = 1, (1, 2)  # The leader cannot see this one for itself.
         self.has_waiters = self.chance.random() < 0.4
         self.has_init = self.chance.random() < 0.5
         self.is_held = True
