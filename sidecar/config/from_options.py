@@ -27,7 +27,7 @@ def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Set
     values["peer_check"], peer_port = values["peer_check"]
     is_asked = values["diagnose"] and options.get("diagnose") is not None
     values["has_diagnose"] = is_asked or values["stall_after"] is not None
-    values["diagnose"] = values["has_diagnose"]
+    values["diagnose"] |= values["has_diagnose"]
     solo = (values["peers"] or "").strip().lower() == "none"
     try:
         roster, rank, derived = _group(values, solo, pod, environ)

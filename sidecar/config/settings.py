@@ -33,7 +33,7 @@ class Settings:
     fatal_exit_codes: frozenset[int] = frozenset()
     stop_grace: float = _DEFAULTS["stop_grace"]
     has_stop_grace: bool = False  # The user gave it.
-    diagnose: bool = False
+    diagnose: bool = True
     has_diagnose: bool = False  # The user asked for it, so even a plain waiter supervises.
     stall_after: float | None = None
     progress_file: str | None = None  # a path in the trainer's container

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import py_compile
 import signal
 import subprocess
 import sys
@@ -40,8 +41,10 @@ CASES = {
 
 
 def wrapper(job, *options):
-    job.start(0, "--state-dir", job.state_dir(0), "--diagnose", *options).opens()
-    client = [sys.executable, "-IS", job.state_dir(0) / "muster-wait.py", "--after-init"]
+    job.start(0, "--state-dir", job.state_dir(0), *options).opens()
+    # Compiled, as the image provides it.
+    compiled = py_compile.compile(job.state_dir(0) / "muster-wait.py", job.directory / "wait.pyc")
+    client = [sys.executable, "-IS", compiled, "--state-dir", job.state_dir(0), "--after-init"]
     return [*client, *["--no-launch-env"] * (not options), "--"]
 
 

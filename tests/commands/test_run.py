@@ -1,4 +1,5 @@
 import signal
+import sys
 
 import pytest
 
@@ -30,6 +31,19 @@ def test_members_that_finish_first_are_seen_to_have_finished(make_job):
 @pytest.mark.parametrize(("script", "code"), [("exit 3", 3), ("kill -KILL $$", 137)])
 def test_it_returns_the_commands_exit_code(make_job, script, code):
     assert alone(make_job(1), "--", "sh", "-c", script).exit_code() == code
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [((), "failed first (ZeroDivisionError"), (("--no-diagnose",), "(exit 1)")],
+)
+def test_a_crash_is_explained_unless_watching_is_turned_off(make_job, tmp_path, options, cause):
+    (tmp_path / "train.py").write_text("import sys; sys.tracebacklimit = 0; 1 / 0")
+
+    run = alone(make_job(1), *options, "--", sys.executable, tmp_path / "train.py")
+
+    assert run.exit_code() == 1
+    assert cause in run.log
 
 
 def test_a_missing_command_is_127(make_job):

@@ -70,7 +70,7 @@ def workers(job, script, *options):
     (job.directory / "torch.py").touch()  # The hook answers in a process that has a framework.
     (job.directory / "worker.py").write_text(PRELUDE + script)
     command = [sys.executable, job.directory / "worker.py", job.directory]
-    return Supervised(job, "--restarts", 1, "--diagnose", *options, script=command).start_all()
+    return Supervised(job, "--restarts", 1, *options, script=command).start_all()
 
 
 def exit_codes(pods):
@@ -101,7 +101,7 @@ def test_an_exception_is_a_failure_whatever_the_command_does_next(make_job, shel
     stuck = "atexit.register(time.sleep, 600)" * (grace < 1)
     (job.directory / "train.py").write_text(f"import atexit, time, torch\n{stuck}\n{{}}['key']")
     script = shell.format(f"{sys.executable} {job.directory}/train.py 2>/dev/null")
-    pods = Supervised(job, "--restarts", 0, "--diagnose", "--stop-grace", grace, script=script)
+    pods = Supervised(job, "--restarts", 0, "--stop-grace", grace, script=script)
 
     assert exit_codes(pods.start_all()) == [1]
     assert "KeyError" in pods.message(0)

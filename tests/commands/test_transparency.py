@@ -13,6 +13,7 @@ LAUNCH_ENVIRONMENT = {
     for prefix in ("", "PET_")
     for name in ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NODE_RANK")
 } | {"MUSTER_PEER_ADDRESSES", "MUSTER_LOCAL_ADDRESS", "MUSTER_INTERFACE", "MUSTER_ATTEMPT"}
+WATCHING = {"PYTHONPATH", "MUSTER_HOOK"}
 SIGNALS = [
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2),
     *(signal.SIGALRM, signal.SIGWINCH, signal.SIGCONT, signal.SIGRTMIN + 3),
@@ -44,7 +45,7 @@ def launchers(request, make_job):
         is_the_waiters = options == ["--supervise"]
         job.start(0, "--state-dir", job.state_dir(0), *options * (not is_the_waiters)).up()
         muster = ["wait", "--state-dir", job.state_dir(0), *options * is_the_waiters]
-    env = {"EMPTY": "", "ODD NAME": "a\nb", "NOT_UTF8": "\udcff"}
+    env = {"EMPTY": "", "ODD NAME": "a\nb", "NOT_UTF8": "\udcff", "LC_CTYPE": "C"}
     outer = ["sh", "-c", 'umask 027; ulimit -Sn 777; trap "" XCPU; exec "$@" 7</dev/null', "sh"]
     return [
         lambda *command, before=before: job.run([*outer, *before, *command], env)
@@ -57,7 +58,11 @@ def test_it_has_the_same_surroundings_and_exit_code(launchers, tmp_path):
     for launch in launchers:
         code = launch("sh", "-c", LOOK + "exit 7", tmp_path, "--", "", "a b").exit_code()
         entries = (tmp_path / "environment").read_bytes().split(b"\0")
-        kept = {each for each in entries if each.split(b"=")[0].decode() not in LAUNCH_ENVIRONMENT}
+        kept = {
+            each
+            for each in entries
+            if each.split(b"=")[0].decode() not in LAUNCH_ENVIRONMENT | WATCHING
+        }
         seen.append((code, (tmp_path / "process").read_text(), kept))
 
     assert seen[0] == seen[1]

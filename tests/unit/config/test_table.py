@@ -12,7 +12,7 @@ GROUP = {"peers": "job-{0..2}.svc", "rank": "1"}
 def test_watching_for_stalls_implies_the_hook_and_needs_the_command():
     plain, watched = settings(**GROUP), settings(**GROUP, stall_after="90.5", progress_file="step")
 
-    assert (plain.diagnose, plain.stall_after, plain.needs_command) == (False, None, False)
+    assert (plain.diagnose, plain.stall_after, plain.needs_command) == (True, None, False)
     assert (watched.diagnose, watched.stall_after, watched.command_option) == (
         True,
         90.5,
