@@ -33,7 +33,7 @@ def start(job, heading, prepare):
         pods.env = {
             name: re.sub(" /(?=workspace|data)", " $HOME/", value) for name, value in given.items()
         }
-        pods.env |= {"PATH": f"{home}:{job.env['PATH']}", "HOME": home, "HOST_IP": "127.0.0.1"}
+        pods.env |= {"PATH": f"{home}:{job.env['PATH']}", "HOME": home}
         pods.start(rank)
     return pods
 
@@ -57,7 +57,9 @@ def test_the_same_gpus_and_driver(make_job):
 
 def test_dcgm(make_job):
     def prepare(rank, home):
-        stand_in(home / "dcgmi", "diag --run 1 --host 127.0.0.1", f"exit {226 * rank}")
+        stand_in(
+            home / "dcgmi", "diag --run 1 --host nvidia-dcgm.gpu-operator", f"exit {226 * rank}"
+        )
 
     pods = start(make_job(2), "DCGM before the start", prepare)
 
@@ -80,6 +82,6 @@ def test_the_same_code_and_data(make_job):
     pods = start(job, "The same code and data", prepare)
 
     summary = pods.sidecars[0].up().says("rank 1 on node gpu-1 differs from the other 2")
-    assert "`git -C" in summary
+    assert "--agree 1 (git)" in summary
     assert "sha256sum" not in summary
     assert pods.starts() == []
