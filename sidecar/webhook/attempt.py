@@ -33,7 +33,8 @@ def gate_workload(
     if _only_unpublished(outcome):
         restore(workload, deepcopy(before))
         if _can_be_ready_while_held(survey, workload, request):
-            outcome = attempt(survey, workload, _with_flag(request, "gate", "exec"))
+            wrapped = replace(request, flags={**request.flags, "gate": "exec"})
+            outcome = attempt(survey, workload, wrapped)
             outcome.elsewhere = []
     if outcome.reason is None and (obstacle := _obstacle(outcome)):
         outcome = _left(workload, Reason.NO_NAMES, obstacle)
@@ -53,10 +54,6 @@ def gate_workload(
 
 def _left(workload: Workload, reason: Reason, why: str) -> Outcome:
     return Outcome(workload, reason, f"{why} (left as it is)", why=why)
-
-
-def _with_flag(request: Request, name: str, value: str) -> Request:
-    return replace(request, flags={**request.flags, name: value})
 
 
 def _look_around(survey: Survey, groups: list[Group], cluster: Cluster) -> list[str]:

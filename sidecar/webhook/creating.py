@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 
 from sidecar.manifests.finding import Reason
+from sidecar.manifests.read.call import WAITER
 from sidecar.manifests.read.pod import SERVICE_LABEL, PodTemplate, templates_in
 from sidecar.webhook import basis
 from sidecar.webhook.api import ApiError
@@ -22,7 +23,8 @@ def create(manifest: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
     if record := Record.on(manifest):
         # We are asked again after another webhook's edit, or this is a copy of a gated workload.
         bare = record.undo(manifest)
-        if cluster.is_audit or record.basis == basis.summary(bare, cluster.namespace):
+        is_same = record.basis == basis.summary(bare, cluster.namespace)
+        if cluster.is_audit or (is_same and not _waits_in_another_image(manifest)):
             _bring_back_services(manifest, cluster)
             return Verdict(manifest)
         manifest = bare
@@ -35,6 +37,13 @@ def create(manifest: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
 
 def has_sidecar(manifest: Manifest) -> bool:
     return any(PodTemplate(each).server for each in templates_in(root_of(manifest)["spec"]))
+
+
+def _waits_in_another_image(manifest: Manifest) -> bool:
+    """If the trainer's image was corrected in a copy, the old one may be impossible to pull."""
+    pods = map(PodTemplate, templates_in(root_of(manifest)["spec"]))
+    pairs = ((pod.spec["initContainers"].named(WAITER), pod.trainer) for pod in pods)
+    return any(w and w["command"] and w["image"].value != t["image"].value for w, t in pairs)
 
 
 def recorded(bare: Manifest, verdict: Verdict, cluster: Cluster) -> Verdict:

@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from sidecar.errors import ConfigError
-from sidecar.manifests.choices import AUDIT, Request, annotated, switches
+from sidecar.manifests.choices import AUDIT, Request, annotated, has_condition, switches
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Reason
 from sidecar.manifests.inject import Outcome
@@ -69,8 +69,7 @@ def _request_for(workload: Workload, request: Request) -> Request:
     except ConfigError:  # the attempt reports it
         return request
     flags = dict(request.flags)
-    has_condition = own.keys() & {"require", "check", "agree"} or own.get("preflight") == "strict"
-    if has_condition and flags.get("on-timeout") == "start":
+    if has_condition(own) and flags.get("on-timeout") == "start":
         del flags["on-timeout"]  # only whoever asked for a condition may say to skip it
     return replace(request, flags=flags, default_on_timeout="fail" if "timeout" in own else "start")
 

@@ -13,7 +13,6 @@ from pydantic import BaseModel, Field
 from sidecar.errors import ConfigError
 from sidecar.manifests.choices import AUDIT, SWITCH
 from sidecar.text import plain
-from sidecar.webhook import json_patch
 from sidecar.webhook.api import Api, ApiError
 from sidecar.webhook.cluster import Cluster
 from sidecar.webhook.creating import create
@@ -131,7 +130,10 @@ def _reply(request: AdmissionRequest, verdict: Verdict) -> dict[str, Any]:
     response: dict[str, Any] = {"uid": request.uid, "allowed": True}
     if verdict.warnings:
         response["warnings"] = [f"muster: {each}" for each in _warnings(verdict)]
-    if patch := list(json_patch.operations(request.manifest or {}, verdict.manifest)):
+    # The patch is applied to the very object that was sent, so it may replace whole fields.
+    sent, made = request.manifest or {}, verdict.manifest
+    changed = [key for key in ("metadata", "spec") if made.get(key) != sent.get(key)]
+    if patch := [{"op": "replace", "path": f"/{key}", "value": made[key]} for key in changed]:
         encoded = base64.b64encode(json.dumps(patch).encode()).decode()
         response |= {"patchType": "JSONPatch", "patch": encoded}
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}

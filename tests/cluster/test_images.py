@@ -77,7 +77,7 @@ def test_one_group_of_five_images_is_gated_watched_and_restarted(namespace):
 
 
 def test_the_trainer_starts_without_the_runtime_and_without_the_sidecar(namespace):
-    flags = ["--timeout", "3", "--on-timeout", "start"]
+    flags = ["--diagnose", "--timeout", "3", "--on-timeout", "start"]
     gated, service = injected(job(2, *TRAINERS[2], "echo started"), *flags)
     no_runtime, no_sidecar = operators.job(gated)
     unable, broken = (

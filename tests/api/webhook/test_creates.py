@@ -206,3 +206,23 @@ def test_only_its_author_can_have_a_condition_skipped(injector, upgraded, condit
     assert "fails after 600 s" in told(injector)
     assert "fails after 45 s" in told(upgraded)
     assert "starts anyway after 600 s" in told(injector, **{"on-timeout": "start"})
+
+
+@pytest.mark.parametrize(
+    ("annotations", "program"),
+    [({}, "/run/muster/wait"), ({"muster/diagnose": "false"}, "torchrun")],
+)
+def test_the_trainer_is_watched_unless_an_annotation_says_no(injector, annotations, program):
+    admitted = injector.admit(load("job", annotations=annotations)).manifest
+
+    assert is_gated(admitted)
+    assert pod_spec(admitted)["containers"][0]["command"][0] == program
+
+
+def test_a_copy_with_a_corrected_image_does_not_wait_in_the_old_one(injector):
+    copy = injector.admit(load("job")).manifest
+    pod_spec(copy)["containers"][0]["image"] = "example.com/corrected:1"
+
+    admitted = injector.admit(copy).manifest
+
+    assert pod_spec(admitted)["initContainers"][-1]["image"] == "example.com/corrected:1"
