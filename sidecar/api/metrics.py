@@ -227,5 +227,5 @@ class _Collector(Collector):
 def _labels_of(failure: Failure) -> Labels:
     """A rank that is not named as the cause is left out, so that no query can blame it."""
     peer, node = (str(failure.rank), failure.node) if failure.named else ("", "")
-    tied = "true" if failure.ties else "false"
-    return {"peer": peer, "peer_node": node, "cause": failure.cause.value, "tied": tied}
+    doubtful = "true" if failure.ties or failure.silent else "false"
+    return {"peer": peer, "peer_node": node, "cause": failure.cause.value, "doubtful": doubtful}

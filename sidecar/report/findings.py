@@ -29,6 +29,7 @@ from sidecar.text import shorten, who
 _MOST_PROBLEMS = 4
 _CLEARLY_APART = 10.0  # two ages that differ by less are given as one
 _SETTLED = 3.0
+_EXITED = Blocker(Cause.LEAVING, wording.EXITED)
 # The details of a check or requirement that has no result yet.
 _NO_RESULT_YET = ("still running", "not run yet", "not checked yet")
 
@@ -57,6 +58,7 @@ class _Examination:
         self._twins: dict[int, float] = {}
         self._lost = self._gone = 0
         self._has_failed = pod.supervised and pod.history.has_failed
+        self._has_crashed = not pod.supervised and history_text.crash(pod.history)
         self._was_released = bool(pod.state.launch or pod.history.round)
         goodbyes = pod.history.goodbyes
         self._remembered = [
@@ -250,14 +252,11 @@ class _Examination:
         )
 
     def _add_goodbye(self, rank: int, goodbye: Blocker, onsets: Onsets) -> None:
-        history, is_cut_short = self._pod.history, goodbye.subject == wording.CUT_SHORT
-        self._gone += is_cut_short
+        self._gone += goodbye.subject == wording.CUT_SHORT
         if goodbye.cause is Cause.FINISHED:
             self._ranks[rank] = replace(self._ranks[rank], phase=Phase.FINISHED)
-        elif history.given_up:
-            goodbye = Blocker(Cause.LEAVING, wording.GAVE_UP)
-        elif is_cut_short and history_text.crash(history) and not self._pod.supervised:
-            goodbye = Blocker(Cause.LEAVING, wording.CRASHED)
+        elif self._pod.history.given_up or self._has_crashed:
+            goodbye = _EXITED
         self._add(rank, goodbye, onsets.of(GOODBYE))
 
     def _add_blockers(
@@ -265,9 +264,13 @@ class _Examination:
     ) -> None:
         for blocker in blockers:
             since = onsets.of(blocker)
+            if blocker.cause is Cause.COMMAND and self._has_crashed:
+                # The line names the first failure, and the errors of other ranks only echo it.
+                self._add(rank, _EXITED, since, onsets.unready_since, shown_as=blocker.cause)
+                continue
             # A pod that has run its command once is not pulling its image.
             if blocker.cause is Cause.WAITER and not blocker.subject and last_round:
-                form = wording.GAVE_UP if self._pod.history.given_up else wording.WAS_RELEASED
+                form = wording.EXITED if self._pod.history.given_up else wording.WAS_RELEASED
                 blocker = Blocker(Cause.WAITER, form)
             self._add(rank, blocker, since, onsets.unready_since)
 

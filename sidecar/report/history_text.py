@@ -40,9 +40,9 @@ def crash(history: History) -> Failure | None:
 
 
 def points_at_node(failed: Failure) -> bool:
-    """An eviction is no fault of a node, and ranks that fail together suggest the program."""
-    is_evicted = failed.cause is FailureCause.EVICTION
-    return bool(failed.node) and failed.named and not failed.ties and not is_evicted
+    """An eviction does not, nor a failure in which another rank may have been first."""
+    is_doubtful = failed.ties or failed.silent or failed.cause is FailureCause.EVICTION
+    return bool(failed.node) and failed.named and not is_doubtful
 
 
 def repeat(history: History) -> str:
@@ -89,9 +89,7 @@ def latest_event(pod: Facts, status: GroupStatus, wall: float) -> Sentence | Non
     if own and not history.has_failed:
         return Sentence(f"this pod's command failed ({plain(own[0].how)})")
     # The advice is long, and must not push a present problem out of the line.
-    has_room = all(
-        p.cause in (Cause.STOPPING, Cause.COMMAND) or not p.hint for p in status.findings
-    )
+    has_room = all(p.cause is Cause.STOPPING or not p.hint for p in status.findings)
     advice = repeat(history) if history.failures and has_room else ""
     if restarts is not None and history.failures:
         return Sentence(attempt(history, restarts, pod.giving_up), "", advice)

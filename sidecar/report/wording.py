@@ -11,9 +11,8 @@ from sidecar.text import plain, shorten, who
 
 # Forms of a cause that need other words. Each is passed as the subject or the detail.
 CUT_SHORT = "cut short"
-CRASHED = "crashed"
 NEVER_STARTED = "never started"
-GAVE_UP = "gave up"
+EXITED = "exited"
 WAS_RELEASED = "was released"
 CALLS_US = "calls us"
 LOST = "lost"
@@ -113,11 +112,8 @@ _BY_FORM = {
     (Cause.LEAVING, NEVER_STARTED): Wording(
         "[is|are] leaving or gone", "timed out, evicted or deleted?"
     ),
-    (Cause.LEAVING, CRASHED): Wording(
-        "[has|have] exited, and [has|have] had no replacement", "has the workload failed?"
-    ),
-    (Cause.LEAVING, GAVE_UP): Wording("[has|have] exited", ""),
-    (Cause.WAITER, GAVE_UP): Wording("[has|have] exited", ""),
+    (Cause.LEAVING, EXITED): Wording("[has|have] exited", ""),
+    (Cause.WAITER, EXITED): Wording("[has|have] exited", ""),
     (Cause.WAITER, WAS_RELEASED): Wording(_NO_WAITER, "has the container exited, or timed out?"),
     (Cause.WAITER, "unconnected"): Wording(
         "[has|have] a waiter that has not connected, to supervise or run checks",

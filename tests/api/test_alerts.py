@@ -66,7 +66,13 @@ def waited_for(seconds, kind):
 
 
 def failed(group, attempt, values="_x5 1 stale", **labels):
-    usual = {"run": "1", "peer_node": "gpu-7", "cause": "exit", "tied": "false", "instance": "old"}
+    usual = {
+        "run": "1",
+        "peer_node": "gpu-7",
+        "cause": "exit",
+        "doubtful": "false",
+        "instance": "old",
+    }
     labels = usual | {"namespace": "ml", "group": group, "attempt": attempt} | labels
     text = ", ".join(f'{name}="{value}"' for name, value in labels.items())
     return [{"series": f"muster_failure_info{{{text}}}", "values": values}]
@@ -133,7 +139,7 @@ CASES = {
             failed("a", 0),
             failed("a", 1),
             failed("a", 2, cause="eviction"),
-            failed("a", 3, tied="true"),
+            failed("a", 3, doubtful="true"),
             failed("a", 4, peer_node="gpu-8"),
         ],
         [],

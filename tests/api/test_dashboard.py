@@ -172,7 +172,7 @@ AFTER_RESTARTS = {
     "Finished": 1,
     "Not listening": 2,
     "Age of the view": 0,
-    "First failures": {"0 exit 2 gpu-7": 1, "1 exit 5": 1, "2 exit 2 gpu-7": 1},
+    "First failures": {"0 2 gpu-7": 1, "1 5": 1, "2 2 gpu-7": 1},
     "Warnings": {"shm": 1},
     "Stalled jobs": {"odd_stack x a": 310},
     "Ranks that others wait for": {"x slow a 4 gpu-9": 200},
@@ -183,9 +183,9 @@ muster_attempt{group="x",rank="0"} 3
 muster_attempt{group="x",rank="1"} 2
 muster_failures_total{group="x",rank="0"} 3
 muster_failures_total{group="x",rank="1"} 2
-muster_failure_info{group="x",cause="exit",tied="false",attempt="0",peer="2",peer_node="gpu-7"} 1
-muster_failure_info{group="x",cause="exit",tied="false",attempt="1",peer="5",peer_node=""} 1
-muster_failure_info{group="x",cause="exit",tied="false",attempt="2",peer="2",peer_node="gpu-7"} 1
+muster_failure_info{group="x",doubtful="false",attempt="0",peer="2",peer_node="gpu-7"} 1
+muster_failure_info{group="x",doubtful="false",attempt="1",peer="5",peer_node=""} 1
+muster_failure_info{group="x",doubtful="false",attempt="2",peer="2",peer_node="gpu-7"} 1
 muster_recovery_seconds{group="x",rank="0"} 0.25
 muster_pods_finished{group="x",rank="0"} 1
 muster_pods_not_listening{group="x",rank="0"} 2
@@ -202,7 +202,7 @@ muster_warnings{group="x",rank="1",check="clock"} 1
 SCRAPE_OF_Y = b"""
 muster_attempt{group="y",rank="1"} 1
 muster_failures_total{group="y",rank="1"} 1
-muster_failure_info{group="y",cause="exit",tied="false",attempt="0",peer="2",peer_node="gpu-7"} 1
+muster_failure_info{group="y",doubtful="false",attempt="0",peer="2",peer_node="gpu-7"} 1
 """
 
 

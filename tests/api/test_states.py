@@ -37,7 +37,9 @@ def test_a_crash_without_restarts_is_not_called_a_shutdown(make_job):
 
     pods.end(1, 3)
     pods.waiters[1].exit_code()
+    assert pods.sidecars[0].says("failed first (exit 3)").endswith("; rank 1 has exited")
     pods.sidecars[1].terminate()
+    pods.sidecars[0].sees(1, "leaving")
 
     assert "shut down" not in pods.sidecars[0].says("has exited")
     assert column(pods.sidecars[0].get("/peers").json, "state") == ["ready", "failed"]

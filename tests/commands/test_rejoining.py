@@ -17,9 +17,7 @@ def test_a_crashed_trainer_is_named_and_held_until_the_group_is_whole(make_job):
 
     pods.end(1, 3)
     assert pods.waiters[1].exit_code() == 3
-    assert "rank 1 has no command running" in leader.says(
-        "rank 1 on node gpu-1 failed first (exit 3)"
-    )
+    assert "rank 1 has exited" in leader.says("rank 1 on node gpu-1 failed first (exit 3)")
     assert metric(leader, "muster_whole") == 0
     pods.sidecars[2].kill()
     leader.sees(2, "refused")

@@ -96,7 +96,9 @@ groups:
         expr: |
           count by (peer_node) (
             group by (namespace, group, run, attempt, peer_node) (
-              max_over_time(muster_failure_info{peer_node!="", cause!="eviction", tied="false"}[1d])
+              max_over_time(
+                muster_failure_info{peer_node!="", cause!="eviction", doubtful="false"}[1d]
+              )
             )
             unless on (namespace, group, run, attempt) muster_failure_info offset 1d
           ) >= 3
