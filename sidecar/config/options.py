@@ -160,7 +160,8 @@ _RESTARTS = (
     Option(
         "stop-grace",
         "SECONDS",
-        "The time from SIGTERM to SIGKILL when --restarts stops an attempt.",
+        "When --restarts stops an attempt, the time to finish a write, and then the time from "
+        "SIGTERM to SIGKILL.",
         values.parse_seconds,
         default="10",
         otherwise="10; `inject` takes the pod's terminationGracePeriodSeconds, where that is set",

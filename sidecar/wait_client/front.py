@@ -30,6 +30,7 @@ from sidecar.wait_client.tree import (
 )
 
 _FROM_INSIDE = 0x80  # It is added to the number of a signal that the command's own tree has sent.
+_KILL_0 = r"kill( +-[-\w]+)* +(0|-\$\$)"
 
 
 class Front:
@@ -82,14 +83,14 @@ class Front:
         return found
 
 
-def kills_own_group(command: List[str]) -> bool:
+def kills_own_group(command: List[str], at_end: bool = False) -> bool:
     """Whether it is a script with `kill 0`, which only a container's first process survives."""
-    scripts = [word for word in command[:3] if os.path.isfile(word)]
-    texts = " ".join(command)
-    for path in scripts:
+    texts = list(command)
+    for path in filter(os.path.isfile, command[:3]):
         with contextlib.suppress(OSError), open(path, errors="replace", encoding="utf-8") as file:
-            texts += "\n" + file.read(1 << 16)
-    return bool(re.search(r"\bkill( +-[-\w]+)* +(0|-\$\$)(?![\w.])", texts))
+            texts.append(file.read(1 << 16))
+    pattern = rf"[;&\n]\s*{_KILL_0}[\s;]*$" if at_end else rf"\b{_KILL_0}(?![\w.])"
+    return any(re.search(pattern, text) for text in texts)
 
 
 def hold_closed_descriptors() -> None:

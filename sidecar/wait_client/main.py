@@ -109,19 +109,17 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
         return poller.explain()
     if options.probe:
         return become(command, {}) if command and not command_is_held(directory) else 0
-    if options.after_init and options.no_launch_env and _must_be_first_process(command):
-        say("the command has `kill 0`, so it must be the container's first process; not watching")
-        become(command, {})
+    if os.getpid() == 1 and kills_own_group(command):
+        options.supervise = False  # Under --restarts, the sidecar asks for it all the same.
+        if options.after_init and options.no_launch_env:
+            say("the command is not watched, because its `kill 0` would then end it")
+            become(command, {})
     job = Job(command, *(getattr(options, name) for name in Job._fields[1:]))
     try:
         return _wait(job, directory, poller, summaries)
     except CannotSupervise:
         say(NEEDS_A_COMMAND)
         return 2
-
-
-def _must_be_first_process(command: List[str]) -> bool:
-    return os.getpid() == 1 and kills_own_group(command)
 
 
 def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) -> int:

@@ -10,7 +10,7 @@ from sidecar.messages.order import Order
 from sidecar.wait_client.checks import Checks
 from sidecar.wait_client.diagnostics import Diagnostics
 from sidecar.wait_client.environment import become, container_facts
-from sidecar.wait_client.front import Front
+from sidecar.wait_client.front import Front, kills_own_group
 from sidecar.wait_client.lifecycle import (
     Action,
     Event,
@@ -112,7 +112,7 @@ class Supervisor:
                 self._handle(Event.SIGNAL, leaving=is_leaving(), **facts)
         if tree.reap():
             diagnostics.command_ended()
-            self._handle(Event.COMMAND_ENDED, status=tree.status, leaving=is_leaving())
+            self._handle(Event.COMMAND_ENDED, status=self._status(), leaving=is_leaving())
         if tree.has_just_emptied():
             self._work.remove_locks()
             self._handle(Event.ALL_ENDED)
@@ -131,6 +131,14 @@ class Supervisor:
         is_held = self._state.stage not in (Stage.RUNNING, Stage.SHUTTING_DOWN)
         if is_held and self._has_heard and self._job.command:
             self._stand_in.step()
+
+    def _status(self) -> Optional[int]:
+        """As a container's first process, a script that ends with `kill 0` would have exited 0."""
+        status, is_first = self._tree.status, self._front and self._front.is_first_process
+        is_own_doing = status == -signal.SIGTERM and not self._state.terminated
+        return (
+            0 if is_first and is_own_doing and kills_own_group(self._job.command, True) else status
+        )
 
     def _sleep(self) -> List[int]:
         """Returns the descriptors that are readable."""

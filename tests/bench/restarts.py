@@ -14,7 +14,7 @@ from tests.rig.job import eventually, free_port
 from tests.rig.supervised import Supervised
 from tests.rig.training import CRASHES, OFFLINE, Training
 
-SIZE, RUNS = 8, 5
+SIZE, JOBS, RUNS = 8, 2, 3  # A group gives up at the fourth early crash in a row.
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 # It loads nothing, so that only the launcher is timed. torchrun would turn a `$$` into `$`.
 STAMPED = 'read pid _ </proc/self/stat; echo "$pid $(date +%s.%N)" >>"$0/stamps"; exec sleep 600'
@@ -27,7 +27,7 @@ def stamps(job):
 
 
 def recover(job, pause):
-    """The median of some crashes, each `pause` after the last start."""
+    """The time for each of some crashes, each `pause` after the last start."""
     took = []
     eventually(lambda: len(stamps(job)) >= SIZE, 200)
     for run in range(RUNS):
@@ -38,7 +38,7 @@ def recover(job, pause):
         time.sleep(1)  # without polling, which would take a core from them
         eventually(lambda before=before: len(stamps(job)) >= len(before) + SIZE, 200)
         took.append(max(moment for _, moment in stamps(job)) - crashed)
-    return median(took)
+    return took
 
 
 def torchrun(job):
@@ -56,18 +56,28 @@ def torchrun(job):
         time.sleep(2)
 
 
+def muster(job):
+    Supervised(job, "--restarts", RUNS, script=STAMPED).start_all()
+    return recover(job, 10)  # an attempt that dies younger is backed off from
+
+
+def median_of_jobs(measure, size=SIZE):
+    took = []
+    for _ in range(JOBS):
+        with fresh_job(size) as job:
+            took += measure(job)
+    return median(took)
+
+
 def crash_to_start():
-    with fresh_job(SIZE) as job:
-        Supervised(job, "--restarts", RUNS, script=STAMPED).start_all()
-        ours = recover(job, 10)  # an attempt that dies younger is backed off from
+    ours = median_of_jobs(muster)
     measure = f"A crash to the last rank's new start, {SIZE} pods"
     if not HAS_TORCH:
         yield Row(
             measure, span(ours), "torchrun: run make test-torch first", "0.25 s", ours <= 0.25
         )
         return
-    with fresh_job(SIZE) as job:
-        theirs = torchrun(job)
+    theirs = median_of_jobs(torchrun)
     beside = f"torchrun c10d: {span(theirs)} ({theirs / ours:.1f}x)"
     yield Row(measure, span(ours), beside, "0.25 s, 8x", ours <= 0.25 and theirs >= 8 * ours)
 
@@ -121,19 +131,21 @@ def leaders_cost_of_a_stall(size):
 
 def real_torch():
     """The same crash with gloo training, until every rank has taken a step again."""
+
+    def measure(job):
+        training = Training(job, under_torchrun)
+        for run in range(RUNS):
+            training.train_to(1)
+            time.sleep(10)
+            crashed = time.monotonic()
+            training.crash("SIGKILL", run)
+            training.train_to(1)
+            yield time.monotonic() - crashed
+
     for under_torchrun in (False, True) * HAS_TORCH:
-        took = []
-        with fresh_job(3) as job:
-            training = Training(job, under_torchrun)
-            for run in range(RUNS):
-                training.train_to(1)
-                time.sleep(10)
-                crashed = time.monotonic()
-                training.crash("SIGKILL", run % 3)
-                training.train_to(1)
-                took.append(time.monotonic() - crashed)
+        took = median_of_jobs(measure, 3)
         launcher = "under torchrun" if under_torchrun else "plain"
-        yield Row(f"A crash to the next step of real torch, 3 pods, {launcher}", span(median(took)))
+        yield Row(f"A crash to the next step of real torch, 3 pods, {launcher}", span(took))
 
 
 def culprits(crashes=25):

@@ -86,6 +86,13 @@ def test_a_deleted_pod_finishes_the_write_that_it_would_have_without_restarts(ma
     assert ending == (143, ["ready", "saved"])
 
 
+@pytest.mark.parametrize(("script", "code"), [("true; kill 0", 0), ("false || kill 0", 143)])
+def test_under_restarts_only_a_final_kill_0_is_a_success(make_job, script, code):
+    job = make_job(1)
+
+    assert run(job, [*wrapper(job, "--restarts", 0), "sh", "-c", script]) == (code, [])
+
+
 @pytest.mark.parametrize("options", [(), ("--restarts", 0)], ids=["watched", "restarts"])
 def test_on_a_terminal_a_script_has_it_and_may_signal_its_own_group(make_job, options):
     job, (keyboard, terminal) = make_job(1), pty.openpty()
