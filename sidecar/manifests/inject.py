@@ -146,7 +146,7 @@ def _settle(outcome: Outcome, findings: list[Finding]) -> None:
             outcome.notes.append(f"warning: {finding}")
         elif finding.where.is_within(outcome.workload.manifest):
             told = _repair(finding)
-            outcome.notes += [] if finding.is_routine else [told]
+            outcome.notes += [told] if finding.repaired else []
         elif all(each.where != finding.where for each in outcome.elsewhere):
             outcome.elsewhere.append(finding)
 
@@ -168,7 +168,6 @@ def _install(survey: Survey, outcome: Outcome, plan: Plan, flags: Choices) -> No
         outcome.notes.append(f"{place}: added the headless Service {name!r}")
     elif missing:  # An earlier run has seen it, if the pods are gated already.
         _settle(outcome, [replace(missing, fatal=group.gate is None)])
-    _settle(outcome, group.additions)
     limit_ranges = survey.neighbours.all("LimitRange", group.workload.namespace)
     for role in group.roles:
         install(plan, role)

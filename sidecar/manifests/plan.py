@@ -81,12 +81,12 @@ def make_plan(neighbours: Neighbours, group: Group, request: Request, given: Cho
     wraps = gate == "exec" or _asks_for_wrapper(choices)
     may_watch = gate == "init" and not group.is_launcher and choices.get("diagnose") != "false"
     if may_watch and not wraps:
-        why = no_wrapper or wrapping.too_little_memory(neighbours, group)
+        why = no_wrapper or wrapping.too_small(neighbours, group, "memory")
         wraps = not why
         found += [_without(why, "watching the trainer")] if why and not found else []
     found += restarts.check(neighbours, group, choices)
     flags = deadline.waiter_flags(group, choices, request.default_on_timeout)
-    has_disk = not wrapping.too_little_disk(neighbours, group)
+    has_disk = not wrapping.too_small(neighbours, group, "ephemeral-storage")
     return Plan(group, request.image, gate, wraps, has_disk, choices, flags, found)
 
 

@@ -10,7 +10,6 @@ from sidecar.manifests.read.neighbours import Neighbours
 
 def of_muster(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
     """What is wrong with the way that Muster is in the pods."""
-    yield from group.additions
     yield from room.check(neighbours, group)
     yield from wiring.check_group(group)
     for pod in group.pods:

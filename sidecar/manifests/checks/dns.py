@@ -30,14 +30,12 @@ def check(group: Group) -> Iterator[Finding]:
 def pod_hosts(group: Group) -> list[str]:
     """The names that the workload gives its pods, in rank order. Empty if they are invalid."""
     with suppress(ConfigError):
-        return _hosts(downward.expand(group.peers, group.examples), group.size)
+        return hosts_in(downward.expand(group.peers, group.examples), group.size)
     return []
 
 
-def _hosts(peers: str | None, size: int | None) -> list[str]:
-    return (
-        [each.host for each in parse_peers(peers, size, DEFAULT_PORT, "pod names")] if peers else []
-    )
+def hosts_in(peers: str | None, size: int | None, where: str = "pod names") -> list[str]:
+    return [each.host for each in parse_peers(peers, size, DEFAULT_PORT, where)] if peers else []
 
 
 def _check_longest_names(group: Group) -> None:
@@ -45,6 +43,6 @@ def _check_longest_names(group: Group) -> None:
     peers = downward.expand(group.peers, group.examples) or ""
     longest = re.sub(r"\{[0-9]+\.\.([0-9]+)\}", r"\1", peers).replace("{rank}", str(group.size - 1))
     try:
-        _hosts(longest, None)
+        hosts_in(longest, None)
     except ConfigError:
-        _hosts(peers, group.size)
+        hosts_in(peers, group.size)

@@ -19,7 +19,7 @@ from sidecar.manifests.read.group import DELETED, PEER_FAILED, Group, Restarts
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import matches_exit_code
 
-_APP_WRAPPER = "workload.codeflare.dev.appwrapper"
+_TERMINAL_CODES = "workload.codeflare.dev.appwrapper/terminalExitCodes"
 _TORCHRUN = re.compile(
     r"\b(torchrun|torch\.distributed\.(run|launch)|accelerate launch|tune run)\b"
 )
@@ -60,8 +60,10 @@ def check(neighbours: Neighbours, group: Group, choices: Choices) -> Iterator[Fi
         script = neighbours.instructions(group.workload, pod)
         yield from _check_own_policy(pod.trainer, bool(fatal))
         yield from _check_command(pod.trainer, script, is_blind)
-    if wrapper := group.workload.wrapper:
-        yield from _check_wrapper(wrapper["metadata"]["annotations"], bool(fatal))
+    wrapper = group.workload.wrapper
+    if fatal and wrapper and not (codes := wrapper["metadata"]["annotations"][_TERMINAL_CODES]):
+        problem = "the AppWrapper would run the workload again after a fatal exit code"
+        yield Finding(codes, problem, "list those codes here too", fatal=False)
 
 
 def _fatal_codes(choices: Choices) -> frozenset[int]:
@@ -92,13 +94,3 @@ def _check_command(trainer: Field, script: str, needs_exit_code: bool) -> Iterat
     if _TORCHRUN.search(script) and needs_exit_code:
         problem = "torchrun exits 1 whatever its worker's code, so --fatal-exit-codes misses it"
         yield Finding(where, problem, "drop --no-diagnose", fatal=False)
-
-
-def _check_wrapper(annotations: Field, has_fatal_codes: bool) -> Iterator[Finding]:
-    """Not repaired: these cover the wrapper's other components too."""
-    if (limit := annotations[f"{_APP_WRAPPER}/retryLimit"]).value == "0":
-        problem = "with no retries, a pod that is slow to be replaced fails the AppWrapper"
-        yield Finding(limit, problem, "remove it", fatal=False)
-    elif has_fatal_codes and not (codes := annotations[f"{_APP_WRAPPER}/terminalExitCodes"]):
-        problem = "the AppWrapper would run the workload again after a fatal exit code"
-        yield Finding(codes, problem, "list those codes here too", fatal=False)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from sidecar.errors import ConfigError
-from sidecar.manifests.checks.dns import pod_hosts
+from sidecar.manifests.checks.dns import hosts_in, pod_hosts
 from sidecar.manifests.finding import Finding
 from sidecar.manifests.read import downward
 from sidecar.manifests.read.call import Call, Given
 from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.pod import PodTemplate
-from sidecar.roster import DEFAULT_PORT, is_address, parse_peers, same_host
+from sidecar.roster import is_address, same_host
 
 _FIX = "run `muster inject` again, or correct it"
 
@@ -18,7 +18,7 @@ _FIX = "run `muster inject` again, or correct it"
 def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
     given = server.options(group.examples)
     peers, size, rank = (given.get(name) for name in ("peers", "size", "rank"))
-    if size and size.value and not _is_number(size.value):
+    if size and size.value and not re.fullmatch(r"\s*[0-9]{1,9}\s*", size.value):
         yield Finding(size.where, f"the size {size.value!r} is not a whole number", _FIX)
         return
     count = int(size.value) if size and size.value else None
@@ -38,9 +38,7 @@ def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
 
 def _compare(group: Group, pod: PodTemplate, peers: Given, count: int | None) -> Iterator[Finding]:
     try:
-        named = [
-            peer.host for peer in parse_peers(peers.value or "", count, DEFAULT_PORT, "the roster")
-        ]
+        named = hosts_in(peers.value, count, "the roster")
     except ConfigError as error:
         yield Finding(peers.where, str(error))
         return
@@ -68,7 +66,3 @@ def _not_among(hosts: list[str], others: list[str]) -> list[str]:
 
 def _shape(host: str) -> str:
     return re.sub("[0-9]+", "", host.partition(".")[0])
-
-
-def _is_number(text: str) -> bool:
-    return text.strip().isascii() and text.strip().isdigit() and len(text) < 10

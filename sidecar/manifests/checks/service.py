@@ -22,7 +22,7 @@ def check(neighbours: Neighbours, group: Group, is_gated: bool) -> Iterator[Find
         fitting = (each["metadata"]["name"].text() for each in services if _is_headless(each))
         problem = "without a headless Service's name here, the pods have no DNS names"
         name = next(fitting, "") or default_subdomain(group.workload)
-        yield replace(wrong_value(group.subdomain, problem, name), is_routine=True)
+        yield replace(wrong_value(group.subdomain, problem, name), is_routine=True, repaired="")
     # An operator makes its Service only if none has that name.
     elif name and (service := neighbours.named("Service", namespace, name)):
         yield from _check_service(service, group, is_gated)

@@ -14,15 +14,13 @@ from sidecar.manifests.read.quantity import MI, amount
 NAMELESS = "this kind's pods have DNS names only while Ready"
 
 # The waiter takes up to a tenth of this much memory, and its Python a quarter of this much disk.
-_LEAST_MEMORY, _LEAST_DISK = 256 * MI, 64 * MI
+_LEAST = {"memory": 256, "ephemeral-storage": 64}  # MiB
 
 
 def check(neighbours: Neighbours, group: Group, gate: Gate) -> Iterator[Finding]:
     for pod in group.pods:
-        if "windows" in (
-            pod.spec["os"]["name"].text(),
-            pod.spec["nodeSelector"]["kubernetes.io/os"].text(),
-        ):
+        systems = (pod.spec["os"]["name"], pod.spec["nodeSelector"]["kubernetes.io/os"])
+        if any(each.text() == "windows" for each in systems):
             yield Finding(pod.spec, "the sidecar does not run on Windows", "", Reason.UNSUPPORTED)
         if group.named_only_when_ready and gate == "exec":
             yield from _check_becomes_ready(pod)
@@ -32,7 +30,7 @@ def check(neighbours: Neighbours, group: Group, gate: Gate) -> Iterator[Finding]
     if gate == "exec":
         if why := obstacle(neighbours, group):
             yield replace(why, problem=f"{why.problem}, and only the exec gate can hold these pods")
-        unasked = None if group.is_asked else too_little_memory(neighbours, group)
+        unasked = None if group.is_asked else too_small(neighbours, group, "memory")
         yield from filter(None, (ready_too_early(group), unasked))
 
 
@@ -42,27 +40,20 @@ def obstacle(neighbours: Neighbours, group: Group) -> Finding | None:
         if not own_command(trainer) and not call_in(trainer):
             fix = "copy the image's ENTRYPOINT into it, or its CMD if it has none"
             return Finding(trainer["command"], "is missing", fix, Reason.CANNOT_WRAP)
-    return group.cannot_wrap or too_little_disk(neighbours, group)
+    return group.cannot_wrap or too_small(neighbours, group, "ephemeral-storage")
 
 
-def too_little_memory(neighbours: Neighbours, group: Group) -> Finding | None:
+def too_small(neighbours: Neighbours, group: Group, resource: str) -> Finding | None:
+    """A limit that the trainer could not share with the waiter."""
     for role in group.roles:
-        budget = Budget("memory", role, neighbours.all("LimitRange", group.workload.namespace))
-        limit = budget.limit(role.pod.trainer) or amount(budget.pod_level("limits"))
-        if 0 < limit < _LEAST_MEMORY:
-            problem = "a memory limit under 256Mi is too small to share with Muster's waiter"
-            fix = 'raise it, or annotate the workload with muster/diagnose: "true"'
+        budget = Budget(resource, role, neighbours.all("LimitRange", group.workload.namespace))
+        # Memory is limited for each container, and a volume counts against the whole pod.
+        held = [role.pod.trainer] if resource == "memory" else role.pod.own_containers
+        limit = budget.total("limits", held) or amount(budget.pod_level("limits"))
+        if 0 < limit < _LEAST[resource] * MI:
+            problem = f"its limit of {resource} is too small to share with Muster's waiter"
+            fix = f"raise it to {_LEAST[resource]}Mi"
             return Finding(role.pod.trainer["resources"], problem, fix, Reason.NO_ROOM)
-    return None
-
-
-def too_little_disk(neighbours: Neighbours, group: Group) -> Finding | None:
-    limit_ranges = neighbours.all("LimitRange", group.workload.namespace)
-    for role in group.roles:
-        budget = Budget("ephemeral-storage", role, limit_ranges)
-        if 0 < budget.total("limits", role.pod.own_containers) < _LEAST_DISK:
-            problem = "an ephemeral-storage limit under 64Mi has no room for Muster's Python"
-            return Finding(role.pod.trainer["resources"], problem, "raise it", Reason.NO_ROOM)
     return None
 
 

@@ -113,14 +113,6 @@ def _restart_findings(
     if elastic["maxRestarts"].number(0):
         problem = "torchrun uses up these restarts before Muster sees a failure"
         yield Finding(elastic["maxRestarts"], problem, "set it to 0", fatal=False)
-    for role in roles:
-        policy = role.pod.template.parent["restartPolicy"]
-        if policy.text() == "ExitCode":
-            problem = "a pod that keeps ending with a code from 128 is recreated without limit"
-            yield Finding(policy, problem, "use OnFailure with a backoffLimit", fatal=False)
-        elif role.restart_policy == "Never":
-            problem = "under Never a lost pod fails the job, with or without --restarts"
-            yield Finding(policy, problem, "use OnFailure to have it replaced", fatal=False)
     limit, size = run_policy["backoffLimit"], restarts.group_size
     in_place = any(role.restart_policy != "Never" for role in roles)
     if in_place and limit.number(0):

@@ -43,7 +43,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         overridable=True,
         is_queued=any(map(names_a_queue, users)),
         operator_service=jobset.subdomain(spec, ""),
-        findings=list(jobset.name_findings(workload, spec, neighbours, is_reused=True)),
+        findings=[*group.findings, *jobset.name_findings(workload, spec, neighbours, True)],
         gated_findings=list(jobset.not_ready_findings(spec)),
     )
     return [group]
@@ -75,7 +75,7 @@ def _torch(
         examples={"JOB_NAME": "trainjob-node-0", "JOBSET_NAME": "trainjob"},
         title="each TrainJob's pods",
         declared_by="it is a torch runtime",
-        additions=_env_injection(policy["torch"], trainer["name"].text()),
+        findings=_env_injection(policy["torch"], trainer["name"].text()),
         advice=[replaced] if own_command(pod.trainer) and not cannot_wrap else [],
         restart_findings=partial(jobset.restart_findings, spec, [trainer], nodes=nodes),
         retries=jobset.retries(spec, [trainer]),
@@ -149,4 +149,4 @@ def _env_injection(torch: Field, job_name: str) -> list[Finding]:
 
     problem = "the sidecar is not listed, so it cannot learn a TrainJob's size"
     done = "added the sidecar, to learn each TrainJob's size (needs Trainer 2.3)"
-    return [Finding(targets, problem, "run `muster inject` again", repair=add, repaired=done)]
+    return [Finding(targets, problem, "inject it", repair=add, repaired=done, is_routine=True)]

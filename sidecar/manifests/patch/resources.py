@@ -38,11 +38,8 @@ def follow_the_pod(
         budget = Budget(resource, role, limit_ranges)
         for container in ours:
             is_sidecar = container["name"].text() == SIDECAR
-            usual = (
-                need(resource, group.size if role.leads else 0)
-                if is_sidecar
-                else _BRIEF.get(resource, 32 * MI)
-            )
+            watched = group.size if role.leads else 0
+            usual = need(resource, watched) if is_sidecar else _BRIEF.get(resource, 32 * MI)
             value, is_limit = _following(budget, usual, is_sidecar)
             if not group.is_asked and resource not in choices:
                 if value is not None:

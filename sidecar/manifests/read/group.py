@@ -97,8 +97,6 @@ class Group:
     findings: list[Finding] = field(default_factory=list)
     # Faults that matter only once a gate keeps pods from being Ready.
     gated_findings: list[Finding] = field(default_factory=list)
-    # What the workload needs once it has the sidecar.
-    additions: list[Finding] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
     # Where the workload's own policy does not agree with `--restarts`.
     restart_findings: Callable[[Restarts], Iterable[Finding]] = lambda _: ()

@@ -204,15 +204,8 @@ def pytorchjob(policy, **spec):
     return job
 
 
-@pytest.mark.parametrize(
-    ("policy", "limit", "told"),
-    [
-        ("OnFailure", 8, "set to 8"),
-        ("Never", 2, "a lost pod fails"),
-        ("ExitCode", 2, "without limit"),
-    ],
-)
-def test_a_pytorchjob_keeps_its_restart_policy(policy, limit, told):
+@pytest.mark.parametrize(("policy", "limit"), [("OnFailure", 8), ("Never", 2), ("ExitCode", 2)])
+def test_a_pytorchjob_keeps_its_restart_policy(policy, limit):
     elastic = {"minReplicas": 4, "maxReplicas": 4, "maxRestarts": 100}
     job = pytorchjob(policy, elasticPolicy=elastic, runPolicy={"backoffLimit": 2})
 
@@ -221,7 +214,6 @@ def test_a_pytorchjob_keeps_its_restart_policy(policy, limit, told):
     assert {each["restartPolicy"] for each in spec["pytorchReplicaSpecs"].values()} == {policy}
     assert (spec["elasticPolicy"], spec["runPolicy"]) == (elastic, {"backoffLimit": limit})
     said = inject(job, "--restarts", "3").err
-    assert told in said
     assert "elasticPolicy.maxRestarts: torchrun uses up these restarts" in said
     # Under Never, the operator leaves the other pods running after a lost one has failed the job.
     assert waiter_flags(spec).split()[1] == ("600" if policy == "Never" else "2400")
@@ -283,9 +275,8 @@ def test_an_appwrapper_keeps_its_own_retries():
     wrapper = neighbour("AppWrapper", "w", components, "workload.codeflare.dev/v1beta2")
     assert "AppWrapper" not in inject(wrapper, "--restarts", "3").err
 
-    wrapper["metadata"]["annotations"] = {"workload.codeflare.dev.appwrapper/retryLimit": "0"}
-
-    assert "fails the AppWrapper; remove it" in inject(wrapper, "--restarts", "3").err
+    fatal = inject(wrapper, "--restarts", "3", "--fatal-exit-codes", "3")
+    assert "terminalExitCodes: the AppWrapper would run the workload again" in fatal.err
 
 
 def test_a_containers_own_restart_rules_also_restart_the_ranks_that_followed():

@@ -81,7 +81,7 @@ def test_without_the_early_pull_or_watching_nothing_runs_in_the_trainers_image()
     [
         ({"command": None}, "ENTRYPOINT", "example.com/trainer:1"),
         ({"resources": {"limits": {"memory": "128Mi"}}}, "too small", "example.com/trainer:1"),
-        ({"resources": {"limits": {"ephemeral-storage": "10Mi"}}}, "no room", IMAGE),
+        ({"resources": {"limits": {"ephemeral-storage": "10Mi"}}}, "to 64Mi", IMAGE),
     ],
 )
 def test_a_trainer_that_cannot_be_watched_is_gated_and_told_why(trainer, told, image):
