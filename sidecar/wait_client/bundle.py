@@ -2,33 +2,10 @@
 
 import os
 import re
+from typing import Dict
 
-MODULES = (
-    "../messages/order",
-    "disk",
-    "output",
-    "environment",
-    "request",
-    "polling",
-    "lifecycle",
-    "tree",
-    "front",
-    "checks",
-    "liveness",
-    "link",
-    "kernel",
-    "stacks",
-    "trainer",
-    "trainers",
-    "sampling",
-    "progress",
-    "watcher",
-    "diagnostics",
-    "work",
-    "supervisor",
-    "main",
-)
-_OWN_IMPORT = re.compile(r"^from sidecar\S* import (?:\([^)]*\)|.*)\n", re.MULTILINE)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_OWN_IMPORT = re.compile(r"^from sidecar\.(\S+) import (?:\([^)]*\)|.*)\n", re.MULTILINE)
 _START = """
 if __name__ == "__main__":
     _here = os.path.dirname(os.path.abspath(__file__))
@@ -37,11 +14,19 @@ if __name__ == "__main__":
 
 
 def one_file() -> str:
-    parts = ["#!/usr/bin/env python3"]
-    for name in MODULES:
-        with open(os.path.join(os.path.dirname(__file__), name + ".py"), encoding="utf-8") as file:
-            parts.append(_OWN_IMPORT.sub("", file.read()))
-    return "\n".join([*parts, _START])
+    sources: Dict[str, str] = {}
+    _add("wait_client.main", sources)
+    return "\n".join(["#!/usr/bin/env python3", *sources.values(), _START])
+
+
+def _add(module: str, sources: Dict[str, str]) -> None:
+    """Add it after the modules that it imports."""
+    with open(os.path.join(_PACKAGE, *module.split(".")) + ".py", encoding="utf-8") as file:
+        source = file.read()
+    for imported in _OWN_IMPORT.findall(source):
+        if imported not in sources:
+            _add(imported, sources)
+    sources[module] = _OWN_IMPORT.sub("", source)
 
 
 if __name__ == "__main__":

@@ -68,7 +68,6 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
         ("--after-init", "an init container has waited already: watch CMD, and start it at once"),
         ("--no-launch-env", "do not give CMD the launch environment"),
         ("--probe", "as a liveness probe: exit 0 while the trainer is held, or else run CMD"),
-        ("--explain", "look once; if a waiter is held, say why and exit 1"),
     ]:
         parser.add_argument(flag, action="store_true", help=text)
     parser.add_argument(
@@ -105,8 +104,6 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
     options, command = _parse(argv, home)
     directory, summaries = Directory(options.state_dir), Summaries()
     poller = Poller(options.url, directory, summaries)
-    if options.explain:
-        return poller.explain()
     if options.probe:
         return become(command, {}) if command and not command_is_held(directory) else 0
     if os.getpid() == 1 and kills_own_group(command):

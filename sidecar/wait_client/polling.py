@@ -4,7 +4,7 @@ import time
 from typing import Optional
 
 from sidecar.wait_client.disk import Directory
-from sidecar.wait_client.output import Summaries, printable, say
+from sidecar.wait_client.output import Summaries, say
 from sidecar.wait_client.request import Json, get, url_in
 
 _HOLD = 1.0
@@ -28,17 +28,6 @@ class Poller:
             why = (error.strerror or str(error)).lower().replace("muster", "Muster")
             self._summaries.note(f"no sidecar at {url}: {why} (is `muster serve` running?)")
             return None
-
-    def explain(self) -> int:
-        """Returns 1, and says why, only while a waiter is held."""
-        try:
-            _, fields = get(self._url or url_in(self._directory), "/ready", 2)
-        except OSError:
-            return 0
-        if fields.get("ready") or not fields.get("waiter"):
-            return 0
-        print(printable(fields["timeless_summary"]))
-        return 1
 
     def _attempt(self, url: str, deadline: float, live: bool, with_env: bool) -> Optional[Json]:
         for query in ["", "&live=true"][: 1 + live]:

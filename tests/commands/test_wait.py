@@ -225,19 +225,3 @@ def test_on_timeout_start_runs_the_command_while_ready_stays_503(make_job):
     assert "not released within 0.5s; starting anyway\nmuster: 1/2 present" in waiting.log
     assert pod.get("/ready").status == 503
     assert not (job.directory / "termination-log").exists()
-
-
-def test_explain_fails_with_the_summary_only_while_a_waiter_is_held(make_job):
-    job = make_job(2)
-    pod = gated(job, 1).up()
-    assert waiter(job, 1, "--explain").exit_code() == 0
-    waiting = waiter(job, 1)
-    pod.says("1/2 present; rank 0 has no DNS record after")
-
-    held = waiter(job, 1, "--explain")
-    assert held.exit_code() == 1
-    job.start(0)
-
-    assert held.log.startswith("1/2 present; rank 0 has no DNS record (is that pod scheduled?)")
-    assert waiting.exit_code() == 0
-    assert waiter(job, 1, "--explain").exit_code() == 0
