@@ -40,6 +40,7 @@ _FOR_ANSWERS, _LAST_REVIEW, _FRESH = 4.0, 600.0, 2.0
 # A rank that times out may end the wait a moment before it fails.
 _KEPT_FOR = {Origin.TIMEOUT: 5.0, Origin.LOST: 5.0, Origin.BARE: 2.0}
 _ALONE = "each pod trains alone (was its launcher told of the other pods?)"
+_NO_WATCH = Watch()
 _NO_ANSWER = Look(0, (Worker(Activity.UNKNOWN, "no watcher answered"),))
 
 Timed = tuple[Evidence, float]  # The time is on this pod's clock.
@@ -77,7 +78,7 @@ class Inquiry:
         self, rank: int, node: str, watch: Watch | None, started: float, answers: bool
     ) -> None:
         """`started` is that pod's time 0 on our clock."""
-        self._nodes[rank], watch = node, watch if watch and answers else Watch()
+        self._nodes[rank], watch = node, watch if watch and answers else _NO_WATCH
         before = self._waiting.get(rank)
         for times, since in (
             (self._quiet, watch.quiet_since),

@@ -11,7 +11,7 @@ StackFrame = Tuple[str, str, int, bool]  # It also says whether this is the trai
 
 _INSTALLED = re.compile(r".*-packages/")
 _STANDARD = re.compile(
-    r".*/lib(64)?/python[\d.]+t?/|(?=<frozen|<string)|.*/(?=bin/[^/.]+$|_muster_\w+\.py$)"
+    r".*/lib(64)?/python[\d.]+t?/|(?=<frozen)|.*/(?=bin/[^/.]+$|_muster_\w+\.py$)"
 )
 # These call a trainer's code, and so stand outermost without being the trainer.
 _RUNNERS = re.compile(

@@ -192,7 +192,7 @@ class Trainers:
         new.is_probe &= parent_pid != os.getpid()
         if new.parent and new.is_launched:
             new.parent.has_launched = True
-        is_successor = new.is_launched or self._is_foreground(new)
+        is_successor = self._is_foreground(new) or (new.parent and not new.is_tool)
         # A script's next step, or a launcher's next attempt, takes the place of the last one.
         for old in self.by_pid.values() if is_successor else ():
             is_same_place = old.parent is new.parent and old.local_rank == new.local_rank

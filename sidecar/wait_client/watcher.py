@@ -84,12 +84,12 @@ class CommandWatcher:
         return {"PYTHONPATH": path, "MUSTER_HOOK": address}
 
     def raised(self, has_command_ended: bool = False) -> Optional[Tuple[float, bool]]:
-        """When a worker failed, and whether it lingers where no launcher can replace it."""
+        """When a worker failed, and whether it is still in its exit handlers, with no launcher."""
         failed = self._trainers.failed(has_command_ended)
         if not failed or not failed.error:
             return None
         has_launcher = failed.parent and failed.parent.is_launcher
-        return failed.error["at"], failed.ended_at is None and not has_launcher
+        return failed.error["at"], not (failed.ended_at or failed.has_said_goodbye or has_launcher)
 
     def may_be_saving(self) -> bool:
         """Before a stop. It is true until every worker has shown that it is not in a save."""

@@ -151,6 +151,25 @@ def test_an_exception_is_a_failure_unless_the_script_deals_with_it(
     assert bool(command.watcher.raised(has_command_ended=True)) == has_failed
 
 
+def test_a_search_that_goes_on_to_its_next_trial_has_not_failed(start, tmp_path):
+    (tmp_path / "first.py").write_text(JOINS + RAISES)
+    (tmp_path / "second.py").write_text("print('ready', flush=True); input()")
+    script = """
+import subprocess, sys
+for trial in "first.py", "second.py": subprocess.run([sys.executable, trial])
+"""
+
+    assert start(script).ready().watcher.raised() is None
+
+
+def test_a_step_that_failed_long_ago_does_not_explain_a_later_exit(start):
+    command = start(RAISES, stall_after=None, shell='"$@"; echo ready; read _; exit 1').ready()
+
+    command.watch_until(lambda: not command.watcher._trainers.by_pid)
+
+    assert command.ending()[0].how == "exit 1"
+
+
 @pytest.mark.parametrize("hook", ["", "sys.excepthook = print"], ids=["ours", "its own hook"])
 def test_an_exception_is_a_failure_while_its_process_waits_at_exit(start, hook):
     script = f"import atexit, sys, time; atexit.register(time.sleep, 60); {hook}\n{RAISES}"
