@@ -1,7 +1,8 @@
-"""Who is named for hangs and slow crashes of real gloo training: `python -m tests.bench.hangs`.
+"""Who is named for rarer hangs and slow crashes of gloo training: `python -m tests.bench.hangs`.
 
-It needs root, for the network namespaces in which links are cut. Faults that can be mended share a
-launch, and each launch ends with one that cannot. Every run is printed.
+`tests/frameworks/matrix.py` has the common faults. This needs root, for the network namespaces in
+which links are cut. Faults that can be mended share a launch, and each launch ends with one that
+cannot. Every run is printed.
 """
 
 import contextlib
@@ -10,9 +11,11 @@ import sys
 from collections import Counter
 
 from tests.bench.instruments import fresh_job
-from tests.rig.faulty_training import CRASHES, LASTING, PASSING, RANKS, STALL_AFTER, FaultyTraining
+from tests.rig.faulty_training import CRASHES, RANKS, STALL_AFTER, FaultyTraining
 from tests.rig.job import eventually
 from tests.rig.namespaces import Network
+
+PASSING, LASTING = ["endless loop", "SIGSTOP"], ["early exit", "dead child"]
 
 
 @contextlib.contextmanager
@@ -79,8 +82,7 @@ def cuts(tally):
 
 
 def crashes(tally):
-    cases = itertools.cycle(itertools.product(range(RANKS), CRASHES, (False, True)))
-    for rank, fault, torchrun in itertools.islice(cases, 50):
+    for rank, fault, torchrun in itertools.product(range(RANKS), CRASHES, (False, True)):
         with launch(torchrun, "--diagnose", "--restarts", 0) as training:
             training.train_to(0)
             training.start_fault(fault, rank)
