@@ -256,6 +256,11 @@ def test_each_reason_to_doubt_it_gets_a_notice_that_stays_in_sight(sidecar, page
     sidecar.speaks.set()
     expect(notice).to_be_hidden()
 
+    sidecar.body = good | {"phase": "finished", "summary": "the end"}
+    expect(page.locator("#summary")).to_have_text("the end")
+    sidecar.status, sidecar.body = 502, b"Bad gateway"
+    expect(notice).to_contain_text("The sidecar no longer answers")
+
 
 @pytest.mark.system
 def test_attempts_failures_and_warnings_are_one_timeline(sidecar, page, expect):

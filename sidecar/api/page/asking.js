@@ -4,16 +4,14 @@ import { readGroup } from "./group.js";
 const SLOW_MS = 4000;
 const PATIENCE_MS = 30_000;
 const SILENT = { title: "No answer", text: "The sidecar is silent: is its pod frozen, or short of CPU?" };
-const GONE = {
-  title: "No answer", text: "The sidecar does not answer: has the pod or the port-forward ended?", hasEnded: true,
-};
+const GONE = { title: "No answer", text: "The sidecar does not answer: has the pod or the port-forward ended?" };
 const BUSY = { title: "Busy", text: "The sidecar is busy with other callers (HTTP 429). This page will ask again." };
 
 function stranger(status, body) {
   const text = body?.kind === "Status" && typeof body.message === "string"
     ? `Kubernetes answers instead of the sidecar (HTTP ${status}): ${body.message.slice(0, 300)}.`
     : `What answers is not Muster (HTTP ${status}): is a proxy or a login page in the way?`;
-  return { title: "Wrong answer", text, hasEnded: body?.kind === "Status" };
+  return { title: "Wrong answer", text };
 }
 
 // Gives { group } or { fault }. A slow answer is waited for, but `onSlow` hears of it first.

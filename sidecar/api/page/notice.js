@@ -8,10 +8,11 @@ function notify(tone, text, old) {
   $("view").classList.toggle("stale", old);
 }
 
-export function drawFault({ title, text, hasEnded }, answeredAt, last) {
+export function drawFault({ title, text }, answeredAt, last) {
   const below = answeredAt ? ` Below is what it said at ${answeredAt.toLocaleTimeString()}.` : "";
-  // A pod is expected to exit after these, so its last answer is the outcome.
-  if (hasEnded && ["given_up", "finished", "gone"].includes(last?.phase)) {
+  // A pod is expected to exit after these, so its last answer is the outcome. Its address may
+  // then refuse, stay silent or be answered by Kubernetes.
+  if (title !== "Busy" && ["given_up", "finished", "gone"].includes(last?.phase)) {
     return notify("leaving", `The sidecar no longer answers.${below}`, false);
   }
   document.title = `${title} · Muster`;
