@@ -74,7 +74,8 @@ class _Line:
     writer: asyncio.StreamWriter
     command: Command | None = None
     order: Order | None = None
-    oom_kills: int = field(default_factory=_oom_kills_on_node)  # As of a moment ago.
+    # The latest counts, oldest first. A container that is killed takes a while to hang up.
+    oom_kills: list[int] = field(default_factory=lambda: [_oom_kills_on_node()])
 
 
 class Waiters:
@@ -158,7 +159,8 @@ class Waiters:
     def _name_an_oom(self, line: _Line) -> None:
         """With cgroup v2 the kernel kills the whole container, so the waiter cannot tell us."""
         last, now = line.command, self._host.now()
-        if last and last.running and last.status is None and _oom_kills_on_node() > line.oom_kills:
+        has_killed = _oom_kills_on_node() > line.oom_kills[0]
+        if has_killed and last and last.running and last.status is None:
             last = replace(last, status=-signal.SIGKILL, ended_at=now)
             self._host.participant.hear_waiter(replace(last, watched=Watched(oom_killed=True)), now)
 
@@ -205,7 +207,7 @@ class Waiters:
         while True:
             is_idle = not (line.command and line.command.running)
             await asyncio.sleep(self._host.intervals.inform_waiter(is_idle))
-            line.oom_kills = line.oom_kills if is_idle else _oom_kills_on_node()
+            line.oom_kills = [*line.oom_kills[-4:], _oom_kills_on_node()]
             if line.command and line.order and line.order.action != "start":
                 self._send(line, line.command)
 
