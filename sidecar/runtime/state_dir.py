@@ -1,9 +1,9 @@
 """The pod's shared volume. Trouble here is a warning: it never opens a gate or stops the sidecar.
 
 state.json      the pod's state, and where the sidecar listens
-muster-wait.py  the wait client, for the training container
+wait            runs the wait client on Muster's own Python; a postStart hook puts it here
+muster-wait.py  the wait client, for a container that runs it with its own Python
 hook/           what --diagnose puts on the trainer's PYTHONPATH
-events          failures and stalls, which the probe turns into Events
 muster.sock     where waiters connect, which works through a read-only mount
 sidecar.lock    locked by the sidecar, so that two pods cannot share the directory
 leaving         made by a preStop hook
@@ -117,7 +117,7 @@ class StateDir:
         with contextlib.suppress(OSError):
             (self.path / LEAVING_NAME).unlink()
         self._old_goodbye = self._goodbye()
-        self._write("muster-wait.py", one_file().encode(), 0o755, "the exec gate will not start")
+        self._write("muster-wait.py", one_file().encode(), 0o755, "no container can run it")
         try:
             self.socket = self._listen()
         except OSError as error:
