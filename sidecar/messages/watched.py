@@ -29,6 +29,7 @@ class Error:
     at: float
     frame: Frame | None = None
     texts: tuple[str, ...] = ()  # Its type and message, and those of its causes.
+    heard_at: float = 0.0  # A watcher that lacks a core hears of errors and ends equally late.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Process:
     waited: float = 0.0
     is_idle: bool = False
     error: Error | None = None
+    left_at: float | None = None  # When it began to exit, which may be long before its end.
     ended_at: float | None = None
     has_said_goodbye: bool = False  # Python shut down in the usual way.
     status: int | None = None

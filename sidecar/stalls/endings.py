@@ -78,7 +78,7 @@ def first_ending(processes: Sequence[Process], status: int = 0) -> Ending | None
         for ending in _of_children(worker, processes) or [_of_process(worker, status)]
         if ending
     ]
-    first = min((each.at or 0.0 for each in found), default=0.0)
+    first = min(map(_heard_at, found), default=0.0)
     ends = [each.process.ended_at for each in found if each.process and each.process.ended_at]
     first_end = min(ends, default=float("inf"))
 
@@ -88,6 +88,11 @@ def first_ending(processes: Sequence[Process], status: int = 0) -> Ending | None
 
     timely = filter(is_in_time, found)
     return min(timely, key=lambda each: (_ORDER.index(each.origin), each.at), default=None)
+
+
+def _heard_at(ending: Ending) -> float:
+    error = ending.process and ending.process.error
+    return max(ending.at or 0.0, error.heard_at if error else 0.0)
 
 
 def _of_children(worker: Process, processes: Sequence[Process]) -> list[Ending | None]:
@@ -116,11 +121,12 @@ def _of_process(process: Process, command_status: int) -> Ending | None:
         if ending.origin.is_echo or not (is_survived or error.event == "caught"):
             return ending
     status = status or process.exit_call
-    if process.ended_at is None or not status or status == -signal.SIGTERM:
+    has_left = process.ended_at is not None or process.has_said_goodbye
+    if not has_left or not status or status == -signal.SIGTERM:
         return None
     cause = FailureCause.SIGNAL if status < 0 else FailureCause.EXIT
-    origin = _origin_of(status, process)
-    return Ending(describe(status), origin, cause, process.ended_at, process=process)
+    origin, at = _origin_of(status, process), process.left_at if status > 0 else process.ended_at
+    return Ending(describe(status), origin, cause, at, process=process)
 
 
 def _of_error(error: Error, process: Process) -> Ending:
@@ -176,7 +182,7 @@ def _of_a_sibling(echo: Ending, workers: Sequence[Process]) -> Ending | None:
     for worker in workers:
         if worker.error:
             continue
-        if worker.ended_at is not None and worker.ended_at <= at + _NOTICED_WITHIN:
+        if worker.left_at is not None and worker.left_at <= at + _NOTICED_WITHIN:
             return Ending("an early exit", Origin.DOUBTFUL, FailureCause.EXIT, at, process=worker)
         if worker.states and set(worker.states) <= set("Tt"):
             return Ending("stopped", Origin.DOUBTFUL, FailureCause.STALL, at, process=worker)

@@ -96,6 +96,7 @@ class Sampling:
             "waited": sample["at"] - trainer.waiting_since if trainer.waiting_since else 0,
             "is_idle": is_idle,
             "error": trainer.error or (trainer.handled[0] if is_lasting else None),
+            "left_at": trainer.left_at or trainer.ended_at,
             "ended_at": trainer.ended_at,
             "has_said_goodbye": trainer.has_said_goodbye,
             "status": trainer.status,

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import time
 from typing import List, Optional, Sequence, Tuple
 
 from sidecar.wait_client.request import Json
@@ -62,6 +63,7 @@ def shown_error(error: Json, event: str, at: float) -> Json:
         "at": at,
         "frame": place,
         "texts": texts,
+        "heard_at": time.monotonic(),
     }
 
 

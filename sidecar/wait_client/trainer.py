@@ -42,6 +42,7 @@ class Trainer:
         self.error: Optional[Json] = None
         self.handled: List[Json] = []  # The same exception, in each of the latest samples.
         self.is_dealt_with = self.has_said_goodbye = False
+        self.left_at: Optional[float] = None
         self.ended_at: Optional[float] = None
         self.status: Optional[int] = None
         self.exit_call = 0  # The code that it gave to `sys.exit`.
@@ -105,9 +106,9 @@ class Trainer:
         elif event == "loaded":
             self.has_framework = True
         elif event == "ended":
-            self.has_said_goodbye = True
+            self.has_said_goodbye, self.left_at = True, self.left_at or at
         elif not (self.error and self.error["event"] == "raised"):
-            self.exit_call = message.get("code", 0)
+            self.exit_call, self.left_at = message.get("code", 0), at
             self.error = message["error"] and shown_error(message["error"], event, at)
             if self.error and self.handled and self.handled[0]["type"] == self.error["type"]:
                 self.error["at"] = self.handled[0]["at"]
@@ -143,9 +144,8 @@ class Trainer:
 
     def _take_sample(self, sample: Json) -> None:
         at, has_moved = sample["at"], sample.get("count") != self.sample.get("count")
-        is_exiting = self.error and self.error["event"] == "exiting"
-        if self.error and is_exiting and has_moved and self.error["at"] + _CLEAN_UP < at:
-            self.error, self.exit_call = None, 0  # It has caught its own `sys.exit`, and trains on.
+        if has_moved and self.exit_call and (self.left_at or 0) + _CLEAN_UP < at:
+            self.error, self.left_at, self.exit_call = None, None, 0  # It has caught that exit.
         self.sample, self._crash, self._crashed_at = sample, "", 0.0  # A fork of it crashed.
         if has_moved:
             self.moved_at, self.waiting_since = at, None

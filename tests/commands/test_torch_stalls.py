@@ -1,12 +1,39 @@
 """Hangs and crashes in real gloo training. `make bench-stalls` runs every fault on every rank."""
 
+import sys
+
 import pytest
 
 from tests.rig.faulty_training import STALL_AFTER, FaultyTraining
+from tests.rig.job import free_port
+from tests.rig.supervised import Supervised
+from tests.rig.training import OFFLINE
 
 pytestmark = [pytest.mark.torch, pytest.mark.timeout(400)]
 
 WATCHED = ["--stall-after", STALL_AFTER]
+ONE_IS_SLOW = """
+import os, time, torch, torch.distributed as dist
+rank = int(os.environ["NODE_RANK"])
+dist.init_process_group("gloo", rank=rank, world_size=2)
+while True:
+    time.sleep(0.7 if rank else 0.07)
+    dist.all_reduce(torch.ones(1))
+"""
+
+
+def test_a_rank_that_takes_ten_times_as_long_is_named_and_its_stack_can_be_seen(make_job):
+    options = ["--stall-after", 3, "--master-port", free_port()]
+    pods = Supervised(make_job(2), *options, script=[sys.executable, "-c", ONE_IS_SLOW])
+    pods.env = OFFLINE
+    leader = pods.start_all().sidecars[0].up()
+
+    assert leader.says("rank 1 on node gpu-1 is slow: the others wait for it", 300)
+    group = leader.get("/peers").json
+    assert (group["waiting"]["ranks"], group["stall"]) == ([1], None)
+    status = pods.job.muster("status", "--stacks", "--url", leader.url)
+    assert status.exit_code() == 0
+    assert "<module> (<string>" in status.log
 
 
 def test_restarts_for_a_stall_and_a_crash_under_torchrun_give_the_same_weights(make_job):

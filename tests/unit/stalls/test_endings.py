@@ -55,13 +55,15 @@ child.start(); child.join(); print("ready", flush=True); {after}
 
 def test_a_segfault_in_a_servers_child_is_a_failure_while_the_server_lives(start):
     script = f"""
-import ctypes, multiprocessing, time
+import ctypes, multiprocessing, os, time
 def schedule():
-    {JOINS}    time.sleep(0.5); ctypes.string_at(0)
+    {JOINS}    print('ready', flush=True); os.read(0, 1); ctypes.string_at(0)
 multiprocessing.get_context("fork").Process(target=schedule).start(); time.sleep(60)
 """
-    command = start(script, stall_after=2)
+    command = start(script, stall_after=2).ready()
+    command.watch_until(lambda: command.look().joined)
 
+    command.popen.stdin.close()
     command.watch_until(command.watcher.raised)
 
     assert command.look().workers[0].place == "SIGSEGV in schedule (train.py:5)"
@@ -86,6 +88,30 @@ def test_an_error_about_another_rank_is_an_echo(start, message):
 )
 def test_an_exit_that_may_hide_an_echo_is_doubtful(start, script, origin):
     assert start(script).ending()[0][:2] == ("exit 3", origin)
+
+
+@pytest.mark.parametrize(
+    ("culprit", "how"),
+    [("sys.exit(42)", "exit 42, worker 0"), ("os.kill(os.getpid(), 9)", "SIGKILL, worker 0")],
+    ids=["it is slow to end", "the watcher is slow to see it"],
+)
+def test_a_worker_that_leaves_is_named_before_the_sibling_that_echoes_it(start, culprit, how):
+    script = f"""{JOINS}
+import os, time
+if sys.argv[1] == "culprit":
+    class Slow:
+        def __del__(self, sleep=time.sleep): sleep(1)
+    slow = Slow()
+    time.sleep(1); print("ready", flush=True); time.sleep(0.3)
+    open("gone", "w").close(); {culprit}
+while not os.path.exists("gone"): time.sleep(0.01)
+time.sleep(0.1); raise RuntimeError("Connection closed by peer")
+"""
+    shell = '"$@" victim & "$@" culprit; code=$?; wait; exit $code'
+    command = start(script, stall_after=1, shell=shell).ready()
+    command.popen.wait(60)
+
+    assert command.ending()[0].how.startswith(how)
 
 
 def test_an_exit_blames_nobody_if_the_script_dropped_the_hook(start):
