@@ -134,9 +134,6 @@ def _of_error(error: Error, process: Process) -> Ending:
     origin, cause = Origin.OWN, FailureCause.EXCEPTION
     if error.event == "crashed":
         origin, cause = _origin_of(process.status or 0, process), FailureCause.SIGNAL
-        # A thread of gloo or NCCL aborts over another rank's fault as readily as over its own.
-        if origin is Origin.DOUBTFUL and process.has_framework and not error.frame:
-            origin = Origin.BLIND
     elif any(map(_TIMEOUT.search, error.texts)):
         origin = Origin.TIMEOUT
     elif any(map(_LOST.search, error.texts)):
@@ -157,6 +154,9 @@ def _origin_of(status: int, process: Process | None) -> Origin:
             return Origin.OWN
         if not process or process.exit_call or not (process.has_said_goodbye or process.joined):
             return Origin.BARE
+    elif process and process.has_framework and not (process.error and process.error.frame):
+        # A thread of gloo or NCCL aborts over another rank's fault as readily as over its own.
+        return Origin.TIMEOUT if process.waited > _LONG_WAIT else Origin.BLIND
     return Origin.TIMEOUT if process and process.waited > _LONG_WAIT else Origin.DOUBTFUL
 
 
@@ -182,7 +182,8 @@ def _of_a_sibling(echo: Ending, workers: Sequence[Process]) -> Ending | None:
     for worker in workers:
         if worker.error:
             continue
-        if worker.left_at is not None and worker.left_at <= at + _NOTICED_WITHIN:
+        has_left = worker.status == 0 or (worker.has_said_goodbye and not worker.status)
+        if has_left and (worker.left_at or 0.0) <= at + _NOTICED_WITHIN:
             return Ending("an early exit", Origin.DOUBTFUL, FailureCause.EXIT, at, process=worker)
         if worker.states and set(worker.states) <= set("Tt"):
             return Ending("stopped", Origin.DOUBTFUL, FailureCause.STALL, at, process=worker)

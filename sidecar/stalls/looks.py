@@ -38,7 +38,8 @@ def watch(seen: Watched, addresses: str, zero: float) -> Watch:
 def look_at(seen: Watched) -> Look:
     processes = seen.processes or ()
     workers = [each for each in processes if each.role == "worker"]
-    launchers = [each for each in processes if each.role == "launcher" and each.is_waiting]
+    is_held = any(each.role == "other" for each in processes)
+    launchers = [x for x in processes if x.role == "launcher" and x.stack and not is_held]
     pending = Counter(
         (plain(group, 60), number, plain(call, 100))
         for worker in workers
@@ -46,7 +47,11 @@ def look_at(seen: Watched) -> Look:
         if call is not None and worker.stack and not worker.error
     )
     joined = [each.joined for each in workers if each.joined and each.ended_at is None]
-    static = [each for each in launchers if "dynamic_rendezvous" not in str(each.stack)]
+    static = [
+        each
+        for each in launchers
+        if each.is_waiting and "dynamic_rendezvous" not in str(each.stack)
+    ]
     return Look(
         seen.question,
         _grouped(_workers(workers or launchers, processes, seen.unhooked)),

@@ -146,7 +146,9 @@ class Trainer:
         at, has_moved = sample["at"], sample.get("count") != self.sample.get("count")
         if has_moved and self.exit_call and (self.left_at or 0) + _CLEAN_UP < at:
             self.error, self.left_at, self.exit_call = None, None, 0  # It has caught that exit.
-        self.sample, self._crash, self._crashed_at = sample, "", 0.0  # A fork of it crashed.
+        self.sample = sample
+        if at > self._crashed_at + _CLEAN_UP:  # It was a fork that crashed, on Python 3.6.
+            self._crash, self._crashed_at = "", 0.0
         if has_moved:
             self.moved_at, self.waiting_since = at, None
         if "stack" in sample:

@@ -4,6 +4,8 @@ import pytest
 
 from sidecar.messages.causes import FailureCause
 from sidecar.messages.stalls import Origin
+from sidecar.messages.watched import Error, Process, Watched
+from sidecar.stalls import endings
 
 RAISES = "def step(): raise KeyError\nstep()"
 # JAX's own record of a process that has joined, without the cost of loading JAX.
@@ -112,6 +114,15 @@ time.sleep(0.1); raise RuntimeError("Connection closed by peer")
     command.popen.wait(60)
 
     assert command.ending()[0].how.startswith(how)
+
+
+@pytest.mark.parametrize(("waited", "origin"), [(600, Origin.TIMEOUT), (0, Origin.BLIND)])
+def test_neither_an_aborted_waiter_nor_the_sibling_that_its_launcher_ends_is_blamed(waited, origin):
+    facts = {"role": "worker", "parent": 1, "has_framework": True, "waited": waited}
+    aborted = Process(2, **facts, error=Error("crashed", "SIGABRT", 5), ended_at=5, status=-6)
+    ended = Process(3, **facts, left_at=5.1, ended_at=5.1, status=-15)
+
+    assert endings.explain(1, Watched(processes=(aborted, ended)), ())[:2] == ("SIGABRT", origin)
 
 
 def test_an_exit_blames_nobody_if_the_script_dropped_the_hook(start):
