@@ -3,8 +3,10 @@
 Its webhooks are narrowed to namespaces with a label of this run's, so the cluster may be shared.
 """
 
+import fcntl
 import json
 import subprocess
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -61,19 +63,28 @@ class Release:
 
 
 @contextmanager
+def injector_lock(is_for_every_namespace):
+    """Injectors with a scope can run side by side, but not beside one that has none."""
+    with (Path(tempfile.gettempdir()) / "muster-test-injector.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if is_for_every_namespace else fcntl.LOCK_SH)
+        yield
+
+
+@contextmanager
 def installed(**values):
     if not IMAGE:
         pytest.skip("set MUSTER_TEST_IMAGE to a Muster image that kubectl's cluster can run")
-    made = Release()
-    try:
-        made.install(**values)
-        made.cover(made.home, "muster/inject=true")
-        yield made
-    finally:
-        story = made.home.describe()
-        print(story)
-        made.helm("uninstall", "muster", "--ignore-not-found")
-        made.home.close()
+    with injector_lock(is_for_every_namespace=False):
+        made = Release()
+        try:
+            made.install(**values)
+            made.cover(made.home, "muster/inject=true")
+            yield made
+        finally:
+            story = made.home.describe()
+            print(story)
+            made.helm("uninstall", "muster", "--ignore-not-found")
+            made.home.close()
     assert "Traceback" not in story
 
 

@@ -1,28 +1,20 @@
 """The files of examples/, with only their images changed."""
 
-from pathlib import Path
-
 import pytest
-import yaml
 
-from sidecar import __version__
-from tests.cluster.workloads import IMAGE, TRAINER_IMAGE, injected
+from tests.cluster.examples import example
+from tests.cluster.workloads import injected
 
 pytestmark = pytest.mark.cluster
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
-
-def example(namespace, name):
+@pytest.fixture(autouse=True)
+def as_root(namespace):
     namespace.allow("baseline")
-    text = (EXAMPLES / name).read_text().replace("python:3.12-slim", TRAINER_IMAGE)
-    return list(
-        yaml.safe_load_all(text.replace(f"registry.example.com/muster:{__version__}", IMAGE))
-    )
 
 
 def test_the_flaky_job_restarts_once_and_completes(namespace):
-    namespace.apply(*injected(*example(namespace, "restarts.yaml")))
+    namespace.apply(*injected(example("restarts.yaml")))
 
     namespace.await_job("flaky", "Complete")
 
@@ -33,7 +25,7 @@ def test_the_flaky_job_restarts_once_and_completes(namespace):
 
 
 def test_the_job_that_was_gated_by_hand_completes(namespace):
-    namespace.apply(*example(namespace, "by-hand.yaml"))
+    namespace.apply(*example("by-hand.yaml"))
 
     namespace.await_job("train", "Complete")
 

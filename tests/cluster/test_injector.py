@@ -115,7 +115,7 @@ def test_an_audit_changes_and_creates_nothing(release, team):
 
     assert "muster/" not in json.dumps(stored)
     assert services(team) == []
-    assert release.count(f"audited peer gated {team.name}") == 1
+    assert release.count("audited peer gated") == 1
 
 
 def test_a_jobsets_child_is_not_injected_twice(team):

@@ -6,7 +6,6 @@ The runs are timed and one of them fills a node, so nothing else may use the clu
 
 import json
 import os
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -15,7 +14,7 @@ import pytest
 
 from sidecar.manifests.read import quantity
 from tests.cluster.injector import installed, is_gated, preview
-from tests.cluster.namespace import ENFORCE, Namespace, until
+from tests.cluster.namespace import Namespace, until
 from tests.cluster.workloads import MOST_SECONDS_LATER, SECONDS_FOR_A_GATE, workload
 from tests.unit.manifests.command import neighbour, pod_spec, trainer_of
 
@@ -23,8 +22,6 @@ pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 
 # An image whose only file is /busybox.
 BUSYBOX_IMAGE = os.environ.get("MUSTER_TEST_BUSYBOX_IMAGE", "")
-# A Python with torch, on a machine whose files the nodes can see.
-TORCH_PYTHON = os.environ.get("MUSTER_TEST_TORCH_PYTHON", "")
 
 # Each of two pods waits for the other, so both must be on the node at the same time.
 MEET = """
@@ -33,14 +30,6 @@ if os.environ["JOB_COMPLETION_INDEX"] == "0":
     socket.create_server(("127.0.0.1", 29511)).accept()
 else:
     socket.create_connection(("127.0.0.1", 29511))
-"""
-ALL_REDUCE = """
-import torch, torch.distributed as dist
-dist.init_process_group("gloo")
-total = torch.tensor([dist.get_rank() + 1])
-dist.all_reduce(total)
-print("total", total.item())
-dist.destroy_process_group()
 """
 
 
@@ -194,35 +183,3 @@ def test_a_group_on_the_hosts_network_still_fits_on_one_node(twins):
     runs = [run(namespace, job) for namespace in twins]
 
     check(runs, runs[0].is_gated)
-
-
-@pytest.mark.skipif(not TORCH_PYTHON, reason="set MUSTER_TEST_TORCH_PYTHON")
-def test_a_real_torchrun_job_is_gated_and_its_ranks_meet(twins):
-    """Its trainer is this machine's Python, so the namespace must allow host paths."""
-    team = twins.labelled
-    team.kubectl("label", "--overwrite", "namespace", team.name, f"{ENFORCE}=privileged")
-    places = "import sys; print(sys.prefix); print(sys.base_prefix)"
-    paths = set(subprocess.check_output([TORCH_PYTHON, "-c", places], text=True).splitlines())
-    launch = "-m torch.distributed.run --nnodes=2 --node-rank=$(JOB_COMPLETION_INDEX)"
-    launch += " --master-addr=train-0.own --no-python"
-    job = tasks(2)
-    index = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
-    trainer_of(job).update(
-        command=[TORCH_PYTHON, *launch.split(), TORCH_PYTHON, "-c", ALL_REDUCE],
-        env=[{"name": "JOB_COMPLETION_INDEX", "valueFrom": {"fieldRef": {"fieldPath": index}}}],
-        volumeMounts=[
-            {"name": f"python{n}", "mountPath": path, "readOnly": True}
-            for n, path in enumerate(paths)
-        ],
-        securityContext={},
-    )
-    volumes = [{"name": f"python{n}", "hostPath": {"path": path}} for n, path in enumerate(paths)]
-    pod_spec(job).update(subdomain="own", volumes=volumes)
-    spec = {"clusterIP": "None", "publishNotReadyAddresses": True}
-
-    service = neighbour("Service", "own", spec | {"selector": {"job-name": "train"}})
-
-    assert run(team, service, job).is_gated
-
-    assert ["total 3" in team.output(pod) for pod in team.pods(2)] == [True, True]
-    team.clear()  # torchrun may log a harmless traceback as it exits, which is not ours to judge

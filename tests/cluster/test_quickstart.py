@@ -1,24 +1,26 @@
-"""The commands of the README and the quickstart, as they are written, with the output they show.
-
-The quickstart installs an injector for the whole cluster, so no other may be there meanwhile.
-"""
+"""The commands of the README and the quickstart, as they are written, with the output they show."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import yaml
 
+from tests.cluster.examples import EXAMPLES, example, needs_torch
+from tests.cluster.injector import injector_lock
 from tests.cluster.namespace import until
-from tests.cluster.workloads import IMAGE, TRAINER_IMAGE
+from tests.cluster.workloads import IMAGE
 
 pytestmark = [
     pytest.mark.cluster,
-    pytest.mark.xdist_group("injector"),
+    pytest.mark.xdist_group("quickstart"),  # A group starts early, and this one is slow.
     pytest.mark.skipif(not IMAGE, reason="set MUSTER_TEST_IMAGE"),
+    needs_torch,
 ]
 
 ROOT = Path(__file__).parents[2]
@@ -29,16 +31,18 @@ def blocks(page):
 
 
 def general(line):
-    """Without the times, addresses and node names, which differ from run to run."""
-    return re.sub(r"on node \S+|\d+([.:]\d+)+m?s?|\d+m?s\b|\d{4}-\S+Z", "_", line.strip())
+    """Without what differs from run to run, or in a copy of an example."""
+    varying = r"on node [\w.-]+|\.yaml:\d+|\d{4}-\S+Z|\d+([.:]\d+)+m?s?|\b(\d+[hms]+)+\b"
+    return re.sub(varying, "_", line.strip())
 
 
 @pytest.fixture
 def run(tmp_path):
-    """Runs a script in a copy of the repository, whose examples use an image that is at hand."""
+    """Runs a script in a copy of the repository, whose examples use images that are at hand."""
     shutil.copytree(ROOT / "helm", tmp_path / "helm")
-    for example in shutil.copytree(ROOT / "examples", tmp_path / "examples").iterdir():
-        example.write_text(example.read_text().replace("python:3.12-slim", TRAINER_IMAGE))
+    (tmp_path / "examples").mkdir()
+    for path in EXAMPLES.iterdir():
+        (tmp_path / "examples" / path.name).write_text(yaml.dump_all(example(path.name)))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
     def run(script):
@@ -57,20 +61,30 @@ def run(tmp_path):
     return run
 
 
-def test_the_readme_gates_a_job(run):
-    (script,) = (text for _, text in blocks("README.md") if "kubectl" in text)
-
-    assert run(script).count("3/3 present; released") >= 3
-
-
-def test_the_quickstart_prints_what_it_shows(run, request):
-    *steps, (_, clean_up) = blocks("docs/quickstart.md")
-    request.addfinalizer(lambda: run(f"set +e\n{clean_up}"))
-
+def follow(run, steps, stack):
+    """Run each script, and look for each line of the text that comes after it."""
     for language, text in steps:
+        if "helm install" in text:
+            stack.enter_context(injector_lock(is_for_every_namespace=True))
         if "--dry-run" in text:
             until(lambda text=text: "Warning" in run(text), "the API server to reach the injector")
         if language == "sh":
             printed = set(map(general, run(text).splitlines()))
         else:
             assert set(map(general, text.splitlines())) - printed == set()
+
+
+def test_the_quickstart_prints_what_it_shows(run):
+    *steps, (_, clean_up) = blocks("docs/quickstart.md")
+
+    with ExitStack() as stack:
+        try:
+            follow(run, steps, stack)
+        finally:
+            run(f"set +e\n{clean_up}\ntrue")
+
+
+def test_the_readme_gates_a_job(run):
+    (script,) = (text for _, text in blocks("README.md") if "kubectl" in text)
+
+    assert run(script).count("3/3 present; released") >= 3
