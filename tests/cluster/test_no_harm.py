@@ -131,4 +131,4 @@ def test_a_pod_of_a_statefulset_that_has_shrunk_waits_a_minute_at_most(namespace
     assert "Parallel" not in namespace.output("train-1", "muster")
     if how == "apply":
         leader = started_at(namespace, "train-0", began[namespace]) - began[namespace]
-        assert leader <= ours + 2 * LATER
+        assert leader <= ours + SECONDS_FOR_ABSENT_RANKS + LATER

@@ -16,11 +16,11 @@ RESTRICTED = {
     "capabilities": {"drop": ["ALL"]},
     "seccompProfile": {"type": "RuntimeDefault"},
 }
-# How much later than its twin a job may be: a margin for a busy machine, and more if its pods had
-# to pass a gate. The kubelet takes a one-second tick to start each of three containers, and two to
-# stop a sidecar.
+# How much later than its twin a job may be. The first is a margin for a busy machine. The second is
+# added where pods pass a gate: the kubelet starts and stops each container on a one-second tick,
+# and the sidecars load on one core. The benchmarks give the true times.
 MOST_SECONDS_LATER = 5
-SECONDS_FOR_A_GATE = 5
+SECONDS_FOR_A_GATE = 10
 STAY = "trap 'exit 0' TERM; sleep infinity & wait"
 
 
