@@ -71,11 +71,14 @@ def test_host_network_without_cluster_dns_is_named_as_the_cause(namespace):
 
 def test_a_second_job_on_the_same_host_port_does_not_pass_the_first_ones_gate(namespace):
     namespace.allow("privileged")
-    namespace.apply(*injected(job_of(1, "first", hostNetwork=True, then=STAY)))
+    port = ["--listen", ":7411"]
+    namespace.apply(*injected(job_of(1, "first", hostNetwork=True, then=STAY), *port))
     (first,) = namespace.pods(1)
     namespace.start_times([first])
     node = namespace.get("pod", first)["spec"]["nodeName"]
-    job, service = injected(job_of(1, "second", hostNetwork=True, nodeName=node), "--timeout", "15")
+    job, service = injected(
+        job_of(1, "second", hostNetwork=True, nodeName=node), *port, "--timeout", "15"
+    )
     # With the port declared, Kubernetes itself keeps the two apart.
     del sidecar_of(job)["ports"]
 

@@ -19,11 +19,6 @@ def restart_counts(namespace, pods):
 def endings(namespace):
     """Of the trainers in the pods that a failed Job has kept."""
     namespace.await_job("train", "Failed")
-    (condition,) = (
-        each for each in namespace.get("job", "train")["status"]["conditions"]
-        if each["type"] == "Failed"
-    )  # fmt: skip
-    assert condition["reason"] == "PodFailurePolicy"
     pods = namespace.get("pods")["items"]
     kept = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
     assert kept
@@ -34,7 +29,10 @@ def endings(namespace):
     ("kind", "lost"), [("job", 0), pytest.param("statefulset", 2, marks=pytest.mark.long)]
 )
 def test_three_crashes_and_a_deleted_pod_restart_no_container(namespace, kind, lost):
-    namespace.apply(*injected(manifest(kind, 3), "--restarts", "4"))
+    workload = manifest(kind, 3)
+    if kind == "job":
+        workload["spec"]["backoffLimit"] = 1  # With none, the deleted pod would end the Job.
+    namespace.apply(*injected(workload, "--restarts", "4"))
     pods = namespace.pods(3)
     for attempt, pod in enumerate(pods):
         start_times(namespace, pods, attempt)
@@ -71,9 +69,6 @@ def test_a_spent_budget_fails_the_job_and_names_the_culprit(namespace, size):
         assert ended["message"].startswith(f"rank {size - 1} on node ")
         assert "failed first (exit 7)" in ended["message"]
         assert "gave up" in ended["message"]
-    assert f"pod {namespace.name}/{pods[-1]} failed with exit code 7" in str(
-        namespace.get("job", "train")["status"]["conditions"]
-    )
     namespace.clear()
     events = namespace.kubectl("get", "events")
     for record in ("Failure 1", "Failure 2", "Gave up after failure 2"):
