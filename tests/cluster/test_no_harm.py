@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.cluster import supervised
 from tests.cluster.namespace import until
 from tests.cluster.workloads import (
     IMAGE,
@@ -27,8 +28,8 @@ SECONDS_FOR_ABSENT_RANKS = 60
 
 def started_at(namespace, pod, after=0):
     def seen():
-        found = re.search(r"started at (\S+)", namespace.output(pod))
-        return found and float(found[1]) > after and float(found[1])
+        times = map(float, re.findall(r"started at (\S+)", namespace.output(pod)))
+        return next((time for time in times if time > after), None)
 
     return until(seen, f"{pod} to start")
 
@@ -68,6 +69,26 @@ def test_two_jobs_on_the_hosts_network_share_a_node(namespace):
     for pod in namespace.pods(2):
         started_at(namespace, pod)
         assert "1/1 present; released" in namespace.output(pod, "muster")
+
+
+@pytest.mark.timed
+def test_a_server_that_exits_0_under_restarts_runs_again(namespace, bare):
+    server = supervised.manifest("statefulset", 2)
+    bare.apply(*server)
+    namespace.apply(*injected(server, "--restarts", "3"))
+    for each in (bare, namespace):
+        for pod in each.pods(2):
+            started_at(each, pod)
+    time.sleep(30)  # The other tests finish starting their pods.
+
+    def recovery(each):
+        began = time.time()
+        supervised.finish(each, "train-1")
+        return started_at(each, "train-1", began) - began
+
+    without, ours = recovery(bare), recovery(namespace)
+    print(f"it ran again after {without:.1f} s without Muster, and {ours:.1f} s with it")
+    assert ours <= without + MOST_SECONDS_LATER
 
 
 @pytest.mark.timed

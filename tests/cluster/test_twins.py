@@ -9,7 +9,7 @@ from tests.cluster.workloads import MOST_SECONDS_LATER, SECONDS_FOR_A_GATE
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timed]
 
-QUICK = {"crash", "eviction", "clean-exit", "eviction-no-retries"}
+QUICK = {"crash", "eviction", "eviction-no-retries"}
 CASES = [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.long]) for name in EVENTS]
 
 
