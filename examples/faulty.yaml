@@ -1,5 +1,5 @@
 # An ordinary PyTorch job that knows nothing of Muster. It needs no GPU.
-# Rank 1 hangs for 80 seconds while it reads a batch, and later it crashes on a bad one.
+# Rank 1 hangs for 90 seconds while it reads a batch, and later it crashes on a bad one.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -50,7 +50,7 @@ data:
 
     def read_batch(step):
         if dist.get_rank() == 1 and step == 3:
-            time.sleep(80)
+            time.sleep(90)
         if dist.get_rank() == 1 and step == 8:
             raise ValueError("a bad batch")
         return torch.ones(4)

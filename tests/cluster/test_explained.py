@@ -42,7 +42,7 @@ def test_with_the_label_alone_a_torch_jobs_hang_and_its_crash_are_named(namespac
     leader, _ = namespace.pods(2)
     until(lambda: "step 2" in namespace.output(leader), "the training to begin")
 
-    says(namespace, r"all_reduce for rank 1 on node \S+, which is .*in read_batch \(train\.py:7\)")
+    says(namespace, r"Stall 1: .*rank 1 on node .* is idle in read_batch \(train\.py:7\)")
     namespace.await_job("faulty", "Failed")
 
     namespace.clear()
