@@ -25,8 +25,6 @@ def manifest(kind, size):
     pod_spec(made)["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
     trainer_of(made)["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
     trainer_of(made)["command"] = ["sh", "-c", _SCRIPT]
-    # On a busy node, a pod that asks for no CPU gets next to none.
-    trainer_of(made)["resources"] = {"requests": {"cpu": "100m"}}
     return made if kind == "job" else [made, headless("peers", {"app": "train"})]
 
 

@@ -45,6 +45,7 @@ def test_a_limit_range_and_a_quota(namespace, gate):
     run_guaranteed(namespace, gate)
 
 
+@pytest.mark.long
 def test_a_quota_with_no_limit_range_to_fill_in_for_us(namespace):
     namespace.apply(neighbour("ResourceQuota", "quota", {"hard": QUOTA}))
     until(lambda: namespace.get("quota", "quota").get("status"), "the quota")

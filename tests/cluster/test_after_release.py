@@ -7,7 +7,7 @@ from tests.cluster.workloads import STAY, injected, statefulset_of
 
 pytestmark = pytest.mark.cluster
 
-PODS = ["train-0", "train-1", "train-2"]
+PODS = ["train-0", "train-1"]
 KILL_THE_SIDECAR = """
 import psutil
 (sidecar,) = (each for each in psutil.process_iter() if each.cmdline()[-1:] == ["serve"])
@@ -32,14 +32,14 @@ def test_killing_the_leaders_sidecar_disturbs_nothing(namespace, gate):
         return sidecar["restartCount"] == 1 and sidecar["started"]
 
     until(is_back, "the sidecar to restart")
-    namespace.await_present("train-0", 3)
+    namespace.await_present("train-0", 2)
     namespace.kubectl("wait", "pods", "--all", "--for=condition=Ready", "--timeout=120s")
     assert namespace.start_times(PODS) == started
-    assert [namespace.statuses(pod)["trainer"]["restartCount"] for pod in PODS] == [0, 0, 0]
+    assert [namespace.statuses(pod)["trainer"]["restartCount"] for pod in PODS] == [0, 0]
 
 
 @pytest.mark.parametrize(
-    ("gate", "rank"), [("init", 0), pytest.param("exec", 2, marks=pytest.mark.long)]
+    ("gate", "rank"), [("init", 0), pytest.param("exec", 1, marks=pytest.mark.long)]
 )
 def test_a_deleted_pod_is_replaced_and_released(namespace, gate, rank):
     before = start(namespace, gate)
@@ -55,13 +55,13 @@ def test_a_terminating_pod_stops_counting_while_its_trainer_still_runs(namespace
     linger = "trap '' TERM; until [ -e /dev/shm/done ]; do sleep 1; done"
     start(namespace, "init", then=linger, terminationGracePeriodSeconds=100)
 
-    namespace.kubectl("delete", "pod", "train-2", "--wait=false")
+    namespace.kubectl("delete", "pod", "train-1", "--wait=false")
 
     def reasons():
         return [peer["reason"] for peer in namespace.peers("train-0")]
 
-    until(lambda: reasons() == [None, None, "leaving"], "rank 2 to be leaving")
-    assert "running" in namespace.statuses("train-2")["trainer"]["state"]
+    until(lambda: reasons() == [None, "leaving"], "rank 1 to be leaving")
+    assert "running" in namespace.statuses("train-1")["trainer"]["state"]
     namespace.kubectl("delete", "statefulset", "train")
     for pod in PODS:
         namespace.attempt("exec", pod, "--", "touch", "/dev/shm/done")

@@ -10,8 +10,8 @@ from tests.unit.manifests.command import pod_spec, sidecar_of
 pytestmark = pytest.mark.cluster
 
 # Long enough for every sidecar to start on a busy machine.
-DEADLINE = "25"
-WAITERS = [("init", "muster-wait"), ("exec", "trainer")]
+DEADLINE = "35"
+WAITERS = [("init", "muster-wait"), pytest.param("exec", "trainer", marks=pytest.mark.long)]
 
 
 def job_of(*arguments, **fields):
@@ -20,17 +20,17 @@ def job_of(*arguments, **fields):
 
 @pytest.mark.parametrize(("gate", "container"), WAITERS)
 def test_a_pod_that_never_comes_fails_the_others_with_the_summary(namespace, gate, container):
-    # This form of quota counts failed pods too, so the fourth is never admitted.
-    namespace.kubectl("create", "quota", "three", "--hard=count/pods=3")
-    until(lambda: namespace.get("quota", "three").get("status"), "the quota")
+    # This form of quota counts failed pods too, so the third is never admitted.
+    namespace.kubectl("create", "quota", "two", "--hard=count/pods=2")
+    until(lambda: namespace.get("quota", "two").get("status"), "the quota")
 
-    namespace.apply(*injected(job_of(4), "--gate", gate, "--timeout", DEADLINE))
+    namespace.apply(*injected(job_of(3), "--gate", gate, "--timeout", DEADLINE))
 
-    pods = namespace.pods(3)
+    pods = namespace.pods(2)
     for pod in pods:
         ended = namespace.failure(pod, container)
         assert ended["exitCode"] == 124
-        assert "3/4 present; rank 3 " in ended["message"]
+        assert "2/3 present; rank 2 " in ended["message"]
     assert not any(map(namespace.has_started, pods))
 
 

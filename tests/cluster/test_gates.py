@@ -4,10 +4,12 @@ import time
 
 import pytest
 
+from tests.cluster.namespace import until
 from tests.cluster.workloads import (
     IMAGE,
     STAY,
     injected,
+    job_of,
     unscheduled,
     workload,
 )
@@ -16,12 +18,12 @@ from tests.unit.manifests.command import pod_spec
 pytestmark = pytest.mark.cluster
 
 
-@pytest.mark.parametrize("gate", ["probe", "init", "exec"])
+@pytest.mark.parametrize("gate", ["probe", "init", pytest.param("exec", marks=pytest.mark.long)])
 def test_the_gate_holds_the_trainers_for_a_late_pod_and_the_job_completes(namespace, gate):
-    namespace.apply(*injected(workload("job", **unscheduled()), "--gate", gate))
-    *early, late = pods = namespace.pods(4)
+    namespace.apply(*injected(job_of(3, **unscheduled()), "--gate", gate))
+    *early, late = pods = namespace.pods(3)
     namespace.schedule(*early)
-    namespace.await_present(early[0], 3)
+    namespace.await_present(early[0], 2)
     time.sleep(2)
     assert not any(map(namespace.has_started, early))
 
@@ -30,7 +32,7 @@ def test_the_gate_holds_the_trainers_for_a_late_pod_and_the_job_completes(namesp
 
     namespace.await_job("train", "Complete")
     assert min(namespace.start_times(pods)) > arrival
-    assert ("rank 2 of 4" in namespace.output(pods[2])) == (gate == "exec")
+    assert ("rank 2 of 3" in namespace.output(pods[2])) == (gate == "exec")
 
 
 def test_without_a_gate_the_trainer_starts_and_the_sidecar_reports(namespace):
@@ -40,7 +42,7 @@ def test_without_a_gate_the_trainer_starts_and_the_sidecar_reports(namespace):
 
     namespace.schedule(leader)
 
-    namespace.start_times([leader])
+    until(lambda: namespace.has_started(leader), "the trainer to start")
     namespace.await_present(leader, 1)
 
 

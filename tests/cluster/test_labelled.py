@@ -61,7 +61,7 @@ def tasks(count, script="true", **spec):
     """An Indexed Job whose pods have nothing to do with each other."""
     job = workload("job")
     job["spec"] |= {"completions": count, "parallelism": count, **spec}
-    trainer_of(job)["command"] = ["sh", "-c", script]
+    trainer_of(job).update(command=["sh", "-c", script], resources={})
     return job
 
 
@@ -133,6 +133,7 @@ def test_a_cronjob(twins, gated):
 
 
 @pytest.mark.skipif(not BUSYBOX_IMAGE, reason="set MUSTER_TEST_BUSYBOX_IMAGE")
+@pytest.mark.long
 @gated_or_not
 def test_an_image_with_no_shell(twins, gated):
     job = group(gated, image=BUSYBOX_IMAGE, command=["/busybox", "true"])

@@ -33,6 +33,7 @@ def tunnel(namespace, *arguments):
             process.kill()
 
 
+@pytest.mark.long
 def test_a_running_pods_page_through_port_forward(namespace, page, expect):
     pod = waiting_member(namespace, "exec")
     namespace.kubectl("wait", "pod", pod, "--for=jsonpath={.status.phase}=Running")

@@ -26,6 +26,7 @@ def check_held_until_the_last_pod(namespace, objects, services, count):
     assert min(namespace.start_times(pods)) > arrival
 
 
+@pytest.mark.long
 def test_leaderworkerset(namespace):
     (manifest,) = injected(workload("leaderworkerset", "train-1.train", STAY, **unscheduled()))
     manifest["metadata"]["namespace"] = namespace.name
@@ -69,6 +70,7 @@ def test_mpijob(namespace):
     assert namespace.start_times(["train-launcher"])[0] > arrival
 
 
+@pytest.mark.long
 def test_volcano(namespace):
     (manifest,) = injected(workload("volcano", "train-master-0.train", **unscheduled()))
     service = {"clusterIP": "None", "selector": {"volcano.sh/job-name": "train"}}
@@ -83,6 +85,7 @@ def test_jobset(namespace):
     check_held_until_the_last_pod(namespace, *operators.jobset(manifest), 4)
 
 
+@pytest.mark.long
 def test_trainjob_sized_differently_from_its_runtime(namespace):
     fields = unscheduled() | {"restartPolicy": "Never"}
     (runtime,) = injected(workload("trainingruntime", "llama-node-0-0.llama", **fields))

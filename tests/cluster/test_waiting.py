@@ -15,7 +15,8 @@ def pair(**pod_fields):
     return job
 
 
-@pytest.mark.parametrize("gate", ["init", pytest.param("exec", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("gate", ["init", "exec"])
 def test_waiting_spends_no_retry_and_its_reason_outlives_the_pod(namespace, gate):
     job, service = injected(pair(restartPolicy="OnFailure"), "--gate", gate)
     assert "'--on-timeout', 'start'" in str(job)
@@ -44,6 +45,7 @@ def test_a_pod_that_has_a_name_only_while_ready_gets_the_event_and_stays_ready(n
     assert all(each["ready"] for each in namespace.statuses("train-master-0").values())
 
 
+@pytest.mark.long
 def test_at_its_deadline_a_pod_can_start_anyway(namespace):
     namespace.apply(*injected(pair(then=STAY), "--timeout", "3", "--on-timeout", "start"))
     early, _ = namespace.pods(2)

@@ -36,6 +36,8 @@ def workload(kind, leader="train-0.muster-train", then="true", **pod_fields):
             "image": TRAINER_IMAGE,
             "command": ["sh", "-c", script],
             "securityContext": RESTRICTED,
+            # On a busy node, a pod that asks for no CPU gets next to none.
+            "resources": {"requests": {"cpu": "30m"}},
         }
     return manifest
 

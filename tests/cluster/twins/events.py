@@ -125,7 +125,9 @@ EVENTS = {
     "crash-by-default": Event(crash, restarts=None),
     # Its trainers must still be waiting for each other when the link is back.
     "long-partition": Event(long_partition, needs_node=True, collective_timeout=300, saves=True),
-    "dead-node-no-retries": Event(power_cut, needs_node=True, collective_timeout=300, **_NO_RETRIES),
+    "dead-node-no-retries": Event(
+        power_cut, needs_node=True, collective_timeout=300, **_NO_RETRIES
+    ),
     "drain": Event(drain, hits_leader=True, needs_node=True, saves=True),
     "oom-kill": Event(oom_kill),
     "short-partition": Event(short_partition, needs_node=True, in_place=True),
