@@ -222,7 +222,8 @@ def test_upgrading_stopping_and_removing_it_restart_nothing_and_hold_up_nothing(
     until(lambda: len(release.home.get("pods")["items"]) == 1, "the old replicas to go")
     team.apply(gated, held)
     send(team, gated, "replace")
-    send(team, gated, "apply", "--server-side")
+    # Another manager has written the wrapped command, which differs from the one in the file.
+    send(team, gated, "apply", "--server-side", "--force-conflicts")
     assert running() == before
     assert release.home.get("secret", "muster-injector")["data"] == secret
 
