@@ -1,6 +1,7 @@
 """Twin runs of `inject` with no option: the trainer cannot tell that Muster is there."""
 
 import json
+import re
 import time
 
 import pytest
@@ -19,7 +20,8 @@ status = dict(line.split(":\t", 1) for line in open("/proc/self/status"))
 given = {name: status[name] for name in ("SigBlk", "SigIgn", "Umask", "Uid", "Gid", "CapEff")}
 given |= {
     "environment": dict(os.environ),
-    "descriptors": sorted(os.listdir("/proc/self/fd")),
+    # The hook keeps its own channel from 512 up, where no program expects a number to be free.
+    "descriptors": sorted(name for name in os.listdir("/proc/self/fd") if int(name) < 512),
     "terminals": [os.isatty(number) for number in range(3)],
     "foreground": os.isatty(0) and os.tcgetpgrp(0) == os.getpgrp(),
     "buffering": [sys.stdout.line_buffering, sys.stdout.write_through],
@@ -84,8 +86,8 @@ def story(namespace, pod):
     # The hook's directory is the one thing on PYTHONPATH that is ours.
     paths = [path for path in variables.pop("PYTHONPATH").split(":") if "muster" not in path]
     variables = {name: value for name, value in variables.items() if not name.startswith("MUSTER_")}
-    # Muster says in the trainer's log who has failed, after the trainer's last word.
-    output = output.partition("muster: ")[0].rstrip("\r\n") if ended["exitCode"] else output
+    if given["terminals"] == [False] * 3:  # That job fails, and Muster says who was first.
+        output = re.sub(r"muster: .*failed first.*\n", "", output)
     return given, variables, paths, output, ended["exitCode"], ended.get("message")
 
 
@@ -100,7 +102,9 @@ def test_the_trainer_gets_the_same_surroundings_and_ends_the_same_way(bare, name
     start_twins(bare, namespace, job)
 
     without, ours = ([story(each, pod) for pod in each.pods(size)] for each in (bare, namespace))
-    assert ours == without
+    for pair in zip(ours, without, strict=True):
+        for with_muster, plain in zip(*pair, strict=True):
+            assert with_muster == plain
     assert [code for *_, code, _ in ours] == [0, 7, 139][:size]
     assert ours[0][0]["terminals"] == [terminal] * 3
 

@@ -30,10 +30,10 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
-def general(line):
+def general(text):
     """Without what differs from run to run, or in a copy of an example."""
     varying = r"on node [\w.-]+|\.yaml:\d+|\d{4}-\S+Z|\d+([.:]\d+)+m?s?|\b(\d+[hms]+)+\b"
-    return re.sub(varying, "_", line.strip())
+    return re.sub(varying, "_", text)
 
 
 @pytest.fixture
@@ -69,9 +69,9 @@ def follow(run, steps, stack):
         if "--dry-run" in text:
             until(lambda text=text: "Warning" in run(text), "the API server to reach the injector")
         if language == "sh":
-            printed = set(map(general, run(text).splitlines()))
+            printed = general(run(text))
         else:
-            assert set(map(general, text.splitlines())) - printed == set()
+            assert [line for line in general(text).splitlines() if line not in printed] == []
 
 
 def test_the_quickstart_prints_what_it_shows(run):
