@@ -66,6 +66,7 @@ def exits_and_forks(python, count, directory, with_torch=False):
     while command.popen.poll() is None:
         select.select([command.watcher.pipe], [], [], 0.001)
         trainers.read()
+        trainers.by_pid = {each.pid: each for each in trainers.living}
         for trainer in trainers.living:
             if latest.get(trainer) is not trainer.sample:
                 answers += bool(trainer.sample)
