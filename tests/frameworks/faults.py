@@ -33,15 +33,12 @@ class Result(NamedTuple):
 def suffer(training, fault, worker, like_nccl=False):
     """An innocent rank counts even if it was named only for a moment.
 
-    The fault `watchdog` is a stuck rank whose waiters are aborted before a stall is reported.
+    The fault `watchdog` is a stuck rank that is not mended, so that its waiters are aborted.
     """
     training.train()
     eventually(lambda: not _findings(training.group()), 60)
     training.start_fault("stuck rank" if fault == "watchdog" else fault, worker)
     seen, start = _Sightings(training), time.monotonic()
-    if fault == "watchdog":
-        time.sleep(1)
-        (training.directory / "watchdog").touch()
     seen.watch(_TIME_TO_NAME, until=lambda: seen.findings)
     seconds = time.monotonic() - start
     if fault in STUCK:
@@ -51,6 +48,7 @@ def suffer(training, fault, worker, like_nccl=False):
         if like_nccl:
             (training.directory / "watchdog").touch()
         seen.watch(_TIME_TO_REVISE, until=lambda: not any(c.running for c in training.commands))
+        seen.watch(_TIME_TO_NAME, until=lambda: seen.has_failure or fault == "mismatch")
         seen.watch(1.5)
     culprit = worker // training.workers
     last = set().union(*(ranks for ranks, _ in seen.findings))
@@ -64,6 +62,7 @@ class _Sightings:
     def __init__(self, training):
         self._training = training
         self.findings = []  # the latest that there were
+        self.has_failure = False
         self.named, self.lines = set(), {}
 
     def watch(self, seconds, until=lambda: False):
@@ -72,6 +71,7 @@ class _Sightings:
             time.sleep(0.25)
             group = self._training.group()
             self.findings = _findings(group) or self.findings
+            self.has_failure = bool(group["failures"])
             self.named.update(*(ranks for ranks, _ in self.findings))
             self.named.update((group.get("waiting") or {}).get("ranks", ()))
             self.lines[re.sub(r"\d+s", "", group["summary"])] = group["summary"]
