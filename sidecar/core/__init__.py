@@ -1,4 +1,4 @@
-"""The life cycle of a pod, and the theory behind it.
+"""The protocol, with no socket, file, clock or task. It is told what was seen, and when.
 
 Release
 -------
@@ -9,7 +9,8 @@ name that lasts as long as the pod. A member is *released* when it learns from t
 incarnation was admitted, whatever has happened since.
 
 So the decision is made once, in one place, and no pod that was counted is left behind. A
-replacement has a new incarnation, so it is released only when the group is whole again.
+replacement has a new incarnation, so it is released when the group is whole again. If that may
+never be, `joining.py` says when it starts all the same.
 
 Restart
 -------
