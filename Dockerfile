@@ -26,7 +26,7 @@ RUN python3 /src/build.py /src/muster-wait.py /out \
 
 FROM ${BASE}
 # `make generate` copies this from sidecar/__init__.py.
-ARG VERSION=0.2.0
+ARG VERSION=0.3.0
 LABEL org.opencontainers.image.title="Muster" \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.licenses="Apache-2.0"

@@ -22,7 +22,7 @@ spec:
           emptyDir: {}
       initContainers:
         - name: muster
-          image: registry.example.com/muster:0.2.0
+          image: registry.example.com/muster:0.3.0
           restartPolicy: Always
           args: [serve]
           env:

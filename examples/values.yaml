@@ -1,7 +1,7 @@
 # helm install train helm/muster --values examples/values.yaml
 size: 8
 muster:
-  image: registry.example.com/muster:0.2.0
+  image: registry.example.com/muster:0.3.0
 trainer:
   image: registry.example.com/trainer:1
   command: [torchrun, --nproc-per-node=8, train.py]

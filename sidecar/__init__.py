@@ -1,3 +1,3 @@
 """Muster: a start barrier for multi-pod jobs. This package offers no public Python API."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

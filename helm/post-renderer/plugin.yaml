@@ -5,7 +5,7 @@
 apiVersion: v1
 type: postrenderer/v1
 name: muster
-version: 0.2.0
+version: 0.3.0
 runtime: subprocess
 runtimeConfig:
   platformCommand:
