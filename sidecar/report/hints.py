@@ -42,7 +42,7 @@ def refine(
         what = "no pod has a DNS record, not even this one,"
         return Problem(Cause.NOBODY_RESOLVES, what, _SERVICE, problem.since)
     if cause is Cause.MISSING and everyone and not fault.subject:
-        is_first = pod.leading and pod.size > 1
+        is_first = pod.leading and pod.size > 1 and not pod.role.may_finish  # A Job has no order.
         return replace(problem, hint=_START_ORDER) if is_first else problem
     if cause is Cause.UNREACHABLE:
         return _unreachable(problem, fault, pod, around, everyone)

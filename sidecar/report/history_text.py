@@ -21,7 +21,7 @@ def failure(failed: Failure) -> str:
     if failed.named:
         text = f"{culprit} {'failed first' if failed.origin.is_firm else 'was the cause'} {after}"
     elif failed.origin is Origin.BLIND:
-        text = f"{culprit} exited first {after}, and may not be the cause"
+        text = f"{culprit}, which may not be the cause, exited first {after}"
     elif failed.exit_code is None:
         text = f"the group failed {after}"
     else:
