@@ -68,7 +68,8 @@ class Inquiry:
         self._held: dict[int, Timed] = {}
         self._number, self._asked_at, self._wants_stacks = 0, float("-inf"), False
         self._found: Wording | None = None
-        self._last: tuple[Wording, bool, float] | None = None  # Whether a stall, and until when.
+        # The last finding that named a rank and the last that did not: if a stall, and until when.
+        self._last: dict[bool, tuple[Wording, bool, float]] = {}
         self._last_since = float("-inf")
         self._next_ask: float | None = None
         self._review_after, self._to_judge = self._patience, 0  # How many answers that takes.
@@ -126,7 +127,7 @@ class Inquiry:
         """The evidence that is now to be recorded."""
         self._follow(history)
         if self._found:
-            self._last = self._found, bool(self.stall), now
+            self._last[bool(self._found.found.ranks)] = self._found, bool(self.stall), now
         recorded, deadline = [], self._asked_at + _FOR_ANSWERS + self._size / 200
         is_over = now >= deadline or len(self._looks) >= self._running
         if self._wants_stacks and is_over:
@@ -160,7 +161,7 @@ class Inquiry:
     def _follow(self, history: History) -> None:
         if self._history.round != history.round:
             self.rest()
-            self._last = None
+            self._last = {}
         self._history = history
 
     def _forget(self) -> None:
@@ -276,10 +277,13 @@ class Inquiry:
 
     def _kept(self, origin: Origin, at: float, has_timed_out: bool) -> Wording | None:
         """The finding that stood when a rank failed. A mere wait explains only a timeout."""
-        last = (self._found, bool(self.stall), at) if self._found else self._last
-        if not last or not (last[1] or has_timed_out):
-            return None
-        return last[0] if at - last[2] < _KEPT_FOR.get(origin, 0.5) else None
+        current = [(self._found, bool(self.stall), at)] if self._found else []
+        stood = [
+            words
+            for words, is_stall, until in [*current, *self._last.values()]
+            if (is_stall or has_timed_out) and at - until < _KEPT_FOR.get(origin, 0.5)
+        ]
+        return max(stood, key=lambda words: bool(words.found.ranks), default=None)
 
     def _find(self, looks: dict[int, Look], has_timed_out: bool) -> Wording:
         finished = ranks_in(self._history.goodbyes.finished)

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from sidecar.messages.stalls import Activity, Look, StallCause, Worker
 
+_ROOTED = ("broadcast", "reduce", "gather", "scatter")
+
 Seen = tuple[int, Worker]  # A rank, and one of its workers.
 
 
@@ -83,17 +85,24 @@ def _mismatch(looks: Mapping[int, Look]) -> Finding | None:
             calls = entered.setdefault((each.group, each.number), {})
             if each.call:
                 calls.setdefault(each.call, Counter())[rank] += each.count
-    calls = next((each for each in entered.values() if len(each) > 1), {})
-    if not calls:
+    clash = min((key for key, calls in entered.items() if len(calls) > 1), default=None)
+    if not clash:
         return None
-    by_size = sorted(calls, key=lambda call: (calls[call].total(), call))
+    calls = entered[clash]
+    votes = {call: ranks.total() for call, ranks in calls.items()}
+    # A worker can be past a call that has a root, while every other call needs all of them.
+    rooted = [call for call in calls if call.partition(" ")[0] in _ROOTED]
+    for (group, number), later in entered.items() if len(rooted) == 1 else ():
+        if group == clash[0] and number > clash[1]:
+            votes[rooted[0]] += sum(ranks.total() for ranks in later.values())
+    by_size = sorted(calls, key=lambda call: (votes[call], call))
     odd = [
         (rank, Worker(Activity.WAITING, call, count=count))
         for call in by_size
         for rank, count in calls[call].items()
     ]
     few = [each for each in odd if each[1].place != by_size[-1]]
-    has_majority = calls[by_size[-1]].total() > sum(worker.count for _, worker in few)
+    has_majority = votes[by_size[-1]] * 2 > sum(votes.values())
     return Finding(StallCause.MISMATCH, ranks_of(few) if has_majority else (), odd, is_lasting=True)
 
 

@@ -206,6 +206,9 @@ class CommandWatcher:
         was_quiet, is_quiet = self._state.get("quiet_since"), now - quiet_since >= patience
         if is_quiet and not was_quiet and progress and progress.file and not progress.file.exists:
             say(f"--progress-file: {self._progress_file} does not exist in this pod")
+        has_died = any(each.joined and each.status for each in self._trainers.by_pid.values())
+        if has_died and self._moved_at == before and self._state.get("waiting_since"):
+            return  # A watchdog has ended the wait, and that is no progress.
         cut = [address for address, at in self._dead_since.items() if now - at >= patience]
         self._state = {
             "is_watched": bool(progress and progress.is_watching),

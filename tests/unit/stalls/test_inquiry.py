@@ -108,6 +108,20 @@ def test_a_watchdog_that_aborts_the_waiters_does_not_get_them_named(three, left,
     assert [each.rank for each in three.recorded[:1] if each.origin.names_a_rank] == named
 
 
+def test_a_stall_explains_the_aborts_that_end_it_though_their_launchers_exit_late(three):
+    three.are(IN_ALL_REDUCE, READING, IN_ALL_REDUCE)
+    three.run(3)
+    aborted_at = three.now
+    three.workers, three.said = (RUNNING, RUNNING, IN_ALL_REDUCE), [{}, {}, three.said[2]]
+    three.run(20)
+
+    evidence = Evidence(1, 0, "", "SIGABRT", aborted_at, 1, origin=Origin.TIMEOUT)
+    assert three.inquiry.holds(HISTORY, evidence, aborted_at, three.now)
+    three.run(6)
+
+    assert (three.recorded[0].rank, three.recorded[0].origin) == (1, Origin.INFERRED)
+
+
 def test_nccls_collectives_are_named_only_when_nobody_is_behind(three):
     unnamed = replace(IN_ALL_REDUCE, collectives=(("nccl 0", 8, ""),))
     three.are(unnamed, replace(READING, collectives=(("nccl 0", 7, None),)), unnamed)

@@ -18,6 +18,8 @@ WORKERS = {
     "l": at("log_loss", ("0", 8, "all_reduce of 3 float values")),  # as under NCCL
     "z": at("step", ("0", 8, "all_reduce of 5 float values")),
     "b": at("step", ("0", 8, "barrier")),
+    "c": at("step", ("0", 8, "broadcast")),
+    "n": at("step", ("0", 9, "all_reduce")),  # It is past the broadcast.
     "t": at("step", ("tensor", 3, "all_gather")),
     "i": at("read", ("0", 7, None), ("tensor", 2, None), is_idle=True),
     "e": at("evaluate", ("0", 7, None)),
@@ -59,6 +61,7 @@ def find(pods, finished=(), cuts=(), world=None):
         ("ww " + "lw" * 11 + "iw", [1], "worker 24 of rank 1 is idle in read (train.py:4), and"),
         ("w w b", [2], "the collectives do not match: 2 ranks are in all_reduce of 3 float val"),
         ("ww wb", [1], "the collectives do not match: 3 workers are in all_reduce of 3 float v"),
+        ("c n b", [2], "the collectives do not match: "),
         ("z w w", [0], "the collectives do not match: 2 ranks are in all_reduce of 3 float val"),
         ("? ? T ?", [2], "rank 2 is stopped"),
         ("w D w w", [1], "rank 1 is blocked in the kernel, and 3 ranks are in all_reduce"),
