@@ -67,6 +67,8 @@ def test_every_route_keeps_to_its_schema(leader, job, tmp_path, released):
     if released:
         job.start(1)
         assert leader.opens()
+        # With no trainer to answer, each request for stacks would take four seconds.
+        command += ["--exclude-path=/v1/stacks", "--exclude-path=/peers"]
     else:
         command += ["--exclude-path=/ready"]  # it would hold each request as long as asked
 
