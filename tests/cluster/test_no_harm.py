@@ -24,6 +24,8 @@ pytestmark = pytest.mark.cluster
 LATER = MOST_SECONDS_LATER + SECONDS_FOR_A_GATE
 # What a pod that joins a running group may wait for ranks that are absent.
 SECONDS_FOR_ABSENT_RANKS = 60
+# What the other ranks get to finish too, after one has exited 0: the default `--stop-grace`.
+SECONDS_TO_FINISH = 10
 
 
 def started_at(namespace, pod, after=0):
@@ -88,7 +90,7 @@ def test_a_server_that_exits_0_under_restarts_runs_again(namespace, bare):
 
     without, ours = recovery(bare), recovery(namespace)
     print(f"it ran again after {without:.1f} s without Muster, and {ours:.1f} s with it")
-    assert ours <= without + MOST_SECONDS_LATER
+    assert ours <= without + SECONDS_TO_FINISH + MOST_SECONDS_LATER
 
 
 @pytest.mark.timed
