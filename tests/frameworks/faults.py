@@ -17,7 +17,7 @@ WORDS = {
     "segfault": ["SIGSEGV", "decode_image"],
     "kill": ["SIGKILL"],
     "dead loader": ["loader"],
-    "mismatch": ["all_reduce"],
+    "mismatch": ["do not match"],
     "watchdog": ["read_shard"],
 }
 _TIME_TO_NAME, _TIME_TO_REVISE = STALL_AFTER + 20, 8

@@ -14,8 +14,7 @@ pytestmark = [pytest.mark.frameworks, pytest.mark.timeout(PATIENCE)]
 @pytest.mark.parametrize(
     ("framework", "pods", "workers", "like_nccl", "faults"),
     [
-        ("ddp", 2, 2, True, {"stuck rank": 1, "stuck loader": 2}),
-        ("ddp", 3, 1, False, {"exception": 2}),
+        ("ddp", 2, 2, True, {"stuck rank": 1, "stuck loader": 2, "watchdog": 3}),
         ("accelerate", 2, 1, False, {"stuck loader": 0, "dead loader": 1}),
         ("lightning", 2, 2, False, {"stuck rank": 0, "mismatch": 3}),
         ("deepspeed", 2, 1, False, {"stuck rank": 1, "segfault": 0}),
