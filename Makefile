@@ -55,7 +55,7 @@ test-cluster:
 	$(MAKE) test-cluster-shared test-cluster-timed
 
 test-cluster-shared: $(VENV)/.dev
-	$(CLUSTER_TESTS) -n 5 --dist loadgroup -m "not (long or timed or alone)"
+	$(CLUSTER_TESTS) -n 4 --dist loadgroup -m "not (long or timed or alone)"
 
 # The timed tests mostly wait, and they all start their pods before any of them measures.
 test-cluster-timed: $(VENV)/.dev

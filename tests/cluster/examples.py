@@ -24,6 +24,8 @@ def example(name):
     text = text.replace(f"registry.example.com/muster:{__version__}", IMAGE)
     objects = list(yaml.safe_load_all(text))
     for spec in (template["spec"] for template in templates(objects)):
+        # On a busy node, a pod that asks for no CPU gets next to none.
+        spec["containers"][0].setdefault("resources", {"requests": {"cpu": "100m"}})
         if spec["containers"][0]["image"].startswith("pytorch/"):
             _lend_torch(spec)
     return objects

@@ -113,7 +113,7 @@ def test_the_trainer_gets_the_same_surroundings_and_ends_the_same_way(bare, name
     ("probe", "late"),
     [
         pytest.param({}, 65, marks=pytest.mark.long),
-        ({"initialDelaySeconds": 8, "periodSeconds": 2, "timeoutSeconds": 5}, 16),
+        ({"initialDelaySeconds": 25, "periodSeconds": 2, "timeoutSeconds": 10}, 35),
     ],
     ids=["a default probe", "a quick probe"],
 )
