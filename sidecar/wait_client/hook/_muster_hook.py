@@ -106,7 +106,8 @@ class _Hook:
         if status and _thread_id() == self._main_thread:
             cause = _muster_look.describe(error) if isinstance(error, Exception) else None
             code = status if type(status) is int else 1
-            self._tell({"event": "exiting", "error": cause, "code": code})
+            joined = self._counters.joined()
+            self._tell({"event": "exiting", "error": cause, "code": code, "joined": joined})
 
     def _connect(self, is_fork: bool) -> None:
         """It fails if the variable was copied to another machine, or has outlived the watcher."""
