@@ -11,7 +11,7 @@ import math
 import re
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -71,11 +71,29 @@ def _oom_kills_on_node() -> int:
 
 @dataclass(eq=False)
 class _Line:
-    writer: asyncio.StreamWriter
+    sock: socket.socket
+    unsent: bytes = b""  # Each order replaces the last, so only the latest is kept.
+    sending: asyncio.Task[None] | None = None
     command: Command | None = None
     order: Order | None = None
     # The latest counts, oldest first. A container that is killed takes a while to hang up.
     oom_kills: list[int] = field(default_factory=lambda: [_oom_kills_on_node()])
+
+    async def read(self) -> AsyncIterator[bytes]:
+        """Every line up to the end. A stream would drop the last ones when a write fails."""
+        unread = b""
+        while len(unread) < _LONGEST_LINE:
+            if not (data := await asyncio.get_running_loop().sock_recv(self.sock, 1 << 16)):
+                return
+            *lines, unread = (unread + data).split(b"\n")
+            for line in lines:
+                yield line
+
+    async def send(self) -> None:
+        with contextlib.suppress(OSError):
+            while text := self.unsent:
+                self.unsent = b""
+                await asyncio.get_running_loop().sock_sendall(self.sock, text)
 
 
 class Waiters:
@@ -115,19 +133,20 @@ class Waiters:
                 sock.close()
 
     async def serve(self, sock: socket.socket) -> None:
-        reader, writer = await asyncio.open_unix_connection(sock=sock, limit=_LONGEST_LINE)
-        self._lines.append(line := _Line(writer))
+        sock.setblocking(False)
+        self._lines.append(line := _Line(sock))
         reminding = self._host.spawn(self._keep_informed(line))
         try:
-            with contextlib.suppress(ConnectionError, ValueError, AttributeError):
-                while text := await reader.readline():
+            with contextlib.suppress(OSError, ValueError, AttributeError):
+                async for text in line.read():
                     if (version := from_json(text).get("version")) != LINK_VERSION:
                         self._turn_away(line, version)
                         break
                     await self._hear(line, _WORDS.validate_json(text))
         finally:
-            reminding.cancel()
-            writer.close()
+            for task in filter(None, [reminding, line.sending]):
+                task.cancel()
+            sock.close()
             self._lines.remove(line)
         if line is self._speaker and not self._closed:
             self._speaker = None
@@ -154,7 +173,7 @@ class Waiters:
             self._has_turned_away = True
             log.warning("a waiter is of another release of Muster; run this one's muster-wait.py")
         if version:
-            line.writer.write(to_json({"version": LINK_VERSION}) + b"\n")
+            line.sock.send(to_json({"version": LINK_VERSION}) + b"\n")
 
     def _name_an_oom(self, line: _Line) -> None:
         """With cgroup v2 the kernel kills the whole container, so the waiter cannot tell us."""
@@ -217,9 +236,6 @@ class Waiters:
         seen = host.view.snapshot(host.now())
         if pod.supervised and command.supervises and line is not self._first_choice():
             seen = replace(seen, summary=_ONE_SUPERVISOR, timeless_summary=_ONE_SUPERVISOR)
-        if line.writer.is_closing() or line.writer.transport.get_write_buffer_size() > 1 << 20:
-            line.order = None  # it is not reading; try again when it speaks
-            return
         disagree = any(finding.cause is Cause.DISAGREE for finding in seen.group.findings)
         news = seen.summary, seen.timeless_summary, seen.group.present, _last_failure(pod), disagree
         is_ours_to_kill = settings.has_stop_grace and not pod.role.has_kubelet
@@ -235,7 +251,9 @@ class Waiters:
         if environment and settings.stop_grace > _TORCHRUN_GRACE:
             environment = environment | {_TORCHRUN_GRACE_NAME: str(math.ceil(settings.stop_grace))}
         order = order._replace(policy=policy, environment=environment, news=News(*news))
-        line.writer.write(to_json(order_to_json(order) | {"version": LINK_VERSION}) + b"\n")
+        line.unsent = to_json(order_to_json(order) | {"version": LINK_VERSION}) + b"\n"
+        if not line.sending or line.sending.done():
+            line.sending = host.spawn(line.send())
 
 
 def _last_failure(pod: Participant) -> str:

@@ -79,6 +79,8 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def run(self) -> int:
+        if self._job.watches:  # The sidecar is told so, and may answer only after the start.
+            self._stay_as_parent()
         trouble = ""
         try:
             while self._state.stage is not Stage.EXITED:
@@ -95,6 +97,19 @@ class Supervisor:
         if code and self._failure and not self._state.timed_out:
             leave_message([self._failure])
         return code
+
+    def _stay_as_parent(self) -> None:
+        if self._front or not self._job.command:
+            return
+        try:
+            self._front = Front()
+        except OSError as error:
+            say(f"cannot start a process to supervise the command: {error.strerror}")
+            raise SystemExit(126) from None
+        if self._front.cleaner:
+            self._link.let_go()
+            raise SystemExit(self._front.relay())
+        signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def _listen(self) -> None:
         """Sleep until something happens, and take it in."""
@@ -224,16 +239,8 @@ class Supervisor:
         if policy.checks and not job.command:
             say(NEEDS_A_COMMAND)
             raise SystemExit(2)
-        if job.command and not self._front and (policy.always_supervises or job.watches):
-            try:
-                self._front = Front()
-            except OSError as error:
-                say(f"cannot start a process to supervise the command: {error.strerror}")
-                raise SystemExit(126) from None
-            if self._front.cleaner:
-                self._link.let_go()
-                raise SystemExit(self._front.relay())
-            signal.signal(signal.SIGCHLD, lambda *_: None)
+        if policy.always_supervises:
+            self._stay_as_parent()
         if order.action != "start" and news.failure != self._failure:
             self._failure = news.failure
             if self._failure and not self._summaries.quiet:

@@ -1,6 +1,7 @@
 """A sidecar that is short of CPU finds its peers all the same, and still gives up on the silent."""
 
 import asyncio
+import signal
 import socket
 import time
 
@@ -64,3 +65,18 @@ def test_an_answer_that_never_comes_times_out():
         seen = ask_while_starved(*server.getsockname())
 
     assert (seen.cause, seen.detail) == (Cause.NOT_MUSTER, Symptom.SILENT)
+
+
+def test_a_command_that_finished_before_its_sidecar_could_read_is_no_failure(make_job):
+    job = make_job(1)
+    state = ["--state-dir", job.state_dir(0)]
+    sidecar = job.start(0, *state)
+    assert sidecar.opens()
+    sidecar.signal(signal.SIGSTOP)
+
+    wrapper = job.muster("wait", *state, "--after-init", "--no-launch-env", "--", "true")
+    assert wrapper.exit_code() == 0
+    sidecar.signal(signal.SIGCONT)
+
+    assert sidecar.says("finished")
+    assert sidecar.get("/peers").json["failures"] == []
