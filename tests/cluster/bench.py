@@ -122,8 +122,8 @@ def idle(namespace, options):
     rows = [line.split() for line in namespace.kubectl(*inside, "sh", "-c", MEMORY).splitlines()]
     resident, shared_out = (sum(map(int, column)) / 1024 for column in zip(*rows, strict=True))
     print(
-        f"Muster's {len(rows)} process(es) in the trainer's container: {resident:.1f} MiB resident "
-        f"(target: 25), {shared_out:.1f} MiB proportional"
+        f"Muster's {len(rows)} processes in the trainer's container: {shared_out:.1f} MiB "
+        f"(target: 25), or {resident:.1f} MiB if each counts the pages that they share"
     )
 
 
