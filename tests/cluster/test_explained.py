@@ -74,6 +74,7 @@ def test_a_long_wait_leaves_room_for_the_event_of_a_failure(namespace, late):
 
 
 @pytest.mark.alone
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("jobs", [pytest.param(20, marks=pytest.mark.long), 2])
 def test_healthy_jobs_leave_no_warning(namespace, jobs):
     logs = ""

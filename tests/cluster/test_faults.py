@@ -20,17 +20,18 @@ def job_of(*arguments, **fields):
 
 @pytest.mark.parametrize(("gate", "container"), WAITERS)
 def test_a_pod_that_never_comes_fails_the_others_with_the_summary(namespace, gate, container):
-    # This form of quota counts failed pods too, so the third is never admitted.
+    # This form of quota counts failed pods too, so one of the three is never admitted.
     namespace.kubectl("create", "quota", "two", "--hard=count/pods=2")
     until(lambda: namespace.get("quota", "two").get("status"), "the quota")
 
     namespace.apply(*injected(job_of(3), "--gate", gate, "--timeout", DEADLINE))
 
     pods = namespace.pods(2)
+    (missing,) = {"0", "1", "2"} - {pod.split("-")[1] for pod in pods}
     for pod in pods:
         ended = namespace.failure(pod, container)
         assert ended["exitCode"] == 124
-        assert "2/3 present; rank 2 " in ended["message"]
+        assert f"2/3 present; rank {missing} " in ended["message"]
     assert not any(map(namespace.has_started, pods))
 
 

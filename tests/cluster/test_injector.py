@@ -9,7 +9,7 @@ from tests.cluster.injector import DEPLOYMENT, installed, is_gated, preview, sen
 from tests.cluster.namespace import until
 from tests.cluster.workloads import STAY, unscheduled, workload
 from tests.unit.manifests import operators
-from tests.unit.manifests.command import pod_spec
+from tests.unit.manifests.command import pod_spec, trainer_of
 
 pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("injector")]
 
@@ -237,6 +237,9 @@ def test_upgrading_stopping_and_removing_it_restart_nothing_and_hold_up_nothing(
     runs_ungated("down")
 
     release.helm("uninstall", "muster")
-    team.apply(gated, held)
     assert running() == before
     assert services(team) == ["muster"]
+
+    # With no injector, the file's own command replaces the wrapped one. The gate stays.
+    assert is_gated(stored := send(team, gated, "apply"))
+    assert trainer_of(stored)["command"] == trainer_of(gated)["command"]
