@@ -193,7 +193,7 @@ def peers(
         more_warnings=group.more_warnings + len(group.warnings) - len(seen.warnings),
         warnings_hold=group.warnings_hold,
         attempt=pod.history.attempt,
-        restarts=pod.role.restarts,
+        restarts=pod.options.restarts,
         failures=overview.first_failures(seen),
         stall=_stall(seen),
         waiting=_waiting(seen),

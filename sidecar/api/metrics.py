@@ -21,8 +21,8 @@ from sidecar.messages.status import MOST_CHECKS
 from sidecar.messages.wire import Failure
 from sidecar.report import record
 from sidecar.report.overview import age
+from sidecar.runtime.delays import BOUNDS, Timings
 from sidecar.runtime.sidecar import Sidecar
-from sidecar.runtime.watch.delays import BOUNDS, Timings
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 NAMED_BY_LEADER, NAMED_BY_MEMBER = 32, 8
@@ -139,7 +139,7 @@ class _Collector(Collector):
             "1 while this pod lacks the leader, and knows only its neighbours.",
             self._seen.leaderless,
         )
-        met = {label: label not in participant.unmet for label in participant.role.requirements}
+        met = {label: label not in participant.unmet for label in participant.options.requirements}
         yield gauge(
             "requirement_met",
             "1 while a requirement of this pod is met.",

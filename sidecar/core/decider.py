@@ -6,16 +6,16 @@ from dataclasses import replace
 from sidecar.core import history as rules
 from sidecar.core.participant import Participant
 from sidecar.messages.identity import digest
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.status import Arrival
 from sidecar.messages.stored import PodState
 from sidecar.messages.wire import History, Launch, Lost
 
 
 class Decider(Participant):
-    def __init__(self, role: Role, state: PodState, now: float) -> None:
-        super().__init__(role, state, now)
-        self._master_port = state.launch.master_port if state.launch else role.master_port
+    def __init__(self, options: PodOptions, state: PodState, now: float) -> None:
+        super().__init__(options, state, now)
+        self._master_port = state.launch.master_port if state.launch else options.master_port
         self.wants_port = False  # The release is waiting only for a call to `give_port`.
 
     @property
@@ -34,14 +34,14 @@ class Decider(Participant):
         return Launch(digest(f"{self._master_port},{listed}"), listed, self._master_port)
 
     def _next_round(self, now: float) -> History:
-        return rules.next_round(self.history, self.role.epoch + now, self.supervised)
+        return rules.next_round(self.history, self.options.epoch + now, self.supervised)
 
     def _first_round(self, now: float) -> History:
         """A new history. If these pods ran an earlier job, only its round number is continued."""
-        fresh = History(round=self.history.round + 1, began=self.role.epoch + now)
+        fresh = History(round=self.history.round + 1, began=self.options.epoch + now)
         since = self.state.waiting_since  # It is 0 unless these pods have run before.
         since = since or min([0.0, *(peer.started for peer in self.peers.values() if peer.report)])
-        run_began, lost = max(self.role.epoch + since, 0.0), Lost(start=min(now - since, 1e9))
+        run_began, lost = max(self.options.epoch + since, 0.0), Lost(start=min(now - since, 1e9))
         return replace(fresh, last_arrival=self._last_arrival(), run_began=run_began, lost=lost)
 
     def _last_arrival(self) -> Arrival | None:
@@ -52,5 +52,5 @@ class Decider(Participant):
             return None
         (last, rank), (before, _) = heapq.nlargest(2, known)
         report = self.peers[rank].report if rank != self.rank else None
-        node = self.role.node if rank == self.rank else report.node if report else ""
+        node = self.options.node if rank == self.rank else report.node if report else ""
         return Arrival(rank, round(min(last - before, 1e9), 3), node)

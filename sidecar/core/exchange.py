@@ -170,7 +170,7 @@ class Exchange:
 
     def _inquiry_state(self) -> tuple[object, ...]:
         """Each step of an inquiry waits for the one before, so none is coalesced."""
-        inquiry, watch = self._pod.inquiry, self._pod.command.watch(self._pod.state)
+        inquiry, watch = self._pod.inquiry, self._pod.supervision.watch(self._pod.state)
         said = watch and (watch.look, watch.quiet_since, watch.waiting_since, watch.cut)
         is_news = self._pod.rank and said and any(said)
         return inquiry.question, inquiry.stall, said if is_news else None

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from sidecar.messages.facts import Peer
 from sidecar.messages.identity import digest
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.wire import History, Launch
 
 PATIENCE = 60.0
@@ -16,20 +16,22 @@ _TO_LOOK_ROUND = 1.0  # The group may turn out to be whole, and then the leader 
 _USUAL_PORT = 29500
 
 
-def patience(role: Role, history: History) -> float | None:
+def patience(options: PodOptions, history: History) -> float | None:
     """How long to wait for the absent ranks. None means until they come."""
-    if role.restarts is not None or role.leader_first:
+    if options.restarts is not None or options.leader_first:
         return None
     ended = int(history.goodbyes.finished, 16) | int(history.goodbyes.ended, 16)
-    if ended & ~(1 << role.identity.rank):
+    if ended & ~(1 << options.identity.rank):
         return _TO_LOOK_ROUND
-    return None if role.requirements or role.checks or role.strict else PATIENCE
+    return None if options.requirements or options.checks or options.strict else PATIENCE
 
 
-def launch(role: Role, peers: Mapping[int, Peer]) -> Launch:
+def launch(options: PodOptions, peers: Mapping[int, Peer]) -> Launch:
     """The addresses that this pod has verified, and the port that the others were given."""
     present = {rank: peer for rank, peer in peers.items() if not peer.cause}
-    listed = ",".join(present[r].address if r in present else "" for r in range(role.identity.size))
+    listed = ",".join(
+        present[r].address if r in present else "" for r in range(options.identity.size)
+    )
     ports = (peer.report.master_port for peer in present.values() if peer.report)
-    port = next(filter(None, ports), role.master_port or _USUAL_PORT)
+    port = next(filter(None, ports), options.master_port or _USUAL_PORT)
     return Launch(digest(f"{port},{listed}"), listed, port)

@@ -10,14 +10,14 @@ from sidecar.core.pod_events import Admitted, Fact, Learned
 from sidecar.messages.facts import Facts, Leading, Peer
 from sidecar.messages.observation import Observation
 from sidecar.messages.phase import Phase
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stored import PodState
 from sidecar.messages.wire import Answer, History, Replacement, Report
 
 
 class Leader(Decider):
-    def __init__(self, role: Role, state: PodState, now: float) -> None:
-        super().__init__(role, state, now)
+    def __init__(self, options: PodOptions, state: PodState, now: float) -> None:
+        super().__init__(options, state, now)
         self._ranks_changed = True
         self._not_listening: set[int] = set()
         self._reviewed_for = self._expected_round, self.history.given_up
@@ -37,7 +37,7 @@ class Leader(Decider):
     @property
     def holds_members(self) -> bool:
         """Under leader-first: the leader is released, and its trainer does not listen yet."""
-        first = self.role.leader_first and len(self.state.admitted) > 1 and self.released
+        first = self.options.leader_first and len(self.state.admitted) > 1 and self.released
         return first and not self.state.master_seen
 
     def admitted(self, rank: int) -> str:
@@ -67,11 +67,11 @@ class Leader(Decider):
         self.changed(now)
 
     def report(self) -> Report:
-        role = self.role
+        options = self.options
         return Report(
             **self._brief_fields(),
-            leader_first=role.leader_first,
-            restarts=role.restarts,
+            leader_first=options.leader_first,
+            restarts=options.restarts,
             history=self.history,
             gathered=self.all_unblocked and not self.holds_members,
             whole=self.whole and not self.holds_members,
@@ -123,7 +123,7 @@ class Leader(Decider):
     def _may_be_disrupted(self) -> bool:
         """When a node dies, the other ranks often fail long before its pod is replaced."""
         history = self.history
-        if not self.role.restarts or history.fatal is not None or history.any_finished:
+        if not self.options.restarts or history.fatal is not None or history.any_finished:
             return False
         if self._unaware[0] != history.round:
             self._unaware = (history.round, [rank for rank in self.peers if rank])
@@ -154,9 +154,9 @@ class Leader(Decider):
         digests = {rank: peer.report.digests for rank, peer in present.items() if peer.report}
         digests[0] = self.state.digests
         skews = {rank: peer.skew for rank, peer in present.items()} | {0: 0}
-        uncompared = preflight.uncompared(digests) if self.role.preflight else {}
-        clocks = preflight.odd_clocks(skews) if self.role.preflight else {}
-        is_held = self.role.strict and bool(clocks or uncompared)
+        uncompared = preflight.uncompared(digests) if self.options.preflight else {}
+        clocks = preflight.odd_clocks(skews) if self.options.preflight else {}
+        is_held = self.options.strict and bool(clocks or uncompared)
         return Leading(self.holds_members, preflight.disputes(digests), uncompared, clocks, is_held)
 
     def _all_agree(self) -> bool:
@@ -180,7 +180,7 @@ class Leader(Decider):
                 self._review(rank, now)
 
     def _should_admit(self, now: float) -> bool:
-        history, restarts = self.history, self.role.restarts
+        history, restarts = self.history, self.options.restarts
         if restarts is None:
             is_behind = history.has_failed or history.round != self.state.round
             return (self._ranks_changed or is_behind) and self.all_unblocked

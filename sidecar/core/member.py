@@ -47,12 +47,12 @@ class Member(Participant):
         return replace(super()._gather_facts(), following=Following(self.leader, self.is_counted))
 
     def blockers(self) -> tuple[Blocker, ...]:
-        found, leader, role = super().blockers(), self.leader, self.role
+        found, leader, options = super().blockers(), self.leader, self.options
         if leader and not self.released:
-            if role.leader_first and not leader.leader_first:
+            if options.leader_first and not leader.leader_first:
                 found += (Blocker(Cause.SETTINGS, "--leader-first, which the leader lacks"),)
-            if role.restarts != leader.restarts:
-                differ = f"{_budget(role.restarts)}, and the leader {_budget(leader.restarts)}"
+            if options.restarts != leader.restarts:
+                differ = f"{_budget(options.restarts)}, and the leader {_budget(leader.restarts)}"
                 found += (Blocker(Cause.SETTINGS, differ),)
         return found
 
@@ -60,7 +60,7 @@ class Member(Participant):
         leader, state = self.leader, self.state
         is_ready = self.supervised and self.phase is Phase.WAITING and rules.is_over(self.history)
         fields = self._brief_fields()
-        fields["watch"] = self.command.watch(state)
+        fields["watch"] = self.supervision.watch(state)
         return Report(
             **fields,
             links=tuple(
@@ -144,7 +144,7 @@ class Member(Participant):
         inquiry, asker = self.inquiry, self.history.lowest_running
         asks = asker == self.rank
         return super()._brief_fields() | {
-            "watch": self.command.watch(self.state) if asker else None,
+            "watch": self.supervision.watch(self.state) if asker else None,
             "question": inquiry.question if asks else None,
             "stall": inquiry.stall if asks else None,
             "history": news,

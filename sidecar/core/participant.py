@@ -21,7 +21,7 @@ from sidecar.messages.facts import GOODBYE, Facts, Onsets, Peer
 from sidecar.messages.observation import Observation
 from sidecar.messages.order import Order
 from sidecar.messages.phase import Phase
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import LookRequest, Stall
 from sidecar.messages.stored import PodState
 from sidecar.messages.waiter import Command
@@ -29,18 +29,18 @@ from sidecar.messages.wire import Answer, Blocker, Evidence, Flaw, History, Laun
 
 
 class Participant(ABC):
-    def __init__(self, role: Role, state: PodState, now: float) -> None:
-        self.role, self.state = role, state
-        self.rank, self.size = role.identity.rank, role.identity.size
-        self.supervised = role.restarts is not None
+    def __init__(self, options: PodOptions, state: PodState, now: float) -> None:
+        self.options, self.state = options, state
+        self.rank, self.size = options.identity.rank, options.identity.size
+        self.supervised = options.restarts is not None
         self.resumed_at = now  # above 0 if the sidecar has restarted
-        self.peers = Peers(role, now)
-        self.command = supervision_for(role, now)
-        self._judge = Judge(role, state.incarnation, self.peers.silent)
+        self.peers = Peers(options, now)
+        self.supervision = supervision_for(options, now)
+        self._judge = Judge(options, state.incarnation, self.peers.silent)
         self.inquiry = self._judge.inquiry
-        self.unmet = dict.fromkeys(role.requirements, "not checked yet")
+        self.unmet = dict.fromkeys(options.requirements, "not checked yet")
         self.not_listening = tuple(
-            Blocker(Cause.NOT_LISTENING, str(p)) for p in role.expected_ports
+            Blocker(Cause.NOT_LISTENING, str(p)) for p in options.expected_ports
         )
         self.checking = False  # the built-in checks of the trainer have not ended
         self.left_at: float | None = None
@@ -108,8 +108,8 @@ class Participant(ABC):
 
     def blockers(self) -> tuple[Blocker, ...]:
         found = [Blocker(Cause.REQUIREMENT, label, why) for label, why in self.unmet.items()]
-        found += self.command.blockers(self.state)
-        if self.role.strict and not self.released:
+        found += self.supervision.blockers(self.state)
+        if self.options.strict and not self.released:
             if self.state.flaws or self.peers.closed_links:
                 found.append(Blocker(Cause.PREFLIGHT))
             elif self.checking or self.peers.has_untried_port:
@@ -131,7 +131,7 @@ class Participant(ABC):
 
     def _gather_facts(self) -> Facts:
         return Facts(
-            self.role,
+            self.options,
             self.state,
             self.phase,
             self.peers,
@@ -143,7 +143,7 @@ class Participant(ABC):
             blockers=self.blockers(),
             not_listening=self.not_listening,
             closed_links=self.peers.closed_links,
-            giving_up=rules.reason_to_give_up(self.history, self.role.restarts),
+            giving_up=rules.reason_to_give_up(self.history, self.options.restarts),
             stall=self.stall,
             stall_count=self.inquiry.stall_count,
             waiting=self.inquiry.waiting,
@@ -151,7 +151,7 @@ class Participant(ABC):
         )
 
     def order(self, waiter: Command) -> Order:
-        return self.command.order(self._situation(), waiter)
+        return self.supervision.order(self._situation(), waiter)
 
     def observe(self, rank: int, seen: Observation, now: float) -> None:
         peer, answer, state = self.peers[rank], seen.answer, self.state
@@ -190,7 +190,7 @@ class Participant(ABC):
 
     def port_tried(self, rank: int, is_open: bool, now: float) -> None:
         peer = self.peers[rank]
-        is_news = self.role.strict or not is_open or peer.port_is_open is False
+        is_news = self.options.strict or not is_open or peer.port_is_open is False
         peer.port_is_open = is_open
         if is_news:
             self.changed(now)
@@ -205,23 +205,23 @@ class Participant(ABC):
             return
         state = self.state
         self._cut_short = bool(
-            state.runner or state.down or self.supervised or not self.role.may_finish
+            state.runner or state.down or self.supervised or not self.options.may_finish
         )
-        self._apply(self.command.pod_leaves(self.state, now), now)
+        self._apply(self.supervision.pod_leaves(self.state, now), now)
         self.left_at = now
         self.changed(now)
 
     def hear_waiter(self, waiter: Command, now: float) -> None:
-        self._apply(self.command.hear(self.state, waiter, now), now)
+        self._apply(self.supervision.hear(self.state, waiter, now), now)
         self.changed(now)
 
     def waiter_hung_up(self, now: float) -> None:
-        self._apply(self.command.hung_up(self.state, now), now)
+        self._apply(self.supervision.hung_up(self.state, now), now)
         self.changed(now)
 
     def lock_seen(self, locked: bool, now: float) -> None:
-        before = (self.command.locked, self.state)
-        self._apply(self.command.lock_seen(self.state, locked, now), now)
+        before = (self.supervision.locked, self.state)
+        self._apply(self.supervision.lock_seen(self.state, locked, now), now)
         if before != (locked, self.state):
             self.changed(now)
 
@@ -229,7 +229,9 @@ class Participant(ABC):
         """Update the phase, the history and the release after anything has changed."""
         self.revision += 1
         self.due = None
-        self.inquiry.hear(self.rank, self.role.node, self.command.watch(self.state), 0.0, True)
+        self.inquiry.hear(
+            self.rank, self.options.node, self.supervision.watch(self.state), 0.0, True
+        )
         if self._judges:
             self._remember(self._judge.step(self.history, self.state.evidence, self.leaving, now))
             self._consider_giving_up(now)
@@ -243,10 +245,13 @@ class Participant(ABC):
         if self.peers.running and not self.state.launch:
             self._join(now)
         self.due = min(
-            filter(None, [self.due, self.inquiry.due, self.command.due(self.state)]), default=None
+            filter(None, [self.due, self.inquiry.due, self.supervision.due(self.state)]),
+            default=None,
         )
         events = (
-            self.command.step(self._situation(), now) if self.command.may_step(self.state) else []
+            self.supervision.step(self._situation(), now)
+            if self.supervision.may_step(self.state)
+            else []
         )
         self._apply(events, now)
         self._note_onsets(now)
@@ -254,11 +259,11 @@ class Participant(ABC):
             self.changed(now)  # The command turns out to have ended already.
 
     def _join(self, now: float) -> None:
-        patience = joining.patience(self.role, self.history)
+        patience = joining.patience(self.options, self.history)
         if patience is None or self.leaving or not self.is_counted or self.blockers():
             return
         if now >= (due := next(iter(self.peers.running.values())) + patience):
-            self._release(joining.launch(self.role, self.peers), "", now)
+            self._release(joining.launch(self.options, self.peers), "", now)
         else:
             self.due = min(due, self.due or due)
 
@@ -322,7 +327,7 @@ class Participant(ABC):
         if (due := self._judge.give_up_at) is None:
             return
         if self.leaving or (now >= due and not self._may_be_disrupted()):
-            reason = rules.reason_to_give_up(self.history, self.role.restarts)
+            reason = rules.reason_to_give_up(self.history, self.options.restarts)
             self._remember(replace(self.history, given_up=reason))
         elif now < due:
             self.due = due
@@ -337,7 +342,7 @@ class Participant(ABC):
     def _brief_fields(self) -> dict[str, Any]:
         state = self.state
         return {
-            "identity": self.role.identity,
+            "identity": self.options.identity,
             "incarnation": state.incarnation,
             "opened": self.released,
             "leaving": self.leaving,
@@ -345,7 +350,7 @@ class Participant(ABC):
             "round": state.round,
             "cut_short": self._cut_short,
             "busy": self.supervised and bool(state.runner),
-            "node": self.role.node,
+            "node": self.options.node,
             "master_port": state.launch.master_port if state.launch else 0,
-            "spare_port": 0 if state.launch else self.role.spare_port,
+            "spare_port": 0 if state.launch else self.options.spare_port,
         }

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from sidecar.messages.causes import Cause
 from sidecar.messages.facts import GOODBYE, Onsets, Peer
 from sidecar.messages.observation import Observation
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.wire import Blocker, Report
 from sidecar.neighbours import tests_ports
 
@@ -13,14 +13,14 @@ from sidecar.neighbours import tests_ports
 class Peers(dict[int, Peer]):
     """By rank. The sets spare the leader a walk over every rank at each change."""
 
-    def __init__(self, role: Role, now: float) -> None:
-        super().__init__({rank: Peer(now, Onsets(now)) for rank in role.watched})
-        self.awaited = set(role.watched)  # This pod still waits for these.
+    def __init__(self, options: PodOptions, now: float) -> None:
+        super().__init__({rank: Peer(now, Onsets(now)) for rank in options.watched})
+        self.awaited = set(options.watched)  # This pod still waits for these.
         self.silent: set[int] = set()  # These have stopped answering without a goodbye.
         self.running: dict[int, float] = {}  # Since when each is known to be released.
         self.losses = 0  # How often one has vanished after the release.
         # The leader watches every rank, but tests the ports of only the lowest.
-        tested = (rank for rank in role.watched[:32] if tests_ports(role.identity.rank, rank))
+        tested = (rank for rank in options.watched[:32] if tests_ports(options.identity.rank, rank))
         self._port_tested = {rank: self[rank] for rank in tested}
 
     @property

@@ -16,7 +16,7 @@ from sidecar.core.pod_events import Compared, Fact, PhaseEvent, PodEvent, Runner
 from sidecar.messages.causes import Cause, FailureCause
 from sidecar.messages.order import Order, Policy
 from sidecar.messages.phase import Phase
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import LookRequest, Watch
 from sidecar.messages.stored import Down, End, PodState
 from sidecar.messages.waiter import Command, describe
@@ -47,10 +47,10 @@ class Situation(NamedTuple):
 
 
 class Supervision(ABC):
-    def __init__(self, role: Role, resumed_at: float) -> None:
-        self._role, self._rank, self._resumed_at = role, role.identity.rank, resumed_at
+    def __init__(self, options: PodOptions, resumed_at: float) -> None:
+        self._options, self._rank, self._resumed_at = options, options.identity.rank, resumed_at
         self._policy = Policy(
-            role.restarts is not None, stop_grace=role.stop_grace, diagnose=role.diagnose
+            options.restarts is not None, stop_grace=options.stop_grace, diagnose=options.diagnose
         )
         self.waiter: Command | None = None  # The one that is connected, and speaks for the pod.
         self.locked = False  # Some waiter holds the state directory's lock.
@@ -65,10 +65,10 @@ class Supervision(ABC):
         """Whether the lock is worth a look. A waiter that is connected speaks for itself."""
         if state.is_open:
             return bool(state.runner) and not self.waiter
-        return self._role.needs_waiter or self._role.needs_connection or bool(state.runner)
+        return self._options.needs_waiter or self._options.needs_connection or bool(state.runner)
 
     def blockers(self, state: PodState) -> list[Blocker]:
-        role, waiter = self._role, self.waiter
+        options, waiter = self._options, self.waiter
         if state.is_open:
             if state.down and waiter and waiter.idle:
                 return list(waiter.unmet)
@@ -84,9 +84,9 @@ class Supervision(ABC):
             return [Blocker(Cause.WAITER)] if waiter.status else []
         if waiter and not waiter.terminated:
             return list(waiter.unmet)
-        if role.needs_connection:
+        if options.needs_connection:
             return [Blocker(Cause.WAITER, "unconnected" if self.locked and not waiter else "")]
-        return [Blocker(Cause.WAITER)] if role.needs_waiter and not self.locked else []
+        return [Blocker(Cause.WAITER)] if options.needs_waiter and not self.locked else []
 
     def lock_seen(self, state: PodState, locked: bool, now: float) -> list[PodEvent]:
         """A supervisor holds the lock for life. One that left unseen may well have succeeded."""
@@ -200,7 +200,7 @@ class Supervision(ABC):
 
     def _own_failure(self, state: PodState, waiter: Command) -> list[PodEvent]:
         seen = waiter.watched or Watched()
-        end = endings.explain(waiter.status, seen, self._role.fatal_exit_codes)
+        end = endings.explain(waiter.status, seen, self._options.fatal_exit_codes)
         raised_at = waiter.ended_at if end.at is None else end.at - (state.born or 0)
         at = min(max(raised_at, 0.0), waiter.ended_at)
         evidence = self._evidence(state, plain(end.how, 260), at, end.cause, end.code)
@@ -216,8 +216,10 @@ class Supervision(ABC):
     def _evidence(
         self, state: PodState, how: str, at: float, cause: FailureCause, code: int | None = None
     ) -> Evidence:
-        fatal = code in self._role.fatal_exit_codes
-        return Evidence(state.round, self._rank, self._role.node, how, at, code, fatal, cause=cause)
+        fatal = code in self._options.fatal_exit_codes
+        return Evidence(
+            state.round, self._rank, self._options.node, how, at, code, fatal, cause=cause
+        )
 
     def _failure(self, state: PodState, evidence: Evidence, end: End) -> list[PodEvent]:
         if self._is_in(state, Phase.RELEASED):

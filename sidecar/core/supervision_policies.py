@@ -7,7 +7,7 @@ from sidecar.core.pod_events import Fact, PhaseEvent, PodEvent, Retries, RunnerC
 from sidecar.core.supervision import Situation, Supervision, down, runner_ended
 from sidecar.messages.order import Order, shell_code
 from sidecar.messages.phase import Phase
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stored import Down, End, PodState
 from sidecar.messages.waiter import OTHERS_EXIT_CODE, Command
 
@@ -16,8 +16,8 @@ from sidecar.messages.waiter import OTHERS_EXIT_CODE, Command
 _CULPRITS_HEAD_START = 7.0
 
 
-def supervision_for(role: Role, resumed_at: float) -> Supervision:
-    return (Watching if role.restarts is None else Restarting)(role, resumed_at)
+def supervision_for(options: PodOptions, resumed_at: float) -> Supervision:
+    return (Watching if options.restarts is None else Restarting)(options, resumed_at)
 
 
 class Watching(Supervision):
@@ -50,7 +50,7 @@ class Watching(Supervision):
         if waiter.status is not None:
             # The cause may be on another pod. It belongs in this one's termination message.
             is_named = rules.has_ended(state.history, state.round) or pod.leader_is_gone
-            if self._role.diagnose and state.down and state.evidence and not is_named:
+            if self._options.diagnose and state.down and state.evidence and not is_named:
                 return order._replace(awaits_cause=True)
             return order._replace(action="exit", exit_code=shell_code(waiter.status))
         if waiter.supervises and self.waiter and self.waiter.waiter == waiter.waiter:
@@ -89,9 +89,9 @@ class Restarting(Supervision):
         A StatefulSet restarts a server that exits 0. The others get a grace, to finish too.
         """
         is_back = state.phase is Phase.WAITING and 0 < state.round == state.history.round
-        if not is_back or state.evidence or state.history.has_failed or self._role.may_finish:
+        if not is_back or state.evidence or state.history.has_failed or self._options.may_finish:
             return None
-        return state.waiting_since + self._role.stop_grace
+        return state.waiting_since + self._options.stop_grace
 
     def step(self, pod: Situation, now: float) -> list[PodEvent]:
         if (due := self.due(pod.state)) is not None and now >= due:
@@ -119,7 +119,7 @@ class Restarting(Supervision):
         if self._is_ahead(state, waiter):
             order = order._replace(round=waiter.round)
         if history.failures:  # A rank may use one grace to finish a write, and one for SIGTERM.
-            order = order._replace(delay=2 * self._role.stop_grace + rules.back_off(history))
+            order = order._replace(delay=2 * self._options.stop_grace + rules.back_off(history))
         if is_runner or (waiter.running and not waiter.started_anyway):
             # On a pod that is shutting down, the kubelet decides how long the command has.
             return order if self._pod_is_leaving else order._replace(action="stop")
@@ -128,7 +128,7 @@ class Restarting(Supervision):
     def _order_to_give_up(self, state: PodState, order: Order) -> Order:
         is_culprit = any(failure.rank == self._rank for failure in state.history.failures[-1:])
         own = (each.exit_code for each in state.evidence if is_culprit and each.rank == self._rank)
-        delay = _CULPRITS_HEAD_START if self._role.has_kubelet and not is_culprit else 0.0
+        delay = _CULPRITS_HEAD_START if self._options.has_kubelet and not is_culprit else 0.0
         code = next(own, None) or OTHERS_EXIT_CODE
         return order._replace(action="exit", exit_code=code, delay=delay)
 
@@ -143,6 +143,6 @@ class Restarting(Supervision):
         if waiter.has_command and state.unwrapped:
             return []  # It carries on from this pod's init container, and is no retry.
         events = self._predecessor_ended(state, now)
-        if self._role.may_finish and state.history.any_finished:
+        if self._options.may_finish and state.history.any_finished:
             events.append(Retries(after=0))  # A Job never runs a finished rank again.
         return events

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sidecar.messages.causes import Cause
 from sidecar.messages.phase import Phase
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import Stacks, Stall, Waiting
 from sidecar.messages.stored import PodState
 from sidecar.messages.wire import Blocker, History, Lost, Report
@@ -79,7 +79,7 @@ class Following:
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    role: Role
+    options: PodOptions
     state: PodState
     phase: Phase
     peers: Mapping[int, Peer]  # The core's own table, and not a copy.
@@ -101,11 +101,11 @@ class Facts:
 
     @property
     def rank(self) -> int:
-        return self.role.identity.rank
+        return self.options.identity.rank
 
     @property
     def size(self) -> int:
-        return self.role.identity.size
+        return self.options.identity.size
 
     @property
     def history(self) -> History:
@@ -117,10 +117,10 @@ class Facts:
 
     @property
     def supervised(self) -> bool:
-        return self.role.restarts is not None
+        return self.options.restarts is not None
 
     def lost(self, now: float, stalled_for: float) -> Lost:
         """The time that the group has lost so far. Before the release, it is this pod's wait."""
         if not self.history.round:
             return Lost(start=(self.state.released_at or now) - self.state.waiting_since)
-        return self.history.lost_by(self.role.epoch + now, self.supervised, stalled_for)
+        return self.history.lost_by(self.options.epoch + now, self.supervised, stalled_for)

@@ -35,7 +35,7 @@ class Events:
     def note_failures(self, pod: Facts, now: float) -> None:
         history, stall = pod.history, pod.stall
         leads, number = pod.rank == history.lowest_running, history.failure_count
-        if stall and leads and not pod.role.restarts_on_stall:
+        if stall and leads and not pod.options.restarts_on_stall:
             key = "stall", (pod.stall_count, stall.ranks)
             if key not in self._lines:
                 quiet = f"{stall.missing} for {duration(now - stall.since)}"

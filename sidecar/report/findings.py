@@ -70,7 +70,7 @@ class _Examination:
     def examine_self(self) -> None:
         pod = self._pod
         self._ranks[pod.rank] = RankStatus(
-            None, node=pod.role.node, arrived=pod.state.arrived, phase=pod.phase
+            None, node=pod.options.node, arrived=pod.state.arrived, phase=pod.phase
         )
         if pod.leaving:
             was_released = pod.released or pod.state.round > 0
@@ -172,7 +172,7 @@ class _Examination:
         pod = self._pod
         self._add_blockers(rank, _blockers(report), peer.onsets, report.round)
         if self._has_failed and report.phase is Phase.RELEASED:
-            failed_at = pod.history.failures[-1].when - pod.role.epoch
+            failed_at = pod.history.failures[-1].when - pod.options.epoch
             self._add(rank, Blocker(Cause.STOPPING), max(failed_at, peer.since))
         if report.leader_address and not self._ranks[0].address:
             self._ranks[0] = replace(self._ranks[0], address=report.leader_address)

@@ -42,13 +42,15 @@ def refine(
         what = "no pod has a DNS record, not even this one,"
         return Problem(Cause.NOBODY_RESOLVES, what, _SERVICE, problem.since)
     if cause is Cause.MISSING and everyone and not fault.subject:
-        is_first = pod.leading and pod.size > 1 and not pod.role.may_finish  # A Job has no order.
+        is_first = (
+            pod.leading and pod.size > 1 and not pod.options.may_finish
+        )  # A Job has no order.
         return replace(problem, hint=_START_ORDER) if is_first else problem
     if cause is Cause.UNREACHABLE:
         return _unreachable(problem, fault, pod, around, everyone)
     if cause is Cause.UNKNOWN and _misses_leader(pod):
         return replace(problem, hint="lookups are slow until the leader is found")
-    if cause is Cause.REFUSED and pod.role.bare_peers:
+    if cause is Cause.REFUSED and pod.options.bare_peers:
         is_over = pod.released
         return replace(problem, hint=f"has the program there {'ended' if is_over else 'started'}?")
     if cause is Cause.STALE_ADDRESS:

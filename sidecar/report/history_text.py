@@ -84,7 +84,7 @@ def replacement(new: Replacement, ago: str = "") -> Sentence:
 
 def latest_event(pod: Facts, status: GroupStatus, wall: float) -> Sentence | None:
     """What the summary says of the group's past."""
-    history, restarts = pod.history, pod.role.restarts
+    history, restarts = pod.history, pod.options.restarts
     own = [e for e in pod.state.evidence if e.rank == pod.rank and e.round == history.round]
     if own and not history.has_failed:
         return Sentence(f"this pod's command failed ({plain(own[0].how)})")
@@ -109,7 +109,7 @@ def latest_event(pod: Facts, status: GroupStatus, wall: float) -> Sentence | Non
 
 def budget(pod: Facts) -> str:
     """Which attempt this is, and how many restarts it has cost. Empty without --restarts."""
-    history, restarts = pod.history, pod.role.restarts
+    history, restarts = pod.history, pod.options.restarts
     if restarts is None:
         return ""
     number = f"Attempt {history.attempt}{' failed' * history.has_failed}"

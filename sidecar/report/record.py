@@ -34,7 +34,7 @@ class Record:
 
 def lost_seconds(seen: Snapshot) -> dict[str, float]:
     pod, stall = seen.pod, seen.group.stall
-    lost = pod.lost(seen.wall - pod.role.epoch, seen.clock - stall.since if stall else 0.0)
+    lost = pod.lost(seen.wall - pod.options.epoch, seen.clock - stall.since if stall else 0.0)
     return {cause: round(seconds, 3) for cause, seconds in asdict(lost).items()}
 
 
@@ -51,14 +51,14 @@ def is_ours_to_log(pod: Facts, now: float) -> bool:
         has_just_left = peer.said_goodbye and now - peer.onsets.of(GOODBYE) < _SAME_ENDING
         missed_the_failure = history.has_failed and history.has_finished(rank)
         will_tell = has_just_left or (peer.answers and not peer.said_goodbye)
-        if rank < pod.rank and (pod.role.bare_peers or (will_tell and not missed_the_failure)):
+        if rank < pod.rank and (pod.options.bare_peers or (will_tell and not missed_the_failure)):
             return False
     return True
 
 
 def record(seen: Snapshot, group: str) -> Record:
     pod, history = seen.pod, seen.pod.history
-    began = history.run_began or pod.role.epoch
+    began = history.run_began or pod.options.epoch
     seconds, failures = round(seen.wall - began, 3), first_failures(seen)
     outcome, lost = _outcome(pod), lost_seconds(seen)
     return Record(

@@ -178,7 +178,7 @@ class View:
             head = f"{_finished(pod, group)}/{pod.size} finished"
         elif pod.released and not (group.stall or group.waiting):
             head += "; released"
-        wall = pod.role.epoch + now
+        wall = pod.options.epoch + now
         event = history_text.latest_event(pod, group, wall)
         summary = summarise(group, pod.size, clock, head, event, remarks)
         whole = pod.whole and group.whole and not stale

@@ -16,36 +16,41 @@ from sidecar.core.member import Member
 from sidecar.core.participant import Participant
 from sidecar.messages.observation import Observation
 from sidecar.messages.phase import Phase
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.status import GroupStatus
 from sidecar.messages.stored import PodState
 from sidecar.report.hints import Surroundings
 from sidecar.report.view import View
-from sidecar.runtime.long_polls import LongPolls
-from sidecar.runtime.watch.delays import Timings
-from sidecar.runtime.watch.intervals import (
+from sidecar.runtime.delays import Timings
+from sidecar.runtime.intervals import (
     GOODBYE_POLL,
     HOOK_TO_SIGTERM,
     LOCAL_POLL,
     Intervals,
     RateLimit,
 )
-from sidecar.runtime.watch.outside import Outside
+from sidecar.runtime.long_polls import LongPolls
+from sidecar.runtime.outside import Outside
 
 SIGTERM_TO_SIGTERM = 0.25  # Between two containers that are stopped together.
 
 
 class Driver:
     def __init__(
-        self, role: Role, state: PodState, around: Surroundings, outside: Outside, resumed_at: float
+        self,
+        options: PodOptions,
+        state: PodState,
+        around: Surroundings,
+        outside: Outside,
+        resumed_at: float,
     ) -> None:
-        kind = Alone if role.bare_peers else Member if role.identity.rank else Leader
-        self.participant: Participant = kind(role, state, resumed_at)
+        kind = Alone if options.bare_peers else Member if options.identity.rank else Leader
+        self.participant: Participant = kind(options, state, resumed_at)
         self.outside, self.now = outside, outside.now
         self.view = View(self.participant.facts, around)
         self.intervals = Intervals(self.participant.rank, self.participant.size)
         self.connects = Timings()
-        watched = len(role.watched)
+        watched = len(options.watched)
         # This limits the looks that callers can cause, for all peers together.
         self.eager_limit = RateLimit(max(20, watched / 10), 4 * watched + 32, self.now)
         self.exchange = Exchange(self.participant, self._status(), f"{random.getrandbits(24):06x}")
@@ -76,7 +81,7 @@ class Driver:
         if not await self._await_waiters_word(SIGTERM_TO_SIGTERM):
             return
         self.say_goodbye()
-        while pod.supervised and (waiter := pod.command.waiter) and waiter.terminated:
+        while pod.supervised and (waiter := pod.supervision.waiter) and waiter.terminated:
             await asyncio.sleep(GOODBYE_POLL)  # The next attempt waits for as long as we answer.
         deadline = self.now() + self.intervals.linger()
         while not self.exchange.may_exit() and self.now() < deadline:

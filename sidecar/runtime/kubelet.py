@@ -41,7 +41,7 @@ class Kubelet:
             visitors.expect("kubelet", FIRST_PROBE + PERIOD + _LATE, self._awaits_first_probe)
 
     def update(self) -> None:
-        pod, waiter = self._pod, self._pod.command.waiter
+        pod, waiter = self._pod, self._pod.supervision.waiter
         self._is_deleted |= bool(waiter and waiter.terminated)
         news = pod.history.failures, pod.history.given_up, pod.stall, pod.leaving
         if news != self._noted:

@@ -7,7 +7,7 @@ from sidecar.messages.wire import Identity
 from sidecar.probes import network, tcp
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.probes.peer import PeerProbe
-from sidecar.runtime.watch.delays import LagDetector, Timings
+from sidecar.runtime.delays import LagDetector, Timings
 
 
 class Machine:

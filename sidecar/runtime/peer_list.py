@@ -8,8 +8,8 @@ from sidecar.core.participant import Participant
 from sidecar.messages.stalls import Stacks
 from sidecar.messages.wire import Report
 from sidecar.report.view import Snapshot, View
+from sidecar.runtime.intervals import TABLE_PATIENCE, Intervals
 from sidecar.runtime.machine import Machine
-from sidecar.runtime.watch.intervals import TABLE_PATIENCE, Intervals
 
 _WHILE_LEAVING, _STACKS_POLL = 0.5, 0.1
 

@@ -19,7 +19,7 @@ from sidecar.runtime.kubelet import Kubelet
 from sidecar.runtime.long_polls import LongPolls
 from sidecar.runtime.machine import Machine
 from sidecar.runtime.peer_list import PeerList
-from sidecar.runtime.roles import role_for
+from sidecar.runtime.pod_options import options_for
 from sidecar.runtime.state_dir import StateDir
 from sidecar.runtime.state_file import StateFile, new_state
 from sidecar.runtime.summary_log import SummaryLog
@@ -46,8 +46,8 @@ class Sidecar(Driver):
     ) -> None:
         """With its `own_waiter`, as under `muster run`, it is a new arrival whatever is stored."""
         self.settings, self.state_dir, self._own_waiter = settings, state_dir, own_waiter
-        pod, role, began = settings.pod, role_for(settings), time.monotonic()
-        self._file = state_dir and StateFile(state_dir, role.identity, pod, _url(settings))
+        pod, options, began = settings.pod, options_for(settings), time.monotonic()
+        self._file = state_dir and StateFile(state_dir, options.identity, pod, _url(settings))
         stored = self._file.load() if self._file and not own_waiter else None
         if stored and stored.launch and not (pod.uid or settings.run_id):
             log.warning(
@@ -56,19 +56,19 @@ class Sidecar(Driver):
             )
         state = stored or new_state()
         born = began if state.born is None else min(state.born, began)
-        self.machine = Machine(settings, role.identity, born)
-        role = replace(role, epoch=time.time() - self.machine.now())
+        self.machine = Machine(settings, options.identity, born)
+        options = replace(options, epoch=time.time() - self.machine.now())
         self._spare_port: SparePort | None = None
-        if role.preflight and settings.size > 1 and not (role.bare_peers or state.launch):
+        if options.preflight and settings.size > 1 and not (options.bare_peers or state.launch):
             with contextlib.suppress(OSError):
                 host = settings.listen.host
                 self._spare_port = SparePort(host if is_address(host) else "")
-                role = replace(role, spare_port=self._spare_port.number)
+                options = replace(options, spare_port=self._spare_port.number)
         if own_waiter:
-            role = replace(role, needs_connection=True)
+            options = replace(options, needs_connection=True)
         lacks_cluster_dns = pod.in_kubernetes and not pod.dns.cluster_domain
         around = Surroundings(settings.roster, lacks_cluster_dns)
-        super().__init__(role, replace(state, born=born), around, self.machine, began - born)
+        super().__init__(options, replace(state, born=born), around, self.machine, began - born)
         self.peers = Peers(self, settings.roster)
         self.encoder = Encoder(self.view)
         self.peer_list = PeerList(
@@ -89,7 +89,7 @@ class Sidecar(Driver):
     @property
     def holds_a_waiter(self) -> bool:
         pod = self.participant
-        is_there = self.waiters.any_held or (pod.command.locked and not pod.command.waiter)
+        is_there = self.waiters.any_held or (pod.supervision.locked and not pod.supervision.waiter)
         return is_there and not pod.released and not pod.state.started_anyway
 
     def start(self) -> None:
@@ -140,7 +140,7 @@ class Sidecar(Driver):
 
     def check_lock(self) -> None:
         pod = self.participant
-        if not self.state_dir or self._own_waiter or not pod.command.needs_lock(pod.state):
+        if not self.state_dir or self._own_waiter or not pod.supervision.needs_lock(pod.state):
             return
         if (locked := self.state_dir.has_waiter()) is not None:
             pod.lock_seen(locked, self.now())

@@ -10,7 +10,7 @@ from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import WaitingKind
 from sidecar.report import history_text, record
 from sidecar.report.view import Snapshot, View
-from sidecar.runtime.watch.intervals import RateLimit
+from sidecar.runtime.intervals import RateLimit
 from sidecar.text import ranks_in, who
 
 log = logging.getLogger("muster")
@@ -49,7 +49,7 @@ class SummaryLog:
 
     def tell_failure(self) -> None:
         """Write it at once, whatever the budget of lines, because the pod may be about to end."""
-        history, restarts = self._pod.history, self._pod.role.restarts
+        history, restarts = self._pod.history, self._pod.options.restarts
         stall = self._pod.inquiry.stall
         if stall and stall.what != self._told_stall:  # A restart would soon hide its stacks.
             self._write(self._view.snapshot(self._now()))

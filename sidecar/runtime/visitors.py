@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from sidecar.runtime.watch.intervals import LOCAL_POLL
+from sidecar.runtime.intervals import LOCAL_POLL
 
 _MOST_VISITORS = 64
 _LONGEST_STAY = 20.0  # Kubernetes kills a container 30 s after SIGTERM, by default.

@@ -189,13 +189,13 @@ class Waiters:
         if said.terminated and self.is_muster_run and line is self._lines[0]:
             host.say_goodbye()
         line.command = replace(
-            said.with_results(host.participant.role.checks, words.results or {}),
+            said.with_results(host.participant.options.checks, words.results or {}),
             supervises=said.has_command and (said.supervises or self._always_supervises),
             saw_shut=was_shut,
             ended_at=max(0.0, host.now() - words.ended_ago),
             watched=_read_watched(words),
         )
-        if words.trainer and host.participant.role.preflight and line is self._first_choice():
+        if words.trainer and host.participant.options.preflight and line is self._first_choice():
             await self._checks.check_now(words.trainer)
             if not self._checking or self._checking.done():
                 self._checking = host.spawn(self._checks.keep_checking(words.trainer))
@@ -208,7 +208,8 @@ class Waiters:
         fit = [
             (not line.command.supervises, not line.command.has_command, index)
             for index, line in enumerate(self._lines)
-            if line.command and (line.command.has_command or not self._host.participant.role.checks)
+            if line.command
+            and (line.command.has_command or not self._host.participant.options.checks)
         ]
         return self._lines[min(fit)[2]] if fit else None
 
@@ -238,13 +239,13 @@ class Waiters:
             seen = replace(seen, summary=_ONE_SUPERVISOR, timeless_summary=_ONE_SUPERVISOR)
         disagree = any(finding.cause is Cause.DISAGREE for finding in seen.group.findings)
         news = seen.summary, seen.timeless_summary, seen.group.present, _last_failure(pod), disagree
-        is_ours_to_kill = settings.has_stop_grace and not pod.role.has_kubelet
+        is_ours_to_kill = settings.has_stop_grace and not pod.options.has_kubelet
         policy = order.policy._replace(
             always_supervises=self._always_supervises,
             kills_when_cancelled=self.is_muster_run and is_ours_to_kill,
             stall_after=settings.stall_after,
             progress_file=settings.progress_file,
-            checks=pod.role.checks,
+            checks=pod.options.checks,
             check_timeout=settings.check_timeout,
         )
         environment = launch.environment(pod) if order.action == "start" else None
@@ -257,8 +258,8 @@ class Waiters:
 
 
 def _last_failure(pod: Participant) -> str:
-    history, role = pod.history, pod.role
-    if role.restarts is not None:
-        return history_text.attempt(history, role.restarts, pod.facts().giving_up)
-    has_failed = role.diagnose and history.has_failed
+    history, options = pod.history, pod.options
+    if options.restarts is not None:
+        return history_text.attempt(history, options.restarts, pod.facts().giving_up)
+    has_failed = options.diagnose and history.has_failed
     return history_text.failure(history.failures[-1]) if has_failed else ""

@@ -15,7 +15,7 @@ in a group so small that it watches every rank.
 from dataclasses import replace
 
 from sidecar.messages.causes import FailureCause
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import (
     MOST_STACKS,
     Activity,
@@ -47,9 +47,13 @@ Timed = tuple[Evidence, float]  # The time is on this pod's clock.
 
 
 class Inquiry:
-    def __init__(self, role: Role) -> None:
-        self._role, self._rank, self._size = role, role.identity.rank, role.identity.size
-        self._patience = role.stall_after or 60.0
+    def __init__(self, options: PodOptions) -> None:
+        self._options, self._rank, self._size = (
+            options,
+            options.identity.rank,
+            options.identity.size,
+        )
+        self._patience = options.stall_after or 60.0
         self._history = History()  # As it was last given.
         self.question: LookRequest | None = None
         self.stall: Stall | None = None
@@ -234,10 +238,14 @@ class Inquiry:
             return []
         since = max((self._waiting if self.waiting else self._quiet).values())
         self.stall_count += not self.stall and abs(self._last_since - since) > 1
-        missing = "no change to the progress file" if self._role.has_progress_file else "no output"
+        missing = (
+            "no change to the progress file" if self._options.has_progress_file else "no output"
+        )
         self.stall = words.stall(since, "no progress" if self.waiting else missing)
         self._last_since = since
-        return [(self._inferred(words, "stalled: "), now)] if self._role.restarts_on_stall else []
+        return (
+            [(self._inferred(words, "stalled: "), now)] if self._options.restarts_on_stall else []
+        )
 
     def _explain_failure(self, is_late: bool) -> list[Timed]:
         if not is_late and len(self._held) < self._running:

@@ -129,7 +129,7 @@ def scrape(size, rank, feed, **options):
 
 def everyone_fails(participant):
     """Each having been there once, so that there is a last arrival too."""
-    for label in participant.role.requirements:
+    for label in participant.options.requirements:
         participant.requirement(label, None, 1)
     for rank in participant.peers:
         participant.observe(rank, Observation(None, "10.0.0.1"), 2)
@@ -141,7 +141,7 @@ def the_leader_says_too_much(participant):
     findings = tuple(Problem(cause, "what", "hint", 0) for cause in list(Cause)[:8])
     reasons = {f"novel_{number}": 1 for number in range(32)}
     progress = GroupStatus(1, False, reasons, findings, 1, Arrival(1, 1.0, "node"))
-    report = Report(replace(participant.role.identity, rank=0), "abc", status=progress)
+    report = Report(replace(participant.options.identity, rank=0), "abc", status=progress)
     participant.observe(0, Observation(None, "10.0.0.1", answer=Answer(report)), 1)
 
 

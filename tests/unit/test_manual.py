@@ -42,7 +42,7 @@ def test_the_version_and_the_option_tables_are_current(path):
 def test_the_manual_is_short():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
-    assert sum(len(page.read_text().split()) for page in pages) <= 14_000
+    assert sum(len(page.read_text().split()) for page in pages) <= 12_000
 
 
 def test_the_manual_lists_every_command():

@@ -13,7 +13,7 @@ from sidecar.messages.observation import Observation
 from sidecar.messages.wire import Answer
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.watch.intervals import CALL_LINGERS, HINT_LASTS, OLD_POD_PATIENCE, RateLimit
+from sidecar.runtime.intervals import CALL_LINGERS, HINT_LASTS, OLD_POD_PATIENCE, RateLimit
 from sidecar.runtime.watch.path.packets import FullPackets
 from sidecar.runtime.watch.path.ports import try_spare_port, wants_port_tried
 from sidecar.runtime.watch.schedule import Schedule
@@ -114,7 +114,7 @@ class Watcher:
 
     async def _meet(self, address: str) -> Observation:
         began = self._now()
-        if self._driver.participant.role.preflight:
+        if self._driver.participant.options.preflight:
             seen = await self._packets.ask(self._ask, address)
         else:
             seen = await self._ask(address)

@@ -19,9 +19,9 @@ class Peers:
 
     def start(self, connect_to_bare_peers: bool = False) -> None:
         driver, spotlight = self._driver, asyncio.Lock()
-        for rank in driver.participant.role.watched:
+        for rank in driver.participant.options.watched:
             peer = self._roster[rank]
-            if driver.participant.role.bare_peers:
+            if driver.participant.options.bare_peers:
                 driver.spawn(watch_bare_peer(driver, rank, peer, connect_to_bare_peers, spotlight))
             else:
                 on_answer = None if rank else self._take_hints

@@ -7,7 +7,7 @@ from sidecar.config.requirements import Requirement
 from sidecar.probes import requirements
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.watch.intervals import REQUIREMENT_AUDIT
+from sidecar.runtime.intervals import REQUIREMENT_AUDIT
 
 log = logging.getLogger("muster")
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from sidecar.runtime.watch.intervals import Intervals, RateLimit
+from sidecar.runtime.intervals import Intervals, RateLimit
 
 _FRESH_START_EVERY = 0.5
 

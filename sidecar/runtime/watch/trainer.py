@@ -7,7 +7,7 @@ from sidecar.messages.causes import Cause
 from sidecar.messages.wire import Blocker, Flaw
 from sidecar.probes import checks, network
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.watch.intervals import CHECK_PATIENCE, PEERS_POLL
+from sidecar.runtime.intervals import CHECK_PATIENCE, PEERS_POLL
 
 _BAD_LOOKUPS_TO_WARN = 3
 _MOST_PEERS = 16
@@ -61,7 +61,7 @@ async def watch_expected_ports(driver: Driver) -> None:
         listening = network.listeners() if pod.released else {}
         missing = tuple(
             Blocker(Cause.NOT_LISTENING, str(port), "loopback" * (port in listening))
-            for port in pod.role.expected_ports
+            for port in pod.options.expected_ports
             if not listening.get(port)
         )
         pod.listens(missing, driver.outside.now())

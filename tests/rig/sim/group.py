@@ -5,7 +5,7 @@ import itertools
 import random
 
 from sidecar.messages.identity import identify
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stored import PodState
 from sidecar.neighbours import watched_by
 from sidecar.report.hints import Surroundings
@@ -20,7 +20,7 @@ EPOCH = 1.8e9
 
 
 class Group:
-    """`role` has the fields of a Role that every pod shares."""
+    """`role` has the fields of a PodOptions that every pod shares."""
 
     def __init__(self, size, seed=0, **role):
         random.seed(seed)  # the loops' jitter
@@ -66,7 +66,7 @@ class Pod:
         self.name, self.address = group.roster[rank].host, f"10.0.{number // 250}.{number % 250}"
         self.born, self.state = self.clock.now, PodState(f"{number:x}")
         claims = rank if claims is None else claims
-        self.role = Role(
+        self.role = PodOptions(
             identify(group.roster, claims, "", ""),
             watched_by(claims, group.size),
             **{"master_port": 29500, "node": f"gpu-{number}", **group.role, **role},
@@ -208,13 +208,13 @@ class Sidecar:
     def recall(self):
         """What a real sidecar finds by looking at its own pod."""
         core, pod = self.driver.participant, self.pod
-        for label in core.role.requirements:
+        for label in core.options.requirements:
             core.requirement(label, None if pod.met else "connection refused", self.now())
         self.look_at_lock()
 
     def look_at_lock(self):
         core = self.driver.participant
-        if core.command.needs_lock(core.state):
+        if core.supervision.needs_lock(core.state):
             core.lock_seen(self.pod.waiter is not None, self.now())
         self.driver.settle()
 

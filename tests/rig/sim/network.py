@@ -103,7 +103,7 @@ class Asker:
             sidecar.asking.pop(request, None)
             if seen is silence:
                 request.server.loop.call_soon(request.hang_up)
-        identity = sidecar.driver.participant.role.identity
+        identity = sidecar.driver.participant.options.identity
         return verified(identity, self._rank, address, seen.answer) if seen.answer else seen
 
     async def hang_up(self):

@@ -8,7 +8,7 @@ from sidecar.core.member import Member
 from sidecar.messages.causes import Cause
 from sidecar.messages.identity import identify
 from sidecar.messages.observation import Observation
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stored import PodState
 from sidecar.neighbours import watched_by
 from sidecar.report.hints import Surroundings
@@ -20,7 +20,7 @@ class Pod:
     def __init__(self, group, rank, state, started, lacks_cluster_dns=False, **options):
         self.group, self.rank, self.started, self.options = group, rank, started, options
         identity = identify(group.roster, rank, "", "")
-        role = Role(identity, watched_by(rank, group.size), 29500, epoch=started, **options)
+        role = PodOptions(identity, watched_by(rank, group.size), 29500, epoch=started, **options)
         self.participant = (Member if rank else Leader)(role, state, self.now)
         self.view = View(self.participant.facts, Surroundings(group.roster, lacks_cluster_dns))
         self.participant.changed(self.now)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sidecar.messages.causes import FailureCause
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import Role
 from sidecar.messages.stalls import Origin, WaitingKind
 from sidecar.messages.watched import Error, Frame, Process, Watched
 from sidecar.messages.wire import Evidence, History, Identity

@@ -5,7 +5,7 @@ The first question is padded to fill a jumbo frame, so a sound path costs no ext
 
 from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation, Symptom
-from sidecar.runtime.watch.intervals import PACKET_PATIENCE
+from sidecar.runtime.intervals import PACKET_PATIENCE
 from sidecar.runtime.watch.path import Ask
 
 _JUMBO = 9216

@@ -18,7 +18,10 @@ def wants_port_tried(pod: Participant, rank: int) -> bool:
     peer = pod.peers[rank]
     is_offered = peer.report is not None and peer.report.spare_port >= 1024
     return (
-        pod.role.preflight and is_offered and not peer.port_is_open and tests_ports(pod.rank, rank)
+        pod.options.preflight
+        and is_offered
+        and not peer.port_is_open
+        and tests_ports(pod.rank, rank)
     )
 
 

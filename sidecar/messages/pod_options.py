@@ -7,7 +7,7 @@ from sidecar.messages.wire import Identity
 
 
 @dataclass(frozen=True)
-class Role:
+class PodOptions:
     identity: Identity
     watched: Sequence[int]
     master_port: int | None  # None: the leader is given a free one when the group is whole

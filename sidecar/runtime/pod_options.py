@@ -2,11 +2,11 @@
 
 from sidecar.config.settings import Settings
 from sidecar.messages.identity import identify
-from sidecar.messages.role import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.neighbours import watched_by
 
 
-def role_for(settings: Settings) -> Role:
+def options_for(settings: Settings) -> PodOptions:
     rank, size = settings.rank, settings.size
     if settings.solo:
         watched = []
@@ -15,7 +15,7 @@ def role_for(settings: Settings) -> Role:
     else:  # This pod's own port opens only after its release, so it is not watched.
         watched = [peer for peer in range(size) if peer != rank or settings.peer_check == "dns"]
     is_strict = settings.preflight == "strict"
-    return Role(
+    return PodOptions(
         identity=identify(settings.roster, rank, settings.run_id, settings.pod.dns.namespace),
         watched=watched,
         master_port=settings.master_port,
