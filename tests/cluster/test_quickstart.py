@@ -85,6 +85,6 @@ def test_the_quickstart_prints_what_it_shows(run):
 
 
 def test_the_readme_gates_a_job(run):
-    (script,) = (text for _, text in blocks("README.md") if "kubectl" in text)
+    (script,) = (text for kind, text in blocks("README.md") if kind == "sh" and "kubectl" in text)
 
     assert run(script).count("3/3 present; released") >= 3
