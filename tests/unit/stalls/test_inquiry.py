@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sidecar.messages.causes import FailureCause
-from sidecar.messages.pod_options import Role
+from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import Origin, WaitingKind
 from sidecar.messages.watched import Error, Frame, Process, Watched
 from sidecar.messages.wire import Evidence, History, Identity
@@ -19,7 +19,7 @@ RUNNING = replace(EVALUATING, collectives=())
 
 class Three:
     def __init__(self):
-        self.inquiry = Inquiry(Role(Identity("", "", "", "", 3, 0), range(3), None))
+        self.inquiry = Inquiry(PodOptions(Identity("", "", "", "", 3, 0), range(3), None))
         self.now, self.recorded, self.questions = 100.0, [], set()
         self.workers, self.said = [RUNNING] * 3, [{}] * 3
 
