@@ -1,34 +1,5 @@
 # An ordinary PyTorch job that knows nothing of Muster. It needs no GPU.
 # Rank 1 hangs for 90 seconds while it reads a batch, and later it crashes on a bad one.
-apiVersion: batch/v1
-kind: Job
-metadata:
-  name: faulty
-spec:
-  completionMode: Indexed
-  completions: 2
-  parallelism: 2
-  backoffLimit: 0
-  template:
-    spec:
-      restartPolicy: Never
-      subdomain: faulty
-      volumes:
-        - {name: code, configMap: {name: faulty}}
-        - {name: shm, emptyDir: {medium: Memory}}
-      containers:
-        - name: trainer
-          image: pytorch/pytorch:2.13.0-cuda12.6-cudnn9-runtime
-          command:
-            - torchrun
-            - --nnodes=2
-            - --node-rank=$(JOB_COMPLETION_INDEX)
-            - --master-addr=faulty-0.faulty
-            - /app/train.py
-          volumeMounts:
-            - {name: code, mountPath: /app}
-            - {name: shm, mountPath: /dev/shm}
----
 apiVersion: v1
 kind: Service
 metadata:
@@ -60,3 +31,32 @@ data:
         dist.all_reduce(read_batch(step))
         print("step", step, flush=True)
         time.sleep(1)
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: faulty
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
+  backoffLimit: 0
+  template:
+    spec:
+      restartPolicy: Never
+      subdomain: faulty
+      volumes:
+        - {name: code, configMap: {name: faulty}}
+        - {name: shm, emptyDir: {medium: Memory}}
+      containers:
+        - name: trainer
+          image: pytorch/pytorch:2.13.0-cuda12.6-cudnn9-runtime
+          command:
+            - torchrun
+            - --nnodes=2
+            - --node-rank=$(JOB_COMPLETION_INDEX)
+            - --master-addr=faulty-0.faulty
+            - /app/train.py
+          volumeMounts:
+            - {name: code, mountPath: /app}
+            - {name: shm, mountPath: /dev/shm}

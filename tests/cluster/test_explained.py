@@ -32,7 +32,7 @@ def says(namespace, pattern):
 
 @needs_torch
 def test_with_the_label_alone_a_torch_jobs_hang_and_its_crash_are_named(namespace):
-    job, *rest = example("faulty.yaml")
+    *rest, job = example("faulty.yaml")
     namespace.allow("privileged")
     with installed(replicas=1) as release:
         release.cover(namespace, "muster/inject=true")
