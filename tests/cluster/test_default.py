@@ -53,6 +53,7 @@ for each in (signal.SIGUSR1, signal.SIGHUP, signal.SIGINT):
     signal.signal(each, lambda number, _: print("got", number, flush=True))
 http.server.SimpleHTTPRequestHandler.log_message = lambda *_: None
 server = http.server.HTTPServer(("", 8000), http.server.SimpleHTTPRequestHandler)
+server.handle_error = lambda *_: None  # A probe may hang up before its answer.
 print("serving", flush=True)
 server.serve_forever()
 """
