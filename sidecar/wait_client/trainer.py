@@ -157,5 +157,8 @@ class Trainer:
             same = [each for each in self.handled if error and each["frame"] == error["frame"]]
             self.handled = [*same[:1], error] if error else []
         else:
-            self.was_waiting, self.handled = self.is_waiting, []
+            self.was_waiting = self.is_waiting
+            # Such a sample cannot show the exception, and a launcher may end the clean-up soon.
+            if has_moved or (self.handled and at > self.handled[-1]["at"] + _CLEAN_UP):
+                self.handled = []
         self.waiting_since = (self.waiting_since or at) if self.is_waiting else None

@@ -216,3 +216,34 @@ def test_an_exception_is_a_failure_while_its_process_waits_at_exit(start, hook):
 
     assert lingers
     assert command.seen().processes[0].error.type == "KeyError"
+
+
+ENDS_THE_REST_LATE = """
+import subprocess, sys, time
+culprit, victim = (subprocess.Popen([*sys.argv[1:], role]) for role in ("culprit", "victim"))
+victim.wait()
+culprit.terminate()
+culprit.wait()
+sys.exit(1)
+"""
+CLEANS_UP_SLOWLY = """
+import atexit, os, sys, time
+if sys.argv[1] == "culprit":
+    try:
+        raise FloatingPointError
+    finally:
+        open("cleaning", "w").close()
+        time.sleep(60)
+while not os.path.exists("cleaning"):
+    time.sleep(0.01)
+atexit.register(time.sleep, 2)
+raise RuntimeError("Connection closed by peer")
+"""
+
+
+def test_an_exception_in_its_clean_up_is_named_though_the_victim_is_slow_to_exit(start, tmp_path):
+    (tmp_path / "torchrun").write_text(ENDS_THE_REST_LATE)
+
+    ending, _ = start(CLEANS_UP_SLOWLY, stall_after=3, shell='exec "$1" torchrun "$@"').ending()
+
+    assert ending.how.startswith("FloatingPointError")
