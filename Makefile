@@ -29,7 +29,7 @@ generate: $(VENV)/.runtime
 	$(BIN)/python -m tools.generate
 
 test-torch: $(VENV)/.dev $(VENV)/.torch
-	$(PYTEST) -m torch
+	$(PYTEST) -n 3 --dist worksteal -m torch
 
 # The frameworks pin libraries that Muster uses too, so they have an environment of their own.
 FRAMEWORKS := $(VENV)/frameworks
