@@ -1,6 +1,6 @@
 """Short, harmless text for logs, labels and summaries."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 
 def plain(text: str, limit: int = 200) -> str:
@@ -35,6 +35,22 @@ def ranges(ranks: Iterable[int], most: int = 4) -> str:
 def who(ranks: Collection[int], most: int = 4) -> str:
     """`rank 5`, `ranks 1,3-399`."""
     return f"rank{'s' if len(set(ranks)) > 1 else ''} {ranges(ranks, most)}"
+
+
+def name(ranks: Collection[int], address: str = "", node: str = "") -> str:
+    """`rank 5 (10.0.3.7) on node gpu-7`."""
+    at = f" ({address})" if address and len(ranks) == 1 else ""
+    return who(ranks) + at + (f" on node {plain(node, 63)}" if node else "")
+
+
+def shared_node(ranks: Collection[int], nodes: Mapping[int, str]) -> str:
+    """The node that all these ranks are on, if there is one."""
+    theirs = {nodes.get(rank, "") for rank in ranks}
+    return theirs.pop() if len(theirs) == 1 else ""
+
+
+def subject(ranks: Collection[int], nodes: Mapping[int, str]) -> str:
+    return name(ranks, node=shared_node(ranks, nodes))
 
 
 def ranks_in(bits: str) -> list[int]:

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sidecar import __version__
-from sidecar.config.options import OPTIONS, Option
+from sidecar.config.option import Option
+from sidecar.config.options import OF_INJECT, OF_SIDECAR, SHARED
 
 ROOT = Path(__file__).parents[1]
 PATTERNS = (
@@ -24,11 +25,7 @@ _VERSION = re.compile(
     r'(^version: |^appVersion: "|^ARG VERSION=|/muster:|^muster )\d+\.\d+\.\d+', re.MULTILINE
 )
 _TABLE = re.compile(r"(<!--generated:(\w+)-->\n).*?(<!--end-->)", re.DOTALL)
-_TABLES = {
-    "shared": [row for row in OPTIONS.values() if row.of_group and row.injected],
-    "sidecar": [row for row in OPTIONS.values() if not row.injected],
-    "inject": [row for row in OPTIONS.values() if not row.of_group],
-}
+_TABLES = {"shared": SHARED, "sidecar": OF_SIDECAR, "inject": OF_INJECT}
 
 
 def files() -> list[Path]:

@@ -1,5 +1,6 @@
 """`muster compat wait-dns` and `muster compat wait-dask`."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -8,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from sidecar.compat.progress import Progress
+from sidecar.compat import missing_names, missing_workers, pod_names, say, wait
 from sidecar.config.pod import read_pod
 from sidecar.errors import ConfigError
 from sidecar.roster import parse_number
@@ -48,17 +49,14 @@ def wait_dns(
     \b
         muster run --peers 'NAME-{rank}.BASE-service' --size N -- torchrun train.py
     """
-    import asyncio
-
-    from sidecar.compat.wait_dns import pod_names, wait_for_names
-
-    pod, progress = read_pod(os.environ), Progress()
+    pod = read_pod(os.environ)
     names = pod_names(expected_nodes, service_name, namespace, pod)
     index = _variable("JOB_COMPLETION_INDEX", 0)
-    progress.say(f"pod {index} needs DNS records for {names[0]} to {names[-1]}")
-    if not asyncio.run(wait_for_names(names, pod, timeout, progress)):
-        _time_out(timeout, progress)
-    progress.say(f"{len(names)}/{len(names)} names resolve; starting in {sync_delay}s")
+    say(f"pod {index} needs DNS records for {names[0]} to {names[-1]}")
+    first = f"DNS has not yet answered for all {len(names)} names"
+    if why := asyncio.run(wait(missing_names(names, pod), first, timeout)):
+        _time_out(timeout, why)
+    say(f"{len(names)}/{len(names)} names resolve; starting in {sync_delay}s")
     time.sleep(sync_delay)
 
 
@@ -95,18 +93,14 @@ def wait_dask(
     \b
         muster run --peers none --require 'dask+file:///FILE?workers=N' -- python job.py
     """
-    import asyncio
-
-    from sidecar.compat.wait_dask import wait_for_workers
-
     count = _variable("NUM_WORKERS", 16) if num_expected_workers is None else num_expected_workers
-    pod, progress = read_pod(os.environ), Progress()
     if not scheduler_file_path:
         raise ConfigError("--scheduler-file-path: is empty; give the scheduler's --scheduler-file")
-    progress.say(f"needs {count} Dask workers")
-    if not asyncio.run(wait_for_workers(count, scheduler_file_path, pod, timeout_after, progress)):
-        _time_out(timeout_after, progress)
-    progress.say(f"the scheduler has at least {count} workers")
+    say(f"needs {count} Dask workers")
+    reasons = missing_workers(count, scheduler_file_path, read_pod(os.environ))
+    if why := asyncio.run(wait(reasons, "no answer yet", timeout_after or None)):
+        _time_out(timeout_after, why)
+    say(f"the scheduler has at least {count} workers")
 
 
 def _variable(name: str, default: int) -> int:
@@ -116,6 +110,6 @@ def _variable(name: str, default: int) -> int:
     return number
 
 
-def _time_out(seconds: int, progress: Progress) -> NoReturn:
-    progress.say(f"timed out after {seconds}s: {progress.state}")
+def _time_out(seconds: int, why: str) -> NoReturn:
+    say(f"timed out after {seconds}s: {why}")
     sys.exit(1)

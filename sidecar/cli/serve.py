@@ -1,9 +1,11 @@
+"""`muster serve`."""
+
 from typing import Any
 
 import click
 
+from sidecar.cli import startup
 from sidecar.cli.options import group_options, settings_from
-from sidecar.cli.process import startup
 from sidecar.errors import ConfigError
 
 
@@ -19,5 +21,5 @@ def serve(log_format: str, **given: Any) -> None:
         )
     prepared = startup.prepare(settings, log_format)
     with startup.loading():
-        from sidecar.cli.process import serve as process
-    startup.finish(process.serve(settings, prepared))
+        from sidecar.cli import running
+    startup.finish(running.serve(settings, prepared))

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sidecar.cli.inject import inject_options, request_from
+from sidecar.cli.manifests import inject_options, request_from
 from sidecar.errors import ConfigError
 from sidecar.manifests.stream import read_stream
 

@@ -1,6 +1,6 @@
 """Settings that are each valid, but together would hold the job for ever."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from sidecar.config.option import OptionError
 from sidecar.config.settings import Settings
@@ -9,34 +9,34 @@ from sidecar.roster import same_host
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
+Conflicts = Iterator[tuple[str, str]]  # Each is an option's name, and what is wrong with it.
+
 
 def check_conflicts(settings: Settings, environ: Mapping[str, str]) -> None:
-    if settings.needs_waiter and not settings.state_dir:
-        raise _conflict("needs-waiter", "the waiter needs a directory to lock; set --state-dir")
-    if settings.master_port == settings.listen.port:
-        raise _conflict(
-            "master-port",
-            f"{settings.master_port} is also the sidecar's own port, so the trainer "
-            "could not listen on it; change it, or --listen",
-        )
-    if settings.fatal_exit_codes and settings.restarts is None:
-        raise _conflict("fatal-exit-codes", "nothing is restarted without --restarts; set that too")
-    _check_stalls(settings)
+    found = [*_of_one_pod(settings)]
     if not settings.solo:
         _check_spellings(settings)
-        _check_peer_check(settings)
-        _check_requirements(settings, environ)
-        if settings.leader_first:
-            _check_leader_first(settings, environ)
+        found += _without_sidecars(settings) if settings.peer_check != "sidecar" else ()
+        found += _of_requirements(settings, environ)
+        found += _of_leader_first(settings, environ) if settings.leader_first else ()
+    for name, problem in found:
+        raise OptionError(name, f"--{name}: {problem}")
 
 
-def _check_stalls(settings: Settings) -> None:
+def _of_one_pod(settings: Settings) -> Conflicts:
+    if settings.needs_waiter and not settings.state_dir:
+        yield "needs-waiter", "the waiter needs a directory to lock; set --state-dir"
+    if settings.master_port == settings.listen.port:
+        problem = "is also the sidecar's own port, so the trainer could not listen on it"
+        yield "master-port", f"{settings.master_port} {problem}; change it, or --listen"
+    if settings.fatal_exit_codes and settings.restarts is None:
+        yield "fatal-exit-codes", "nothing is restarted without --restarts; set that too"
     if settings.progress_file and settings.stall_after is None:
-        raise _conflict("progress-file", "nothing watches it without --stall-after; set that too")
+        yield "progress-file", "nothing watches it without --stall-after; set that too"
     if settings.on_stall == "restart" and settings.stall_after is None:
-        raise _conflict("on-stall", "no stall is noticed without --stall-after; set that too")
+        yield "on-stall", "no stall is noticed without --stall-after; set that too"
     if settings.on_stall == "restart" and settings.restarts is None:
-        raise _conflict("on-stall", "nothing is restarted without --restarts; set that too")
+        yield "on-stall", "nothing is restarted without --restarts; set that too"
 
 
 def _check_spellings(settings: Settings) -> None:
@@ -51,71 +51,50 @@ def _check_spellings(settings: Settings) -> None:
                 )
 
 
-def _check_peer_check(settings: Settings) -> None:
-    if settings.peer_check == "sidecar":
-        return
-    if settings.restarts is not None or settings.agree:
-        raise ConfigError(
-            "--restarts and --agree: only sidecars can stop or compare ranks; drop --peer-check"
-        )
+def _without_sidecars(settings: Settings) -> Conflicts:
+    fix = "drop --peer-check"
+    if settings.restarts is not None:
+        yield "restarts", f"only sidecars can stop ranks; {fix}"
+    if settings.agree:
+        yield "agree", f"only sidecars can compare ranks; {fix}"
     if settings.stall_after is not None:
-        raise _conflict(
-            "stall-after", "only sidecars can tell whether every rank is quiet; drop --peer-check"
-        )
+        yield "stall-after", f"only sidecars can tell whether every rank is quiet; {fix}"
     if settings.leader_first:
-        raise _conflict(
-            "leader-first",
-            "only the leader's sidecar can tell that its port listens; drop "
-            "--peer-check, or have the workers --require tcp://LEADER:PORT instead",
-        )
+        either = f"{fix}, or have the workers --require tcp://LEADER:PORT instead"
+        yield "leader-first", f"only the leader's sidecar can tell that its port listens; {either}"
     if settings.master_port is None:
-        raise _conflict(
-            "master-port",
-            "'auto' needs the leader's sidecar to pass its choice on; "
-            "drop --peer-check, or give a port",
-        )
+        problem = "'auto' needs the leader's sidecar to pass its choice on"
+        yield "master-port", f"{problem}; {fix}, or give a port"
 
 
-def _check_requirements(settings: Settings, environ: Mapping[str, str]) -> None:
+def _of_requirements(settings: Settings, environ: Mapping[str, str]) -> Conflicts:
     master_ports = {settings.master_port, *_trainer_ports(environ).values()}
     # Without sidecars each pod decides alone, so only this one is sure to be held.
     own = settings.roster[settings.rank : settings.rank + 1]
     held = settings.roster if settings.peer_check == "sidecar" else own
     for wanted in settings.requirements:
         members = [peer for peer in held if same_host(peer.host, wanted.host)]
+        is_own = f"{wanted.label!r} is this group's own"
         if wanted.port in master_ports and (members or wanted.host in _LOOPBACK):
-            raise _conflict(
-                "require",
-                f"{wanted.label!r} is this group's own master port, which opens only "
-                "after the release; remove it, and use --leader-first to start rank 0 first",
-            )
+            fix = "remove it, and use --leader-first to start rank 0 first"
+            yield "require", f"{is_own} master port, which opens only after the release; {fix}"
         is_gate = wanted.path.partition("?")[0] in ("/ready", "/env")
         if is_gate and any(peer.port == wanted.port for peer in members):
-            raise _conflict(
-                "require",
-                f"{wanted.label!r} is this group's own gate, which would wait for "
-                "itself; remove it",
-            )
+            yield "require", f"{is_own} gate, which would wait for itself; remove it"
 
 
-def _check_leader_first(settings: Settings, environ: Mapping[str, str]) -> None:
+def _of_leader_first(settings: Settings, environ: Mapping[str, str]) -> Conflicts:
     """The launch environment overwrites nothing, so the trainer would listen where these say."""
     for variable, port in _trainer_ports(environ).items():
         if port != settings.master_port:
-            raise _conflict(
-                "leader-first",
-                f"waits for --master-port {settings.master_port or 'auto'}, but "
-                f"{variable} tells the trainer to use {port}; make them the same",
-            )
+            problem = f"waits for --master-port {settings.master_port or 'auto'}, but {variable}"
+            yield "leader-first", f"{problem} tells the trainer to use {port}; make them the same"
     for variable in ("MASTER_ADDR", "PET_MASTER_ADDR"):
         master = environ.get(variable, "").lower()
         ranks = [rank for rank, peer in enumerate(settings.roster) if same_host(peer.host, master)]
         if ranks and 0 not in ranks:
-            raise _conflict(
-                "leader-first",
-                f"releases rank 0 first, but {variable} names rank {ranks[0]}; "
-                "put that pod first in --peers",
-            )
+            problem = f"releases rank 0 first, but {variable} names rank {ranks[0]}"
+            yield "leader-first", f"{problem}; put that pod first in --peers"
 
 
 def _trainer_ports(environ: Mapping[str, str]) -> dict[str, int]:
@@ -125,7 +104,3 @@ def _trainer_ports(environ: Mapping[str, str]) -> dict[str, int]:
         for name, value in values.items()
         if value.isdecimal() and len(value) <= 5 and int(value)
     }
-
-
-def _conflict(name: str, problem: str) -> OptionError:
-    return OptionError(name, f"--{name}: {problem}")

@@ -5,12 +5,13 @@ from dataclasses import fields
 from typing import Any
 
 from sidecar.config.conflicts import check_conflicts
+from sidecar.config.discovery.facts import PlatformFacts
+from sidecar.config.group import alone, find_group
 from sidecar.config.option import OptionError
 from sidecar.config.options import GROUP_OPTIONS
 from sidecar.config.pod import Pod
 from sidecar.config.settings import Settings
-from sidecar.errors import ConfigError
-from sidecar.roster import Endpoint, NotListed, Roster, check_rank, check_size, parse_peers
+from sidecar.roster import Endpoint, NotListed
 
 # The group options by `Option.key`, each from its flag or else its variable.
 Options = dict[str, Any]
@@ -29,12 +30,14 @@ def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Set
     values["has_diagnose"] = is_asked or values["stall_after"] is not None
     values["diagnose"] |= values["has_diagnose"]
     solo = (values["peers"] or "").strip().lower() == "none"
+    facts = PlatformFacts(environ, pod, values["size"], values["rank"])
+    given = values["peers"], values["peers_file"], values["listen"]
     try:
-        roster, rank, derived = _group(values, solo, pod, environ)
+        roster, rank, derived = find_group(facts, *given, values["peer_check"] != "sidecar")
     except NotListed as error:
         if values["beyond_roster"] != "pass":
             raise
-        solo, roster, rank = True, (Endpoint("127.0.0.1", values["listen"].port),), 0
+        solo, roster, rank = True, alone(values["listen"]), 0
         derived = f"this pod is beyond the roster, so it waits for no peer ({error.fact})"
     if peer_port:
         roster = tuple(Endpoint(peer.host, peer_port) for peer in roster)
@@ -50,28 +53,3 @@ def make_settings(options: Options, pod: Pod, environ: Mapping[str, str]) -> Set
     settings = Settings(**{each.name: values[each.name] for each in fields(Settings)})
     check_conflicts(settings, environ)
     return settings
-
-
-def _group(
-    values: Mapping[str, Any], solo: bool, pod: Pod, environ: Mapping[str, str]
-) -> tuple[Roster, int, str]:
-    peers, peers_file, listen = values["peers"], values["peers_file"], values["listen"]
-    size, rank = values["size"], values["rank"]
-    if size is not None:
-        check_size(size, "--size")
-    if peers and peers_file:
-        raise ConfigError("--peers and --peers-file both name the group; give one of them")
-    if solo:
-        if size not in (None, 1):
-            raise ConfigError(f"--peers: 'none' is this pod alone, but --size is {size}")
-        roster: Roster = (Endpoint("127.0.0.1", listen.port),)
-        rank = rank or 0
-    elif peers and rank is not None and (size or "{rank}" not in peers):
-        roster = parse_peers(peers, size, listen.port)
-    else:
-        from sidecar.config.group import find_group  # a pod that is told everything skips this
-
-        may_be_outside = values["peer_check"] != "sidecar"
-        return find_group(peers, peers_file, size, rank, may_be_outside, listen, pod, environ)
-    check_rank(rank, len(roster), "--rank")
-    return roster, rank, ""

@@ -1,13 +1,11 @@
 """Who is in the group and which one this pod is: as told, or else as discovered."""
 
 import socket
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from sidecar.config.discovery import discover
 from sidecar.config.discovery.facts import PlatformFacts, Stated
-from sidecar.config.discovery.listed import platform_rank, platform_size
 from sidecar.config.hostfile import read_hostfile
 from sidecar.config.pod import Pod
 from sidecar.errors import ConfigError
@@ -16,6 +14,7 @@ from sidecar.roster import (
     NotListed,
     Roster,
     check_rank,
+    check_size,
     find_rank,
     is_address,
     make_roster,
@@ -24,6 +23,8 @@ from sidecar.roster import (
 from sidecar.text import plain
 
 _BY_NAME = "its name or address"
+_SIZES = ("LWS_GROUP_SIZE", "PET_NNODES", "NNODES")
+_RANKS = ("LWS_WORKER_INDEX", "PET_NODE_RANK", "NODE_RANK", "SLURM_NODEID", "TPU_WORKER_ID")
 
 
 class Membership(NamedTuple):
@@ -32,26 +33,34 @@ class Membership(NamedTuple):
     derived: str  # what was worked out, and from where
 
 
+def alone(listen: Endpoint) -> Roster:
+    return (Endpoint("127.0.0.1", listen.port),)
+
+
 def find_group(
-    peers: str | None,
-    peers_file: str | None,
-    size: int | None,
-    rank: int | None,
-    may_be_outside: bool,
-    listen: Endpoint,
-    pod: Pod,
-    environ: Mapping[str, str],
+    facts: PlatformFacts, peers: str, peers_file: str, listen: Endpoint, may_be_outside: bool
 ) -> Membership:
-    facts = PlatformFacts(environ, pod, size, rank)
+    size = facts.size
+    if size is not None:
+        check_size(size, "--size")
+    if peers and peers_file:
+        raise ConfigError("--peers and --peers-file both name the group; give one of them")
+    if (peers or "").strip().lower() == "none":
+        if size not in (None, 1):
+            raise ConfigError(f"--peers: 'none' is this pod alone, but --size is {size}")
+        check_rank(facts.rank or 0, 1, "--rank")
+        return Membership(alone(listen), 0, "")
     if peers_file:
         source = f"--peers-file {plain(peers_file, 120)}"
         roster = _roster(read_hostfile(peers_file, source), size, listen.port, source)
         return _listed(roster, source, facts, listen, may_be_outside)
     if peers:
-        stated = platform_size(facts) if "{rank}" in peers else None
+        stated = facts.stated_size(*_SIZES) if "{rank}" in peers and size is None else None
         roster = parse_peers(peers, stated.value if stated else size, listen.port)
         source = f"--peers and {stated.source}" if stated else "--peers"
-        return _listed(roster, source, facts, listen, may_be_outside)
+        found = _listed(roster, source, facts, listen, may_be_outside)
+        # A pod that was told everything has nothing to say about it.
+        return found if stated or facts.rank is None else found._replace(derived="")
     return _discovered(facts, listen)
 
 
@@ -67,7 +76,7 @@ def _listed(
     try:
         return _group(roster, source, Stated(_own_rank(roster, facts.pod, listen), _BY_NAME))
     except NotListed:
-        if not (is_named and may_be_outside) and (stated := platform_rank(facts, roster)):
+        if not (is_named and may_be_outside) and (stated := _platform_rank(facts, roster)):
             return _group(roster, source, stated)
         if may_be_outside:
             place = "this pod is not one of them, and waits for all"
@@ -134,3 +143,18 @@ def _own_addresses(pod: Pod, listen: Endpoint) -> set[str]:
         for entry in entries
         if entry.family in (socket.AF_INET, socket.AF_INET6)
     }
+
+
+def _platform_rank(facts: PlatformFacts, roster: Roster) -> Stated | None:
+    """For a pod whose hostname is its node's, as under hostNetwork."""
+    if facts.pod.cluster_name:  # it has a name of its own, so the roster should list it
+        return None
+    if rank := facts.number(*_RANKS):
+        return rank
+    index = facts.number("JOB_COMPLETION_INDEX")
+    if not index:
+        return None
+    # The index counts within one Job, and a JobSet's roster may span several.
+    suffix = f"-{index.value}"
+    alike = [rank for rank, (host, _) in enumerate(roster) if host.split(".")[0].endswith(suffix)]
+    return index if alike in ([], [index.value]) else None

@@ -1,7 +1,7 @@
 """One row of the table of options: how an option is spelled, read and explained."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from sidecar.errors import ConfigError
 from sidecar.text import plain
@@ -27,11 +27,6 @@ class Option(NamedTuple):
     otherwise: str = ""  # what happens without the option, where `default` does not say it well
     repeats: bool = False
     separator: str = " "  # between the repeats, in a variable or an annotation
-    # Whether `serve` and `run` take it, as a flag and as a variable.
-    of_group: bool = True
-    # Where `inject` puts it: in the sidecar's variables, in the waiter's flags, or nowhere, as
-    # it steers `inject` itself. Any of these makes it a flag of `inject` and an annotation.
-    injected: Literal["", "sidecar", "waiter", "inject"] = ""
 
     @property
     def flag(self) -> str:
@@ -55,14 +50,10 @@ class Option(NamedTuple):
         return f"muster/{self.name}"
 
     @property
-    def shown_default(self) -> str:
-        return self.otherwise or self.default or ""
-
-    @property
     def help(self) -> str:
         repeats = " Repeats." if self.repeats else ""
-        default = f" Default: {self.shown_default}." if self.shown_default else ""
-        return self.meaning + repeats + default
+        default = self.otherwise or self.default
+        return self.meaning + repeats + (f" Default: {default}." if default else "")
 
     def read(self, given: str | Sequence[str] | bool | None, where: str = "") -> Any:
         """The value of a flag as click passes it, or of a variable's or an annotation's text.

@@ -5,9 +5,8 @@ from sidecar.config.option import Option
 from sidecar.config.requirements import parse_requirements
 from sidecar.roster import DEFAULT_PORT, parse_number, parse_port
 
-__all__ = ["GROUP_OPTIONS", "INJECT_OPTIONS", "OPTIONS", "Option"]
-
-_OF_INJECT = (
+# These steer `inject` itself, or become flags of the waiter.
+OF_INJECT = (
     Option(
         "gate",
         "GATE",
@@ -15,7 +14,6 @@ _OF_INJECT = (
         choices=("probe", "init", "exec", "none"),
         otherwise="init, or exec for --check and --agree, and where a pod has a DNS name only "
         "while it is Ready",
-        injected="inject",
     ),
     Option(
         "timeout",
@@ -23,7 +21,6 @@ _OF_INJECT = (
         "When the init and exec gates give up; 0 never does.",
         values.parse_deadline,
         otherwise="600; 2400 under --restarts, or for a check in a Kueue queue",
-        injected="waiter",
     ),
     Option(
         "on-timeout",
@@ -32,7 +29,6 @@ _OF_INJECT = (
         choices=("fail", "start"),
         otherwise="start where failing would spend the workload's retries, else fail; always "
         "fail with --restarts, --require, --check, --agree or a strict --preflight",
-        injected="waiter",
     ),
     Option(
         "pre-pull",
@@ -40,21 +36,18 @@ _OF_INJECT = (
         "Wait in the trainer's image, which is thus pulled before the pod counts.",
         choices=("true", "false"),
         otherwise="true",
-        injected="inject",
     ),
     Option(
         "cpu",
         "AMOUNT",
         "The sidecar's CPU request and limit.",
         otherwise="follows the pod",
-        injected="inject",
     ),
     Option(
         "memory",
         "AMOUNT",
         "The sidecar's memory request and limit.",
         otherwise="follows the pod",
-        injected="inject",
     ),
     Option(
         "ssh-port",
@@ -62,11 +55,11 @@ _OF_INJECT = (
         "The port on which an MPI job's workers run sshd.",
         parse_port,
         otherwise="read from the manifest",
-        injected="inject",
     ),
 )
 
-_MEMBERSHIP = (
+# These belong to `serve` and `run`. `inject` works them out from the workload.
+OF_SIDECAR = (
     Option(
         "peers",
         "LIST",
@@ -92,15 +85,6 @@ _MEMBERSHIP = (
         default="fail",
     ),
     Option(
-        "listen",
-        "HOST:PORT",
-        "Where the sidecar listens.",
-        values.parse_listen,
-        default=f":{DEFAULT_PORT}",
-        otherwise=f"every address, port {DEFAULT_PORT}",
-        injected="sidecar",
-    ),
-    Option(
         "run-id",
         "ID",
         "Names this run of the job. A peer with another id does not count.",
@@ -115,13 +99,31 @@ _MEMBERSHIP = (
         default="sidecar",
     ),
     Option(
+        "state-dir",
+        "DIR",
+        "The pod's shared volume. With it, an open gate survives a restart of the sidecar.",
+        values.parse_directory,
+    ),
+    Option("needs-waiter", "", "Count this pod only while `muster wait` runs. Needs --state-dir."),
+)
+
+# These belong to all three. `inject` passes them on as variables of the sidecar.
+SHARED = (
+    Option(
+        "listen",
+        "HOST:PORT",
+        "Where the sidecar listens.",
+        values.parse_listen,
+        default=f":{DEFAULT_PORT}",
+        otherwise=f"every address, port {DEFAULT_PORT}",
+    ),
+    Option(
         "require",
         "URL",
         "Something else that this pod needs: dns://, tcp://, http(s)://, file://, dask:// or "
         "dask+file://.",
         parse_requirements,
         repeats=True,
-        injected="sidecar",
     ),
     Option(
         "master-port",
@@ -129,17 +131,12 @@ _MEMBERSHIP = (
         "The trainer's rendezvous port. With 'auto', the leader picks a free one.",
         values.parse_master_port,
         default="29500",
-        injected="sidecar",
     ),
     Option(
         "leader-first",
         "",
         "Release the leader first, and the rest once its master port listens. Needs --master-port.",
-        injected="sidecar",
     ),
-)
-
-_RESTARTS = (
     Option(
         "restarts",
         "N",
@@ -147,7 +144,6 @@ _RESTARTS = (
         "stops them.",
         values.parse_restarts,
         otherwise="no rank is stopped",
-        injected="sidecar",
     ),
     Option(
         "fatal-exit-codes",
@@ -155,7 +151,6 @@ _RESTARTS = (
         "Exit codes that end the job without a restart, such as 2,64-78. Needs --restarts.",
         values.parse_exit_codes,
         default="",
-        injected="sidecar",
     ),
     Option(
         "stop-grace",
@@ -165,11 +160,7 @@ _RESTARTS = (
         values.parse_seconds,
         default="10",
         otherwise="10; `inject` takes the pod's terminationGracePeriodSeconds, where that is set",
-        injected="sidecar",
     ),
-)
-
-_STALLS = (
     Option(
         "diagnose",
         "",
@@ -177,7 +168,6 @@ _STALLS = (
         "no exit code. --no-diagnose leaves the trainer's command alone.",
         default="true",
         otherwise="on",
-        injected="sidecar",
     ),
     Option(
         "stall-after",
@@ -186,7 +176,6 @@ _STALLS = (
         "--diagnose.",
         values.parse_positive_seconds,
         otherwise="progress is not watched",
-        injected="sidecar",
     ),
     Option(
         "progress-file",
@@ -194,7 +183,6 @@ _STALLS = (
         "Progress is a change to this file in the trainer's container. Needs --stall-after.",
         values.parse_path,
         otherwise="progress is output",
-        injected="sidecar",
     ),
     Option(
         "on-stall",
@@ -203,18 +191,13 @@ _STALLS = (
         "--stall-after.",
         choices=("report", "restart"),
         default="report",
-        injected="sidecar",
     ),
-)
-
-_CHECKS = (
     Option(
         "preflight",
         "MODE",
         "What the built-in checks do: warn, hold the group (strict), or nothing (off).",
         choices=("warn", "strict", "off"),
         default="warn",
-        injected="sidecar",
     ),
     Option(
         "check",
@@ -223,7 +206,6 @@ _CHECKS = (
         values.parse_commands,
         repeats=True,
         separator="\n",
-        injected="sidecar",
     ),
     Option(
         "agree",
@@ -232,7 +214,6 @@ _CHECKS = (
         values.parse_commands,
         repeats=True,
         separator="\n",
-        injected="sidecar",
     ),
     Option(
         "check-timeout",
@@ -240,7 +221,6 @@ _CHECKS = (
         "How long one --check or --agree may run.",
         values.parse_positive_seconds,
         default="60",
-        injected="sidecar",
     ),
     Option(
         "expect-port",
@@ -248,36 +228,15 @@ _CHECKS = (
         "A port on which every rank should listen after the release.",
         values.parse_ports,
         repeats=True,
-        injected="sidecar",
     ),
-)
-
-_PROCESS = (
-    Option(
-        "state-dir",
-        "DIR",
-        "The pod's shared volume. With it, an open gate survives a restart of the sidecar.",
-        values.parse_directory,
-    ),
-    Option("needs-waiter", "", "Count this pod only while `muster wait` runs. Needs --state-dir."),
     Option(
         "log-format",
         "FORMAT",
         "How the lines of the log are written.",
         choices=("text", "json"),
         default="text",
-        injected="sidecar",
     ),
 )
 
-_TABLE = (
-    *(option._replace(of_group=False) for option in _OF_INJECT),
-    *_MEMBERSHIP,
-    *_RESTARTS,
-    *_STALLS,
-    *_CHECKS,
-    *_PROCESS,
-)
-OPTIONS = {option.name: option for option in _TABLE}
-GROUP_OPTIONS = tuple(option for option in _TABLE if option.of_group)
-INJECT_OPTIONS = tuple(option for option in _TABLE if option.injected)
+GROUP_OPTIONS, INJECT_OPTIONS = (*OF_SIDECAR, *SHARED), (*OF_INJECT, *SHARED)
+OPTIONS = {option.name: option for option in (*OF_INJECT, *GROUP_OPTIONS)}

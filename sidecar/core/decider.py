@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sidecar.core import history as rules
 from sidecar.core.participant import Participant
-from sidecar.messages.identity import digest
+from sidecar.messages.observation import Observation, digest
 from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.status import Arrival
 from sidecar.messages.stored import PodState
@@ -54,3 +54,21 @@ class Decider(Participant):
         report = self.peers[rank].report if rank != self.rank else None
         node = self.options.node if rank == self.rank else report.node if report else ""
         return Arrival(rank, round(min(last - before, 1e9), 3), node)
+
+
+class Alone(Decider):
+    """Its peers have no sidecar, so it goes by its own looks, and tells nobody."""
+
+    def observe(self, rank: int, seen: Observation, now: float) -> None:
+        # Until the release, a peer that was found stays found, so one bad DNS answer costs nothing.
+        if self.released or self.peers[rank].cause:
+            super().observe(rank, seen, now)
+
+    def _decide(self, now: float) -> None:
+        if not self.is_unblocked:
+            return
+        addresses = [self.peers[r].address if r in self.peers else "" for r in range(self.size)]
+        launch = self._launch(addresses)
+        if launch and (launch != self.state.launch or self.history.has_failed):
+            self._remember(self._next_round(now) if self.released else self._first_round(now))
+            self._release(launch, self.state.incarnation, now)

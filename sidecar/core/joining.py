@@ -7,7 +7,7 @@ would start at once, and the others are running already, so holding it for long 
 from collections.abc import Mapping
 
 from sidecar.messages.facts import Peer
-from sidecar.messages.identity import digest
+from sidecar.messages.observation import digest
 from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.wire import History, Launch
 

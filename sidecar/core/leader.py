@@ -6,7 +6,7 @@ from dataclasses import replace
 from sidecar.core import history as rules
 from sidecar.core import preflight
 from sidecar.core.decider import Decider
-from sidecar.core.pod_events import Admitted, Fact, Learned
+from sidecar.core.pod_state import Admitted, Fact, Learned
 from sidecar.messages.facts import Facts, Leading, Peer
 from sidecar.messages.observation import Observation
 from sidecar.messages.phase import Phase

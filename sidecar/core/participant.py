@@ -12,8 +12,16 @@ from sidecar.core import history as rules
 from sidecar.core import joining
 from sidecar.core.judge import Judge
 from sidecar.core.peers import Peers, noted
-from sidecar.core.pod_events import Checked, Fact, Launched, Learned, PhaseEvent, PodEvent, Retries
-from sidecar.core.pod_state import apply
+from sidecar.core.pod_state import (
+    Checked,
+    Fact,
+    Launched,
+    Learned,
+    PhaseEvent,
+    PodEvent,
+    Retries,
+    apply,
+)
 from sidecar.core.supervision import Situation
 from sidecar.core.supervision_policies import supervision_for
 from sidecar.messages.causes import Cause

@@ -98,11 +98,10 @@ def _onsets(peer: Peer, now: float) -> Onsets:
     report = peer.report
     if peer.cause or not report:
         return noted(peer.onsets, [peer.cause or Cause.UNKNOWN], [GOODBYE] * peer.said_goodbye, now)
-    faults = report.blockers + report.not_listening if report.opened else report.blockers
     links = [(link.rank, link.cause) for link in report.links]
     facts = [report.leader, report.digests, *report.evidence, *report.flaws]
     facts += [Cause.HELD_TWICE] * report.second_leader
-    return noted(peer.onsets, faults, (*facts, *links, *report.closed_links), now)
+    return noted(peer.onsets, report.faults, (*facts, *links, *report.closed_links), now)
 
 
 def _cause(seen: Observation, report: Report | None) -> Cause | None:

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import NamedTuple
 
-from sidecar.core.pod_events import Compared, Fact, PhaseEvent, PodEvent, RunnerChosen
+from sidecar.core.pod_state import Compared, Fact, PhaseEvent, PodEvent, RunnerChosen
 from sidecar.messages.causes import Cause, FailureCause
 from sidecar.messages.order import Order, Policy
 from sidecar.messages.phase import Phase

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sidecar.core import history as rules
-from sidecar.core.pod_events import Fact, PhaseEvent, PodEvent, Retries, RunnerChosen
+from sidecar.core.pod_state import Fact, PhaseEvent, PodEvent, Retries, RunnerChosen
 from sidecar.core.supervision import Situation, Supervision, down, runner_ended
 from sidecar.messages.order import Order, shell_code
 from sidecar.messages.phase import Phase

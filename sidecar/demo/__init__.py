@@ -6,7 +6,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import click
@@ -18,57 +17,48 @@ _SHOWN = 2  # The pod whose view is shown.
 _CRASHES, _HANGS = 4, 1
 
 
-def play() -> int:
+@click.command()
+def demo() -> None:
+    """Watch a group of six start, crash and hang on this machine."""
     click.echo(f"{SIZE} pods start on loopback, out of order. Rank {NEEDS_DATA} also needs a file.")
     click.echo(f"Lines with '|' are what rank {_SHOWN} says when asked.\n")
     with (
         tempfile.TemporaryDirectory(prefix="muster-") as directory,
-        ThreadPoolExecutor(SIZE) as pool,
         contextlib.closing(Pods(Path(directory))) as group,
     ):
-        return _direct(group, pool)
+        stage = _Stage(group)
+        for scene in (_start, _crash, _hang):
+            scene(group, stage)
 
 
-def _direct(group: Pods, pool: ThreadPoolExecutor) -> int:
-    stage = _Stage(group)
-    releases: list[Future[float | None]] = []
+def _start(group: Pods, stage: "_Stage") -> None:
     for ranks in _ARRIVALS:
         for rank in ranks:
             group.start(rank)
-            releases.append(pool.submit(group.release_time, rank))
             stage.show(f"rank {rank} starts" + (" (the leader)" if rank == 0 else ""))
-        if not stage.watch(until=lambda: all(map(group.summary, group.pods))):
-            return 1
+        stage.watch(until=lambda: all(map(group.summary, group.pods)))
     group.data.touch()
     stage.show("the file appears")
-    if not stage.watch(until=lambda: all(release.done() for release in releases)):
-        return 1
-    times = [moment for release in releases if (moment := release.result())]
-    spread = (max(times) - min(times)) * 1000
-    click.secho(f"\nAll {len(times)} pods were released within {spread:.1f} ms.", bold=True)
-    click.echo()
-    crashed = time.monotonic()
+    stage.watch(until=lambda: len(group.starts(0)) == SIZE)
+    spread = (max(group.starts(0)) - min(group.starts(0))) * 1000
+    click.secho(f"\nAll {SIZE} trainers began within {spread:.0f} ms.\n", bold=True)
+
+
+def _crash(group: Pods, stage: "_Stage") -> None:
+    crashed = time.time()
     group.tell(_CRASHES, "crash")
     stage.show(f"rank {_CRASHES}'s trainer crashes")
-    restarts = [pool.submit(group.restart_time, rank) for rank in range(SIZE)]
-    if not stage.watch(until=lambda: all(restart.done() for restart in restarts)):
-        return 1
-    took = (max(restart.result() for restart in restarts) - crashed) * 1000
-    click.secho(
-        f"\nAll {SIZE} were stopped, and released again {took:.0f} ms after the crash.", bold=True
-    )
-    click.echo()
-    return _hang(group, stage)
+    stage.watch(until=lambda: len(group.starts(1)) == SIZE)
+    took = (max(group.starts(1)) - crashed) * 1000
+    click.secho(f"\nAll were stopped, and began again {took:.0f} ms after the crash.\n", bold=True)
 
 
-def _hang(group: Pods, stage: "_Stage") -> int:
+def _hang(group: Pods, stage: "_Stage") -> None:
     group.tell(_HANGS, "hang")
     stage.show(f"rank {_HANGS}'s trainer hangs (--stall-after is {STALL_AFTER})")
-    if not stage.watch(until=lambda: "no output" in group.summary(_SHOWN)):
-        return 1
+    stage.watch(until=lambda: "no output" in group.summary(_SHOWN))
     click.secho("\n$ muster status --stacks", bold=True)
     click.echo(group.stacks(_SHOWN), nl=False)
-    return 0
 
 
 class _Stage:
@@ -82,8 +72,8 @@ class _Stage:
     def show(self, text: str, colour: str | None = None) -> None:
         click.secho(f"{time.monotonic() - self._began:5.1f}s {text}", fg=colour)
 
-    def watch(self, until: Callable[[], bool]) -> bool:
-        """Show what one pod says until then, and a moment longer. False if a pod exits."""
+    def watch(self, until: Callable[[], bool]) -> None:
+        """Show what one pod says until then, and a moment longer."""
         moments = 3
         while moments:
             moments -= until()
@@ -92,12 +82,9 @@ class _Stage:
                 sys.exit(128 + self._signals[0])
             for rank, pod in self._group.pods.items():
                 if pod.poll() is not None:
-                    log = self._group.log(rank).read_text()
-                    click.echo(f"muster: rank {rank} exited:\n{log}", err=True)
-                    return False
+                    sys.exit(f"muster: rank {rank} exited:\n{self._group.log(rank).read_text()}")
             summary = self._group.summary(_SHOWN)
             news = self._group.summary(_SHOWN, "timeless_summary")
             if summary and news != self._shown and "still connecting" not in summary:
                 self._shown = news
                 self.show(f"  | {summary}", "green" if "released" in summary else "yellow")
-        return True

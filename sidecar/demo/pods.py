@@ -3,17 +3,15 @@
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from sidecar import wait_client
 from sidecar.probes.network import spare_port
 
 SIZE, NEEDS_DATA, STALL_AFTER = 6, 5, 3
-_PATIENCE = 60.0
+_NOTE_START = ': > "$0/start-$MUSTER_ATTEMPT-$NODE_RANK"; exec "$1" "$0/train.py"'
 
 
 class Pods:
@@ -25,16 +23,16 @@ class Pods:
         self.data = directory / "dataset"
         self.pods: dict[int, subprocess.Popen[bytes]] = {}
         self._directory = directory
-        self._trainer = shutil.copy(Path(__file__).with_name("train.py"), directory)
+        shutil.copy(Path(__file__).with_name("train.py"), directory)
 
     def start(self, rank: int) -> None:
         peers = ",".join(f"127.0.0.1:{port}" for port in self.ports)
-        options = ["--peers", peers, "--rank", str(rank), "--timeout", str(_PATIENCE)]
+        options = ["--peers", peers, "--rank", str(rank), "--timeout", "60"]
         options += ["--listen", f"127.0.0.1:{self.ports[rank]}"]
         options += ["--restarts", "1", "--stall-after", str(STALL_AFTER)]
         if rank == NEEDS_DATA:
             options += ["--require", self.data.as_uri()]
-        trainer = [sys.executable, str(self._trainer)]
+        trainer = ["sh", "-c", _NOTE_START, str(self._directory), sys.executable]
         with self.log(rank).open("wb") as log:
             self.pods[rank] = subprocess.Popen(
                 [sys.executable, "-m", "sidecar", "run", *options, "--", *trainer],
@@ -52,23 +50,9 @@ class Pods:
     def log(self, rank: int) -> Path:
         return self._directory / f"{rank}.log"
 
-    def release_time(self, rank: int) -> float | None:
-        """Hold a request on that pod's /ready, as a trainer would."""
-        while self.pods[rank].poll() is None:
-            with (
-                contextlib.suppress(OSError),
-                socket.create_connection(("127.0.0.1", self.ports[rank]), _PATIENCE) as sock,
-            ):
-                sock.sendall(b"GET /ready?wait=60 HTTP/1.0\r\n\r\n")
-                if sock.recv(4096).startswith(b"HTTP/1.1 200"):
-                    return time.monotonic()
-            time.sleep(0.05)
-        return None
-
-    def restart_time(self, rank: int) -> float:
-        while self.pods[rank].poll() is None and "restarted, 1 of 1" not in self.summary(rank):
-            time.sleep(0.01)
-        return time.monotonic()
+    def starts(self, attempt: int) -> list[float]:
+        """When each trainer of that attempt began, on the wall clock."""
+        return [path.stat().st_mtime for path in self._directory.glob(f"start-{attempt}-*")]
 
     def summary(self, rank: int, field: str = "summary") -> str:
         with contextlib.suppress(OSError):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sidecar.config.options import INJECT_OPTIONS, OPTIONS, Option
+from sidecar.config.option import Option
+from sidecar.config.options import INJECT_OPTIONS, OPTIONS, SHARED
 from sidecar.errors import ConfigError
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
@@ -55,7 +56,7 @@ def earlier(pods: Sequence[PodTemplate]) -> dict[str, str]:
     found = {name: noted[name] for name in REMEMBERED if name in noted}
     for server in filter(None, (pod.server for pod in pods)):
         for name, (_, value) in server.options({}).items():
-            if OPTIONS[name].injected == "sidecar":
+            if OPTIONS[name] in SHARED:
                 is_off = value and not (OPTIONS[name].metavar or server.is_switched_on(name))
                 found.setdefault(name, "false" if is_off else value or "")
     return found

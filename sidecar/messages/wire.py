@@ -232,6 +232,10 @@ class Report:
     question: LookRequest | None = None
     stall: Stall | None = None  # only from a member; the leader's is in `status`
 
+    @property
+    def faults(self) -> tuple[Blocker, ...]:
+        return self.blockers + self.not_listening if self.opened else self.blockers
+
 
 @dataclass(frozen=True, slots=True)
 class Launch:

@@ -6,9 +6,9 @@ httpx goes through httpcore, anyio and h11, which took nearly half of a leader's
 import asyncio
 import socket
 import time
+from collections.abc import Callable
 from typing import cast
 
-from sidecar.probes.deadline import Deadline
 from sidecar.probes.peer_reply import Reply
 from sidecar.roster import Endpoint
 
@@ -25,6 +25,9 @@ _KEEPALIVE = tuple(
     ]
     if hasattr(socket, name)
 )
+# Connecting, or reading a long reply, takes several turns of the event loop. A turn lasts
+# microseconds on an idle loop, and up to seconds on a starved one.
+_LAST_TURNS = 32
 
 
 class PeerTransport:
@@ -121,3 +124,27 @@ async def _connect(loop: asyncio.AbstractEventLoop, connection: _Connection) -> 
             await loop.create_connection(lambda: connection, *connection.where)
         finally:
             deadline.cancel()
+
+
+class Deadline:
+    """Once the time is up, the loop gets enough turns to take in whatever has already come.
+
+    Otherwise a starved process drops connections that were made long ago, and makes them again.
+    """
+
+    __slots__ = ("_expire", "_loop", "_next")
+
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, seconds: float, expire: Callable[[], object]
+    ) -> None:
+        self._loop, self._expire = loop, expire
+        self._next: asyncio.Handle = loop.call_later(seconds, self._count_down, _LAST_TURNS)
+
+    def cancel(self) -> None:
+        self._next.cancel()
+
+    def _count_down(self, turns: int) -> None:
+        if turns:
+            self._next = self._loop.call_soon(self._count_down, turns - 1)
+        else:
+            self._expire()

@@ -1,4 +1,4 @@
-"""Whether a port accepts connections, found out as politely as TCP allows."""
+"""Plain TCP: trying a port as politely as it allows, and a port for peers to try."""
 
 import asyncio
 import contextlib
@@ -44,3 +44,30 @@ async def _hang_up(sock: socket.socket) -> None:
         while budget > 0 and (data := await asyncio.get_running_loop().sock_recv(sock, 65536)):
             budget -= len(data)
             await asyncio.sleep(0)  # a read that finds data does not yield
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """An empty `host` stands for every address, of both families."""
+    is_dual = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if is_dual or ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family, dualstack_ipv6=is_dual, backlog=65535)
+
+
+class SparePort:
+    """The kernel chooses it, and it is open until the release."""
+
+    def __init__(self, beside: str) -> None:
+        """`beside` is the sidecar's own address, or empty for all of them."""
+        self._sock = listen(beside, 0)
+        self._sock.setblocking(False)
+        self.number: int = self._sock.getsockname()[1]
+        asyncio.get_running_loop().add_reader(self._sock, self._turn_away)
+
+    def close(self) -> None:
+        if self._sock.fileno() >= 0:
+            asyncio.get_running_loop().remove_reader(self._sock)
+            self._sock.close()
+
+    def _turn_away(self) -> None:
+        with contextlib.suppress(OSError):
+            self._sock.accept()[0].close()

@@ -24,7 +24,7 @@ from sidecar.report.hints import Surroundings, link_problem, refine
 from sidecar.report.links import Edge, assign_blame
 from sidecar.report.summary import needs_a_person
 from sidecar.report.warnings import warnings
-from sidecar.text import shorten, who
+from sidecar.text import name, shared_node, shorten, who
 
 _MOST_PROBLEMS = 4
 _CLEARLY_APART = 10.0  # two ages that differ by less are given as one
@@ -104,7 +104,7 @@ class _Examination:
         elif report and pod.leading:
             self._examine_member(rank, peer, report)
         elif report:
-            self._add_blockers(rank, _blockers(report), peer.onsets, report.round)
+            self._add_blockers(rank, report.faults, peer.onsets, report.round)
             self._add_unheard_failure(rank, report.evidence, peer.onsets)
 
     def conclude(self) -> RankTable:
@@ -170,7 +170,7 @@ class _Examination:
 
     def _examine_member(self, rank: int, peer: Peer, report: Report) -> None:
         pod = self._pod
-        self._add_blockers(rank, _blockers(report), peer.onsets, report.round)
+        self._add_blockers(rank, report.faults, peer.onsets, report.round)
         if self._has_failed and report.phase is Phase.RELEASED:
             failed_at = pod.history.failures[-1].when - pod.options.epoch
             self._add(rank, Blocker(Cause.STOPPING), max(failed_at, peer.since))
@@ -332,12 +332,12 @@ class _Examination:
         words = wording.describe(cause, len(faults) > 1, subject, detail, self._port(faults, cause))
         is_there = cause.reason == "blocked" or not words.hint
         address = "" if is_there else self._ranks[next(iter(faults))].address
-        node = wording.shared_node(faults, nodes) * (cause in (Cause.UNREACHABLE, Cause.CHECK))
+        node = shared_node(faults, nodes) * (cause in (Cause.UNREACHABLE, Cause.CHECK))
         newest = max(fault.since for fault in faults.values())
         had_another = first.since - first.unready_since > _CLEARLY_APART
         return Problem(
             cause,
-            f"{wording.name(faults, address, node)} {words.what}",
+            f"{name(faults, address, node)} {words.what}",
             words.hint,
             first.since,
             unready_since=first.unready_since if had_another else None,
@@ -385,8 +385,8 @@ class _Examination:
             outcome = f"a tie, {' against '.join(who(side) for side in sides[:3])}"
             odd += most
         else:
-            name = wording.name(odd, node=nodes[odd[0]] if len(odd) == 1 else "")
-            outcome = f"{name} differ{'s' * (len(odd) == 1)} from the other {len(most)}"
+            named = name(odd, node=nodes[odd[0]] if len(odd) == 1 else "")
+            outcome = f"{named} differ{'s' * (len(odd) == 1)} from the other {len(most)}"
 
         def answered_at(rank: int) -> float:
             peer = pod.peers.get(rank)
@@ -406,10 +406,6 @@ class _Examination:
         roster = self._around.roster
         ports = {roster[rank % len(roster)].port for rank in ranks}
         return f"port {ports.pop()}" if len(ports) == 1 else "their ports"
-
-
-def _blockers(report: Report) -> tuple[Blocker, ...]:
-    return report.blockers + report.not_listening if report.opened else report.blockers
 
 
 def _goodbye_in(report: Report) -> Blocker:

@@ -6,8 +6,7 @@ from sidecar.messages.stalls import Origin
 from sidecar.messages.status import GroupStatus
 from sidecar.messages.wire import Failure, History, Replacement
 from sidecar.report.summary import Sentence
-from sidecar.report.wording import name
-from sidecar.text import duration, plain, precise, who
+from sidecar.text import duration, name, plain, precise, who
 
 _NTH = ("second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 

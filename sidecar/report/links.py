@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sidecar.messages.causes import Cause
-from sidecar.report import wording
-from sidecar.text import who
+from sidecar.text import name, shared_node, who
 
 _MOST_CULPRITS = 3
 _FAULTS_OF_THE_SOURCE = (Cause.DNS_FAILURE, Cause.UNKNOWN)  # these say nothing about the target
@@ -51,7 +50,7 @@ def assign_blame(edges: list[Edge], nodes: Mapping[int, str]) -> list[Blame]:
     for cause in _FAULTS_OF_THE_SOURCE:
         if own := [edge for edge in edges if edge.cause is cause]:
             ranks = list({edge.source for edge in own})
-            blames.append(_blame(ranks, own, wording.shared_node(ranks, nodes)))
+            blames.append(_blame(ranks, own, shared_node(ranks, nodes)))
     edges = [edge for edge in edges if edge.cause not in _FAULTS_OF_THE_SOURCE]
     while edges and len(blames) < _MOST_CULPRITS:
         sources = Counter(edge.source for edge in edges)
@@ -84,15 +83,15 @@ def _blame(ranks: list[int], edges: list[Edge], node: str) -> Blame:
     culprits = set(ranks)
     targets = {edge.target for edge in edges if edge.source in culprits}
     sources = {edge.source for edge in edges if edge.source not in culprits}
-    name = wording.name(ranks, node=node)
+    named = name(ranks, node=node)
     if not sources:
-        what = f"{name} cannot reach {who(targets)}"
+        what = f"{named} cannot reach {who(targets)}"
     elif not targets:
-        what = f"{who(sources)} cannot reach {name}"
+        what = f"{who(sources)} cannot reach {named}"
     elif sources == targets:
-        what = f"{name} and {who(targets)} cannot reach each other"
+        what = f"{named} and {who(targets)} cannot reach each other"
     else:
-        what = f"{name} cannot reach {who(targets)}, nor be reached by {who(sources)}"
+        what = f"{named} cannot reach {who(targets)}, nor be reached by {who(sources)}"
     causes = Counter(edge.cause for edge in edges)
     # A link that loses large packets looks merely silent from its other end.
     cause = Cause.MTU if causes[Cause.MTU] else causes.most_common(1)[0][0]

@@ -9,8 +9,7 @@ from sidecar.messages.facts import Facts, Leading
 from sidecar.messages.status import Problem
 from sidecar.messages.wire import Flaw
 from sidecar.report.links import Edge, assign_blame
-from sidecar.report.wording import name, shared_node
-from sidecar.text import duration, shorten, who
+from sidecar.text import duration, shorten, subject, who
 
 _PORTS_HINT = "NCCL and gloo use such ports; allow every TCP port within the group"
 
@@ -64,7 +63,7 @@ def _of_the_whole_group(pod: Facts, leading: Leading, nodes: Mapping[int, str]) 
 
 
 def _shared(flaw: Flaw, ranks: Collection[int], since: float, nodes: Mapping[int, str]) -> Warned:
-    what = f"{name(ranks, node=shared_node(ranks, nodes))}: {flaw.what}"
+    what = f"{subject(ranks, nodes)}: {flaw.what}"
     return Warned(ranks, _warning(flaw.check, what, flaw.hint, since), flaw.what)
 
 

@@ -1,13 +1,12 @@
 """The words for each cause."""
 
 import re
-from collections.abc import Collection, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Symptom
-from sidecar.text import plain, shorten, who
+from sidecar.text import plain, shorten
 
 # Forms of a cause that need other words. Each is passed as the subject or the detail.
 CUT_SHORT = "cut short"
@@ -140,17 +139,6 @@ def describe(
         subject=shorten(subject, 120), detail=detail, why=f"[{detail}]" if detail else "", port=port
     )
     return Wording(what.rstrip(), _choose(hint, many))
-
-
-def name(ranks: Collection[int], address: str = "", node: str = "") -> str:
-    at = f" ({address})" if address and len(ranks) == 1 else ""
-    return who(ranks) + at + (f" on node {plain(node, 63)}" if node else "")
-
-
-def shared_node(ranks: Collection[int], nodes: Mapping[int, str]) -> str:
-    """The node that all these ranks are on, if there is one."""
-    theirs = {nodes.get(rank, "") for rank in ranks}
-    return theirs.pop() if len(theirs) == 1 else ""
 
 
 @cache

@@ -8,8 +8,7 @@ import random
 from collections.abc import Coroutine
 from typing import Any
 
-from sidecar.core.alone import Alone
-from sidecar.core.decider import Decider
+from sidecar.core.decider import Alone, Decider
 from sidecar.core.exchange import Channel, Exchange
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member

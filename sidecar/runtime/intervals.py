@@ -15,6 +15,10 @@ GOODBYE_POLL = 0.005
 TABLE_PATIENCE = 2.0
 REQUIREMENT_AUDIT = 15.0
 HOOK_TO_SIGTERM = 5.0
+FLAPPING = 1.0  # A peer that is lost this soon after it was found is retried slowly.
+OVER_LIMIT = 0.1  # The pause before a poll that exceeds the rate limit.
+NOT_HELD = 1.0  # The pause after a poll that the peer was too busy to hold open.
+BETWEEN_BAD_LOOKUPS = 0.3  # Without a pause, one brief DNS fault could cause all of them.
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,6 @@ class Intervals:
 
     rank: int
     size: int
-    scale: float = 1.0  # A soak test lowers this, to make many retries in a short time.
-    flapping: float = 1.0  # A peer that is lost this soon after it was found is retried slowly.
-    over_limit: float = 0.1  # The pause before a poll that exceeds the rate limit.
-    not_held: float = 1.0  # The pause after a poll that the peer was too busy to hold open.
 
     def retry(self, peer: int, failures: int, absent: int) -> float:
         """Between looks at an absent peer. These can be slow, because a new pod calls us."""
@@ -36,32 +36,32 @@ class Intervals:
             first, longest = max(0.25, self.size / 1000), max(2.0, self.size / 200)
         else:
             first, longest = max(4.0, self.size / 100), max(10.0, self.size / 50)
-        return self._jitter(min(first * 2 ** min(failures, 20), longest))
+        return jitter(min(first * 2 ** min(failures, 20), longest))
 
     def retry_bare(self, absent: int) -> float:
         """Between looks at peers with no sidecar. The group makes about 1,000 a second."""
-        return self._jitter(max(0.4, absent * self.size / 1000))
+        return jitter(max(0.4, absent * self.size / 1000))
 
     def eager(self, tries: int) -> float:
         """Between looks at a peer that is known to be up: its DNS record is about to appear."""
-        return self._jitter(min(0.05 * 1.5 ** min(tries, 20), self._longest_eager))
+        return jitter(min(0.05 * 1.5 ** min(tries, 20), self._longest_eager))
 
     def after_sign(self, since_sign: float) -> float:
         """Between looks at a peer that gave a sign of life, when eager looks did not find it.
 
         The waits double, so a passing fault delays the start by about its own length.
         """
-        return self._jitter(max(since_sign, self._longest_eager))
+        return jitter(max(since_sign, self._longest_eager))
 
     def first_look(self, peer: int) -> float:
         if self.rank == 0:
             return max(0, peer - 64) / 2000  # Spread out, so that the leader can still answer.
         # The leader's first answer says which neighbours are worth looking at sooner.
-        return 0.0 if peer == 0 else self._jitter(max(0.3, self.size / 100))
+        return 0.0 if peer == 0 else jitter(max(0.3, self.size / 100))
 
     def heartbeat(self, released: bool) -> float:
         """How long a poll is held. The leader handles under 100 of these a second."""
-        return self._jitter(max(5.0, self.size / 40) * (2 if released else 1))
+        return jitter(max(5.0, self.size / 40) * (2 if released else 1))
 
     def patience(self) -> float:
         """How long to wait for an answer after the poll's own time is up.
@@ -72,20 +72,7 @@ class Intervals:
 
     def audit(self, watched: int) -> float:
         """Between lookups of a peer that is already being followed."""
-        return self._jitter(max(10.0, self.size / 5, watched * 4.0 if self.rank else 0))
-
-    def between_bad_lookups(self) -> float:
-        """Without a pause, one brief DNS fault could cause all of the bad lookups."""
-        return 0.3 * self.scale
-
-    def port_retry(self, failures: int) -> float:
-        return self._jitter(0.2 if failures < 2 else 5.0)
-
-    def socket_table(self, all_listen: bool) -> float:
-        return 2.0 if all_listen else 0.25
-
-    def state_dir(self, released: bool) -> float:
-        return 0.5 if released else 0.1
+        return jitter(max(10.0, self.size / 5, watched * 4.0 if self.rank else 0))
 
     def inform_waiter(self, is_idle: bool) -> float:
         return 0.2 + self.size / 1000 if is_idle else 2.0
@@ -94,11 +81,11 @@ class Intervals:
         return min(last * 1.5, 30 + self.size / 50)
 
     def audit_bare(self) -> float:
-        return self._jitter(max(30.0, self.size * 4.0))
+        return jitter(max(30.0, self.size * 4.0))
 
     def requirement(self, seconds: float) -> float:
         """Between checks. It grows with the group, since every pod may ask the same server."""
-        return self._jitter(seconds * max(1.0, self.size / 200))
+        return jitter(seconds * max(1.0, self.size / 200))
 
     def coalesce(self) -> float:
         """Before a progress update. A release often follows soon, and replaces the update."""
@@ -120,8 +107,9 @@ class Intervals:
     def _longest_eager(self) -> float:
         return max(1.0, self.size / 400) if self.rank else 1.0
 
-    def _jitter(self, seconds: float) -> float:
-        return seconds * self.scale * random.uniform(0.8, 1.0)
+
+def jitter(seconds: float) -> float:
+    return seconds * random.uniform(0.8, 1.0)
 
 
 class RateLimit:

@@ -1,7 +1,7 @@
 """From settings to what the core needs to know of them."""
 
 from sidecar.config.settings import Settings
-from sidecar.messages.identity import identify
+from sidecar.messages.observation import identify
 from sidecar.messages.pod_options import PodOptions
 from sidecar.neighbours import watched_by
 

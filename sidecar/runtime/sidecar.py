@@ -10,7 +10,7 @@ from dataclasses import replace
 from sidecar.config.settings import Settings
 from sidecar.messages.causes import Cause
 from sidecar.probes.dns.client import DnsFailure
-from sidecar.probes.spare_port import SparePort
+from sidecar.probes.tcp import SparePort
 from sidecar.report import history_text
 from sidecar.report.hints import Surroundings
 from sidecar.roster import DEFAULT_PORT, is_address
@@ -171,7 +171,7 @@ class Sidecar(Driver):
             self.check_lock()
             if self._file:
                 self._file.store(self.participant.state, urgent=True)
-            await asyncio.sleep(self.intervals.state_dir(self.participant.released))
+            await asyncio.sleep(0.5 if self.participant.released else 0.1)
 
     async def _check_own_name(self) -> None:
         """If no peer has a DNS record, look up our own.

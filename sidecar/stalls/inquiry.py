@@ -33,8 +33,8 @@ from sidecar.messages.stalls import (
 from sidecar.messages.wire import Evidence, History
 from sidecar.stalls import naming
 from sidecar.stalls.slowness import Slowness
-from sidecar.stalls.wording import Wording, fewest, node_of, stack_groups
-from sidecar.text import plain, ranks_in
+from sidecar.stalls.wording import Wording, fewest, stack_groups
+from sidecar.text import plain, ranks_in, shared_node
 
 _FOR_ANSWERS, _LAST_REVIEW, _FRESH = 4.0, 600.0, 2.0
 # A rank that times out may end the wait a moment before it fails.
@@ -303,7 +303,7 @@ class Inquiry:
         return Evidence(
             self._history.round,
             min(found.ranks, default=0),
-            node_of(found.ranks, self._nodes) if is_one else "",
+            shared_node(found.ranks, self._nodes) if is_one else "",
             plain(heading + words.as_cause(), 260),
             0.0,
             origin=Origin.INFERRED if is_one else Origin.NOBODY,

@@ -7,7 +7,8 @@ others mostly do. Pods measure over different periods, so that must outlast two 
 from collections.abc import Mapping
 
 from sidecar.messages.stalls import Waiting, WaitingKind
-from sidecar.stalls.wording import MOST_NAMED, node_of, subject
+from sidecar.stalls.wording import MOST_NAMED
+from sidecar.text import shared_node, subject
 
 _HARDLY, _MOSTLY, _NEARLY_ALL = 20, 60, 0.9  # Two percentages, and a share of the other ranks.
 
@@ -45,6 +46,6 @@ class Slowness:
             verb, them = ("is", "it") if len(slow) == 1 else ("are", "them")
             detail = f"{verb} slow: the others wait for {them} {share:.0f}% of the time"
             what, named = f"{subject(slow, nodes)} {detail}", tuple(sorted(slow)[:MOST_NAMED])
-            node = node_of(slow, nodes)
+            node = shared_node(slow, nodes)
             self._found = Waiting(WaitingKind.SLOW, self._since, what, "", named, node, detail)
         return self._found

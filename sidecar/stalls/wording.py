@@ -15,7 +15,7 @@ from sidecar.messages.stalls import (
     Worker,
 )
 from sidecar.stalls.naming import Finding, Seen, ranks_of
-from sidecar.text import plain, who
+from sidecar.text import plain, shared_node, subject, who
 
 MOST_NAMED = 32
 # What is said of one rank, what is said of several, and the heading of their stack.
@@ -27,16 +27,6 @@ _WORDS = {
     Activity.ECHOED: ("failed while waiting for another rank",) * 3,
     Activity.UNKNOWN: ("gives no stack{}", "give no stack{}", "no stack{}"),
 }
-
-
-def node_of(ranks: Collection[int], nodes: Mapping[int, str]) -> str:
-    theirs = {nodes.get(rank, "") for rank in ranks}
-    return theirs.pop() if len(theirs) == 1 else ""
-
-
-def subject(ranks: Collection[int], nodes: Mapping[int, str]) -> str:
-    node = node_of(ranks, nodes)
-    return who(ranks) + (f" on node {node}" if node else "")
 
 
 def stack_groups(looks: Mapping[int, Look], odd: Sequence[Seen] = ()) -> list[StackGroup]:
@@ -76,7 +66,7 @@ class Wording:
     def stall(self, since: float, missing: str) -> Stall:
         ranks, groups = self.found.ranks, stack_groups(self._looks, self.found.odd)
         shown, named = fewest(groups, MOST_GROUPS), tuple(sorted(ranks)[:MOST_NAMED])
-        what, node = plain(self._sentence(), 260), node_of(ranks, self._nodes)
+        what, node = plain(self._sentence(), 260), shared_node(ranks, self._nodes)
         left_out, detail = len(groups) - len(shown), self._detail(ranks)
         return Stall(since, missing, self.found.cause, what, named, node, shown, left_out, detail)
 
@@ -99,7 +89,7 @@ class Wording:
             tail += f"; {remark}"
         elif len(waiting) == len(self._seen) and any(x.pending for x in self._looks.values()):
             tail += ", and no rank is behind (is it a GPU or a link?)"
-        named, node = tuple(sorted(about)[:MOST_NAMED]), node_of(about, self._nodes)
+        named, node = tuple(sorted(about)[:MOST_NAMED]), shared_node(about, self._nodes)
         words = f"{head} waited", plain(tail, 260)
         return Waiting(WaitingKind.FROZEN, since, *words, named, node, self._detail(about))
 

@@ -19,8 +19,6 @@ from sidecar.wait_client.polling import CannotSupervise, Poller
 from sidecar.wait_client.request import DEFAULT_URL, Json, parse_url
 from sidecar.wait_client.supervisor import NEEDS_A_COMMAND, Job, Supervisor
 
-DEFAULT_TIMEOUT = "600"
-
 _DESCRIPTION = """Wait until this pod's Muster sidecar releases it, then exit 0 or run CMD.
 
 CMD gets the launch environment (MASTER_ADDR, NODE_RANK and so on), except what is already set.
@@ -29,7 +27,7 @@ Exit codes: 0 released, 124 the deadline passed, 125 the group gave up on anothe
 """
 
 
-def parse_timeout(text: str) -> float:
+def _parse_timeout(text: str) -> float:
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+", text.strip()):
         raise ValueError(f"{text[:40]!r} is not a number of seconds; give one, or 0 for no limit")
     return float(text)
@@ -56,7 +54,7 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
             f"the sidecar; default: as the state directory says, or {DEFAULT_URL}",
         ),
         ("--state-dir", "D", home, "the pod's shared volume; needed with --needs-waiter"),
-        ("--timeout", "S", DEFAULT_TIMEOUT, "seconds; default 600; 0 waits for ever"),
+        ("--timeout", "S", "600", "seconds; default 600; 0 waits for ever"),
         ("--on-timeout", "fail|start", "fail", "exit 124 (the default), or start anyway"),
     ]:
         variable = "MUSTER_" + flag[2:].replace("-", "_").upper()
@@ -88,7 +86,7 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
             parser.error(f"--answer-probe: {port[:40]!r} is not a port; give one like 8080/healthz")
     try:
         flag = "--timeout"
-        options.timeout = parse_timeout(options.timeout)
+        options.timeout = _parse_timeout(options.timeout)
         flag = "--url"
         parse_url(options.url or DEFAULT_URL)
     except ValueError as error:

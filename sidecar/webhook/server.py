@@ -10,6 +10,7 @@ from sidecar.errors import ConfigError
 from sidecar.manifests.finding import Reason
 from sidecar.manifests.inject import inject
 from sidecar.manifests.survey import Survey
+from sidecar.probes import tcp
 from sidecar.webhook.api import Api
 from sidecar.webhook.app import make_app
 from sidecar.webhook.callers import Callers
@@ -66,9 +67,6 @@ def _try_out(defaults: Defaults) -> None:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        if not host and socket.has_dualstack_ipv6():
-            return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
+        return tcp.listen(host, port)
     except OSError as error:
         raise ConfigError(f"--port: cannot listen ({error.strerror}); choose another") from None

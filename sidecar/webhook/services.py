@@ -6,9 +6,8 @@ Instead, a namespace's workloads share a fixed few.
 
 import zlib
 
-from sidecar.manifests.read.call import SIDECAR
+from sidecar.manifests.checks.service import service_for
 from sidecar.manifests.read.pod import SERVICE_LABEL
-from sidecar.roster import DEFAULT_PORT
 from sidecar.webhook.verdict import Manifest
 
 # No dash, since `inject` and the chart name their Services `muster-<workload>`.
@@ -25,14 +24,5 @@ def shared_name(size: int, workload: str) -> str:
 
 
 def shared_service(name: str) -> Manifest:
-    return {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"name": name, "labels": {"app.kubernetes.io/managed-by": "muster-injector"}},
-        "spec": {
-            "clusterIP": "None",
-            "publishNotReadyAddresses": True,
-            "selector": {SERVICE_LABEL: name},
-            "ports": [{"name": SIDECAR, "port": DEFAULT_PORT}],
-        },
-    }
+    labels = {"app.kubernetes.io/managed-by": "muster-injector"}
+    return service_for({SERVICE_LABEL: name}, {"name": name, "labels": labels})

@@ -17,8 +17,8 @@ from dataclasses import replace
 
 import uvloop
 
-from sidecar.cli.process import listener
-from sidecar.cli.process.serve import running
+from sidecar.cli import startup
+from sidecar.cli.running import running
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Settings
 from sidecar.messages.waiter import Command
@@ -75,13 +75,13 @@ class Supervised(Sidecar):
 
 async def supervised_member(settings, arrives, hosted):
     await asyncio.sleep(arrives - time.monotonic())
-    async with running(Supervised(settings, hosted), listener.listen(settings), 4096) as sidecar:
+    async with running(Supervised(settings, hosted), startup.listen(settings), 4096) as sidecar:
         await sidecar.failed
 
 
 async def member(settings, arrives, released):
     await asyncio.sleep(arrives - time.monotonic())
-    async with running(Sidecar(settings), listener.listen(settings), 4096) as sidecar:
+    async with running(Sidecar(settings), startup.listen(settings), 4096) as sidecar:
         await sidecar.released.wait()
         reader, writer = await asyncio.open_connection(*settings.listen)
         writer.write(b"GET /env HTTP/1.0\r\n\r\n")

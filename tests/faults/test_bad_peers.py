@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from pydantic_core import to_json
 
 from sidecar.messages.causes import Cause
-from sidecar.messages.identity import identify
-from sidecar.messages.observation import Symptom
+from sidecar.messages.observation import Symptom, identify
 from sidecar.messages.wire import Answer, Report
 from sidecar.probes.peer import PeerProbe
 from sidecar.roster import Endpoint, parse_peers

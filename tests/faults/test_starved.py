@@ -9,8 +9,7 @@ import pytest
 import uvloop
 
 from sidecar.messages.causes import Cause
-from sidecar.messages.identity import identify
-from sidecar.messages.observation import Symptom
+from sidecar.messages.observation import Symptom, identify
 from sidecar.probes import peer, peer_transport
 from sidecar.roster import Endpoint, parse_peers
 

@@ -11,7 +11,7 @@ from sidecar.core import history
 from sidecar.core.exchange import Exchange
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
-from sidecar.core.pod_events import Fact
+from sidecar.core.pod_state import Fact
 from sidecar.core.supervision import Supervision
 from sidecar.core.supervision_policies import Restarting
 from sidecar.messages.stalls import Look, Watch

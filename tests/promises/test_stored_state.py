@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sidecar.config.pod import Pod
-from sidecar.messages.identity import identify
+from sidecar.messages.observation import identify
 from sidecar.messages.phase import Phase
 from sidecar.messages.stored import Down, End, PodState
 from sidecar.messages.wire import Identity, Launch

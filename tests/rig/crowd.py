@@ -7,8 +7,8 @@ import threading
 
 import uvloop
 
-from sidecar.cli.process import listener
-from sidecar.cli.process.serve import running
+from sidecar.cli import startup
+from sidecar.cli.running import running
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Settings
 from sidecar.roster import Endpoint, parse_peers
@@ -56,7 +56,7 @@ class Crowd:
         settings = Settings(self._roster, rank, listen, self._pod)
         sidecar = self.sidecars[rank] = Sidecar(settings)
         self._stacks.append(stack := contextlib.AsyncExitStack())
-        await stack.enter_async_context(running(sidecar, listener.listen(settings), 4096))
+        await stack.enter_async_context(running(sidecar, startup.listen(settings), 4096))
 
     async def _close(self):
         await asyncio.gather(*(stack.aclose() for stack in self._stacks))

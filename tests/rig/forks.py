@@ -70,8 +70,8 @@ def _serve(path):
     import uvloop  # noqa: F401
 
     import sidecar.api.metrics
-    import sidecar.cli.process.run
     import sidecar.cli.run
+    import sidecar.cli.running
     import sidecar.cli.serve
     import sidecar.cli.status  # noqa: F401
 

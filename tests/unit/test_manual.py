@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from sidecar.cli.commands import NAMES
+from sidecar.cli.commands import MODULES as NAMES
 from tools import generate
 
 ROOT = Path(__file__).parents[2]

@@ -44,14 +44,18 @@ def headless_service(group: Group, name: str) -> dict[str, Any]:
     is_ours = name == default_subdomain(workload)
     labels = {GROUP_LABEL: workload.label} if is_ours else {SERVICE_LABEL: name}
     namespace = {"namespace": workload.namespace} if workload.namespace else {}
+    return service_for(labels, {"name": name, **namespace, "labels": dict(labels)})
+
+
+def service_for(selector: dict[str, str], metadata: dict[str, Any]) -> dict[str, Any]:
     return {
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": {"name": name, **namespace, "labels": dict(labels)},
+        "metadata": metadata,
         "spec": {
             "clusterIP": "None",
             "publishNotReadyAddresses": True,
-            "selector": labels,
+            "selector": selector,
             "ports": [{"name": SIDECAR, "port": DEFAULT_PORT}],
         },
     }

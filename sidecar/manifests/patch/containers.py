@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from sidecar.config.options import OPTIONS
+from sidecar.config.options import OPTIONS, SHARED
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.read import downward
 from sidecar.manifests.read.call import SIDECAR, STATE_DIR, WAIT, WAITER
@@ -109,7 +109,7 @@ def option_env(group: Group, choices: Choices) -> list[dict[str, Any]]:
     return [
         {"name": option.variable, "value": downward.literal(chosen[name])}
         for name, option in OPTIONS.items()
-        if chosen.get(name) and (option.injected == "sidecar" or name in group.options)
+        if chosen.get(name) and (option in SHARED or name in group.options)
     ]
 
 

@@ -1,7 +1,4 @@
-"""Checks for `--require`. Each kind is a module with one function, which raises Unmet or returns:
-
-async def check(requirement: Requirement, resolver: Resolver) -> None
-"""
+"""Checks for `--require`. Each kind is one function, which raises Unmet or returns."""
 
 import asyncio
 from importlib import import_module
@@ -12,15 +9,16 @@ from sidecar.text import plain
 
 PATIENCE = 5.0
 
-# Scheme -> its module, and the seconds between checks. Dask's count walks every task it holds.
+# For each scheme: its module, which is loaded only if needed, its function, and the seconds between
+# checks. Dask's count walks every task that it holds.
 _KINDS = {
-    "dns": ("dns", 0.5),
-    "tcp": ("tcp", 0.5),
-    "http": ("http", 1.0),
-    "https": ("http", 1.0),
-    "file": ("file", 0.25),
-    "dask": ("dask", 1.0),
-    "dask+file": ("dask_file", 1.0),
+    "dns": ("basic", "dns", 0.5),
+    "tcp": ("basic", "tcp", 0.5),
+    "file": ("basic", "file", 0.25),
+    "http": ("http", "http", 1.0),
+    "https": ("http", "http", 1.0),
+    "dask": ("dask", "by_address", 1.0),
+    "dask+file": ("dask", "by_file", 1.0),
 }
 
 
@@ -30,10 +28,11 @@ class Unmet(Exception):
 
 async def check(requirement: Requirement, resolver: Resolver) -> str | None:
     """None if the requirement is met; else why not, in a few words that hold no credentials."""
+    module, function, _ = _KINDS[requirement.kind]
     try:
-        kind = import_module(f"{__name__}.{_KINDS[requirement.kind][0]}")
+        look = getattr(import_module(f"{__name__}.{module}"), function)
         async with asyncio.timeout(PATIENCE):
-            await kind.check(requirement, resolver)
+            await look(requirement, resolver)
     except Unmet as why:
         return plain(str(why), 120)
     except TimeoutError:
@@ -46,4 +45,4 @@ async def check(requirement: Requirement, resolver: Resolver) -> str | None:
 
 def interval(requirement: Requirement) -> float:
     """Seconds between checks while the requirement is unmet."""
-    return _KINDS[requirement.kind][1]
+    return _KINDS[requirement.kind][2]

@@ -13,9 +13,17 @@ from sidecar.messages.observation import Observation
 from sidecar.messages.wire import Answer
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.intervals import CALL_LINGERS, HINT_LASTS, OLD_POD_PATIENCE, RateLimit
-from sidecar.runtime.watch.path.packets import FullPackets
-from sidecar.runtime.watch.path.ports import try_spare_port, wants_port_tried
+from sidecar.runtime.intervals import (
+    BETWEEN_BAD_LOOKUPS,
+    CALL_LINGERS,
+    FLAPPING,
+    HINT_LASTS,
+    NOT_HELD,
+    OLD_POD_PATIENCE,
+    OVER_LIMIT,
+    RateLimit,
+)
+from sidecar.runtime.watch.path import FullPackets, try_spare_port, wants_port_tried
 from sidecar.runtime.watch.schedule import Schedule
 
 
@@ -165,7 +173,7 @@ class Watcher:
         if not polling.done():
             return auditing.result()
         polling.result()
-        if self._now() - began < driver.intervals.flapping:
+        if self._now() - began < FLAPPING:
             return None  # It keeps closing the connection, so try again later.
         self._schedule.failures = 0
         await asyncio.sleep(driver.intervals.spread() if self._rank == 0 else 0)
@@ -177,7 +185,7 @@ class Watcher:
             if answer.launch:
                 await asyncio.sleep(intervals.after_release())
             if not self._polls.take():
-                await asyncio.sleep(intervals.over_limit)
+                await asyncio.sleep(OVER_LIMIT)
             began, wait = self._now(), intervals.heartbeat(driver.participant.released)
             seen = await self._ask(seen.address, since=answer.tag, wait=wait)
             now = self._now()
@@ -185,7 +193,7 @@ class Watcher:
             if seen.answer:
                 self._observe(self._presence.current(now))
                 if seen.answer.tag == answer.tag and now - began < wait / 2:
-                    await asyncio.sleep(intervals.not_held)
+                    await asyncio.sleep(NOT_HELD)
         self._presence.following = False
         self._tell_absent(seen, began)
 
@@ -224,5 +232,5 @@ class Watcher:
     def _audit_delay(self) -> float:
         intervals = self._driver.intervals
         if self._presence.bad_lookups or self._presence.is_leaving or self._schedule.eager:
-            return max(self._retry_delay(), intervals.between_bad_lookups())
+            return max(self._retry_delay(), BETWEEN_BAD_LOOKUPS)
         return intervals.audit(len(self._driver.participant.peers))

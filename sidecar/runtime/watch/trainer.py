@@ -66,4 +66,4 @@ async def watch_expected_ports(driver: Driver) -> None:
         )
         pod.listens(missing, driver.outside.now())
         driver.settle()
-        await asyncio.sleep(driver.intervals.socket_table(all_listen=not missing))
+        await asyncio.sleep(0.25 if missing else 2.0)

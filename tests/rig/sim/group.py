@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import random
 
-from sidecar.messages.identity import identify
+from sidecar.messages.observation import identify
 from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stored import PodState
 from sidecar.neighbours import watched_by

@@ -2,8 +2,7 @@ import pytest
 
 from sidecar.core.exchange import Exchange, Question
 from sidecar.messages.causes import Cause
-from sidecar.messages.identity import identify, mismatch
-from sidecar.messages.observation import Observation
+from sidecar.messages.observation import Observation, identify, mismatch
 from sidecar.neighbours import neighbours
 from sidecar.roster import parse_peers
 from tests.unit.core.group import Group

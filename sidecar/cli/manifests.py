@@ -1,4 +1,4 @@
-"""`muster inject`."""
+"""The commands that read manifests: `inject`, `lint` and `postrender`."""
 
 import sys
 from typing import Any
@@ -8,9 +8,10 @@ import click
 from sidecar.cli.options import Command, attributes_of
 from sidecar.config.options import INJECT_OPTIONS
 from sidecar.errors import ConfigError
-from sidecar.manifests import inject as manifests
 from sidecar.manifests.choices import Request
 from sidecar.manifests.finding import Reason
+from sidecar.manifests.inject import inject as inject_all
+from sidecar.manifests.lint import lint as lint_all
 from sidecar.manifests.stream import Stream, read_stream
 from sidecar.manifests.survey import Survey
 from sidecar.text import plain
@@ -50,15 +51,24 @@ def inject(image: str, file: str | None, **given: Any) -> None:
         muster inject --image IMAGE job.yaml | kubectl apply -f -
     """
     request = request_from(image, given)
+    _print_injected(*_read(file), request)
+
+
+def _read(file: str | None) -> tuple[Stream, Survey]:
     stream = read_stream(file)
     survey = Survey(stream.objects)
     survey.require_a_candidate(stream.source)
-    print_injected(stream, survey, request)
+    return stream, survey
 
 
-def print_injected(stream: Stream, survey: Survey, request: Request) -> None:
+def _say(lines: list[str]) -> None:
+    for line in dict.fromkeys(lines):
+        click.echo(f"muster: {plain(line, 1000)}", err=True)
+
+
+def _print_injected(stream: Stream, survey: Survey, request: Request) -> None:
     lines = []
-    for outcome in manifests.inject(survey, request):
+    for outcome in inject_all(survey, request):
         if outcome.reason is Reason.INVALID:
             raise ConfigError(outcome.line)
         for service in outcome.services:
@@ -67,7 +77,48 @@ def print_injected(stream: Stream, survey: Survey, request: Request) -> None:
             lines.append(outcome.line)
         lines += outcome.notes
     output = stream.text()
-    for line in dict.fromkeys(lines):
-        click.echo(f"muster: {plain(line, 1000)}", err=True)
+    _say(lines)
     sys.stdout.buffer.write(output.encode())
     sys.stdout.buffer.flush()
+
+
+@click.command()
+@click.argument("file", required=False)
+def lint(file: str | None) -> None:
+    """Find what would hang the workloads in FILE (default: stdin) at the gate.
+
+    Prints one line for each finding, with the place and the fix, and exits 1 if there are any.
+    Warnings go to stderr, and do not count. Pass a workload together with its Service.
+    """
+    findings, notes = lint_all(_read(file)[1])
+    _say(notes)
+    for finding in findings:
+        click.echo(plain(finding, 1000))
+    sys.exit(1 if findings else 0)
+
+
+@click.command()
+@click.option("--image", required=True, metavar="IMAGE", help="Your build of the Muster image.")
+@inject_options
+def postrender(image: str, **given: Any) -> None:
+    """`inject` as a Helm post-renderer: a chart with nothing to gate passes through unchanged.
+
+    \b
+    Helm 3 runs it directly. Do not install the plugin there:
+        helm install NAME CHART --post-renderer muster \\
+          --post-renderer-args postrender --post-renderer-args --image=IMAGE
+
+    \b
+    Helm 4 needs the plugin in Muster's source:
+        helm plugin install helm/post-renderer
+        helm install NAME CHART --post-renderer muster --post-renderer-args --image=IMAGE
+
+    \b
+    Helm hides what this command says, and Helm 4 hides its errors too. To see both:
+        helm template NAME CHART | muster postrender --image IMAGE > /dev/null
+    """
+    request = request_from(image, given)
+    stream = read_stream(None)
+    # A hook may run before the release's Services exist, so its pods might have no names.
+    objects = [o for o in stream.objects if not o["metadata"]["annotations"]["helm.sh/hook"]]
+    _print_injected(stream, Survey(objects, is_mixed=True), request)

@@ -1,16 +1,61 @@
-"""The listening socket and the descriptors behind it: all that can fail before the slow imports."""
+"""What `serve` and `run` do before the event loop, in the order that starts them soonest."""
 
+import contextlib
 import errno
+import gc
+import logging
+import os
 import resource
 import socket
+from collections.abc import Coroutine, Iterator
+from typing import Any, NamedTuple, NoReturn
 
 from sidecar.config.settings import Settings
 from sidecar.errors import ConfigError
+from sidecar.probes import tcp
 from sidecar.roster import EVERY_ADDRESS, Endpoint, is_address
+from sidecar.runtime import logs
+from sidecar.runtime.state_dir import StateDir
 
 _FOR_OURSELVES = 96  # DNS questions in flight, files, the event loop
 _FOR_BURSTS = 512  # callers not yet counted, and DNS questions sent again
 _FEWEST_GUESTS, _GUESTS = 32, 1024
+
+
+class Prepared(NamedTuple):
+    sock: socket.socket
+    callers: int  # how many may be connected
+    state_dir: StateDir | None
+
+
+def prepare(settings: Settings, log_format: str) -> Prepared:
+    callers = make_room(settings)
+    logs.configure(log_format, settings.rank)
+    # The directory first: a waiter that reaches our port must already find our socket.
+    state_dir = StateDir(settings.state_dir) if settings.state_dir else None
+    return Prepared(listen(settings), callers, state_dir)
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """Pause the garbage collector during the slow imports, which make no garbage."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+
+
+def finish(main: Coroutine[Any, Any, int]) -> NoReturn:
+    """Run `main`, and exit without waiting for a thread that is stuck on a dead file system."""
+    import uvloop
+
+    try:
+        code = uvloop.new_event_loop().run_until_complete(main)
+    except Exception:
+        logging.getLogger("muster").exception("internal error")
+        code = 1
+    logs.flush()
+    os._exit(code)
 
 
 def listen(settings: Settings) -> socket.socket:
@@ -19,12 +64,7 @@ def listen(settings: Settings) -> socket.socket:
     if host != EVERY_ADDRESS and not is_address(host):
         host = _local_address(host, settings)
     try:
-        if host == EVERY_ADDRESS and socket.has_dualstack_ipv6():
-            return socket.create_server(
-                ("::", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=65535
-            )
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=65535)
+        return tcp.listen(host, port)
     except OSError as error:
         where = Endpoint(host, port) if host else f"port {port}"
         why = {

@@ -1,1 +1,0 @@
-"""Muster as a process: its start-up, `serve` and `run`."""

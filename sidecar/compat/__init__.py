@@ -1,1 +1,0 @@
-"""Stand-ins for two common wait scripts, with their flags, variables and exit codes."""
