@@ -7,7 +7,7 @@ uvicorn only as an `asyncio.Protocol`, and learns from the ASGI call when an ans
 import asyncio
 import re
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 from sidecar.api.callers import Callers
 
@@ -21,6 +21,23 @@ _TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\n"
     b"content-length: 0\r\nconnection: close\r\n\r\n"
 )
+
+
+class _Output:
+    """uvicorn writes a reply's head and body apart. One write is cheaper at both ends."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head, self.holds_head = transport, b"", False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self.holds_head:
+            self._head, self.holds_head = data, False
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
 
 
 class Connection(asyncio.Protocol):
@@ -47,7 +64,8 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._http = self._new_http(self)
-        self._http.connection_made(transport)
+        self.output = _Output(self._transport)
+        self._http.connection_made(cast(asyncio.Transport, self.output))
         self._allow(REQUEST_PATIENCE)
         self._callers.add(self)
 

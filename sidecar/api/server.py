@@ -94,7 +94,9 @@ async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
     connection.answer_begins(scope["path"])
     try:
         poll = _poll(scope)
-        await (await poll if poll else app())(scope, receive, send)
+        respond = await poll if poll else app()
+        connection.output.holds_head = bool(isinstance(respond, Response) and respond.body)
+        await respond(scope, receive, send)
     finally:
         answers.discard(task)
         connection.answer_ends()

@@ -197,9 +197,8 @@ class Participant(ABC):
             self.changed(now)
 
     def port_tried(self, rank: int, is_open: bool, now: float) -> None:
-        peer = self.peers[rank]
-        is_news = self.options.strict or not is_open or peer.port_is_open is False
-        peer.port_is_open = is_open
+        is_news = self.options.strict or not is_open or rank in self.peers.closed_links
+        self.peers.note_port(rank, is_open)
         if is_news:
             self.changed(now)
 

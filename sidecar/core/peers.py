@@ -18,14 +18,17 @@ class Peers(dict[int, Peer]):
         self.awaited = set(options.watched)  # This pod still waits for these.
         self.silent: set[int] = set()  # These have stopped answering without a goodbye.
         self.running: dict[int, float] = {}  # Since when each is known to be released.
+        self.closed_links: tuple[int, ...] = ()  # Their spare ports cannot be reached.
         self.losses = 0  # How often one has vanished after the release.
         # The leader watches every rank, but tests the ports of only the lowest.
         tested = (rank for rank in options.watched[:32] if tests_ports(options.identity.rank, rank))
         self._port_tested = {rank: self[rank] for rank in tested}
 
-    @property
-    def closed_links(self) -> tuple[int, ...]:
-        return tuple(rank for rank, peer in self._port_tested.items() if peer.port_is_open is False)
+    def note_port(self, rank: int, is_open: bool | None) -> None:
+        """None means that it has yet to be tried."""
+        self[rank].port_is_open = is_open
+        tested = self._port_tested.items()
+        self.closed_links = tuple(rank for rank, peer in tested if peer.port_is_open is False)
 
     @property
     def has_untried_port(self) -> bool:
@@ -40,6 +43,10 @@ class Peers(dict[int, Peer]):
     def take(self, rank: int, seen: Observation, was_released: bool, now: float) -> None:
         peer = self[rank]
         was_present = peer.cause is None
+        old, new = peer.report, seen.answer and seen.answer.report
+        if old and new and old.incarnation != new.incarnation:
+            peer.arrived, peer.since = None, now
+            self.note_port(rank, None)
         _update(peer, seen, now)
         if seen.runs:
             self.running.setdefault(rank, now)
@@ -65,11 +72,7 @@ def _differs(peer: Peer, seen: Observation) -> bool:
 def _update(peer: Peer, seen: Observation, now: float) -> None:
     first_look = peer.cause is Cause.UNKNOWN
     if seen.answer:
-        report = seen.answer.report
-        if peer.report and peer.report.incarnation != report.incarnation:
-            peer.arrived = peer.port_is_open = None
-            peer.since = now
-        peer.report, peer.lost_at = report, None
+        peer.report, peer.lost_at = seen.answer.report, None
     elif peer.answers:
         peer.lost_at = now
     cause = _cause(seen, peer.report)

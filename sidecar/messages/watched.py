@@ -79,3 +79,5 @@ class Watched:
     is_frozen: bool = False
     unhooked: str = ""  # Why the trainer does not load the hook.
     oom_killed: bool = False  # The kernel killed a process of this container during the run.
+    # The waiter vanished just as the kernel killed some process on the node. Its sidecar says this.
+    vanished_in_oom: bool = False

@@ -180,8 +180,9 @@ class Waiters:
         last, now = line.command, self._host.now()
         has_killed = _oom_kills_on_node() > line.oom_kills[0]
         if has_killed and last and last.running and last.status is None:
-            last = replace(last, status=-signal.SIGKILL, ended_at=now)
-            self._host.participant.hear_waiter(replace(last, watched=Watched(oom_killed=True)), now)
+            seen = Watched(vanished_in_oom=True)
+            last = replace(last, status=-signal.SIGKILL, ended_at=now, watched=seen)
+            self._host.participant.hear_waiter(last, now)
 
     async def _hear(self, line: _Line, words: _Words) -> None:
         host, said = self._host, words.command

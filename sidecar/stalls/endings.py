@@ -55,6 +55,8 @@ def explain(status: int | None, seen: Watched, fatal_codes: Collection[int]) -> 
     statuses = [status, *(each.status or 0 for each in workers if each.parent or each.joined)]
     code = next((each for each in map(shell_code, statuses) if each in fatal_codes), None)
     code = shell_code(status) if code is None else code
+    if seen.vanished_in_oom:  # The kernel's count is for the whole node, so this is a guess.
+        return Ending("killed, probably out of memory", Origin.OWN, FailureCause.MEMORY, code=code)
     if seen.oom_killed and shell_code(-signal.SIGKILL) in map(shell_code, statuses):
         return Ending("out of memory", Origin.OWN, FailureCause.MEMORY, code=code)
     ending = first_ending(processes, status) or _of_others(processes, status)

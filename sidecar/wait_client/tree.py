@@ -18,6 +18,7 @@ PASSED_ON.update(range(signal.SIGRTMIN, signal.SIGRTMAX + 1))
 
 ignored_at_start: Set[int] = set()  # As under nohup. The command inherits that.
 blocked_at_start: Set[int] = set()
+_outsiders: Dict[int, int] = {}  # Each with its inode in /proc, which shows if an id is reused.
 
 _SET_CHILD_SUBREAPER = 36
 _TO_DRAIN_A_PIPE, _TO_DIE = 0.5, 1.0
@@ -37,11 +38,18 @@ def adopt_orphans() -> None:
 
 
 def _children_by_parent() -> Dict[int, List[int]]:
+    """A process outside our tree can never enter it, so each of those is read only once."""
+    listed = {int(each.name): each.inode() for each in os.scandir("/proc") if each.name.isdigit()}
+    outside = [pid for pid, inode in listed.items() if _outsiders.get(pid) == inode]
     children: Dict[int, List[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
-            parent = int(stat.read().rpartition(b")")[2].split()[1])
-            children.setdefault(parent, []).append(int(name))
+    for pid in sorted(listed.keys() - outside):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
+            children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(pid)
+    outside.append(0)  # It is the parent of a namespace's first process.
+    for pid in outside:
+        outside += set(children.pop(pid, [])) - {os.getpid()}
+    _outsiders.clear()
+    _outsiders.update((pid, listed[pid]) for pid in outside if pid)
     return children
 
 

@@ -42,7 +42,9 @@ def run(tmp_path):
     shutil.copytree(ROOT / "helm", tmp_path / "helm")
     (tmp_path / "examples").mkdir()
     for path in EXAMPLES.iterdir():
-        (tmp_path / "examples" / path.name).write_text(yaml.dump_all(example(path.name)))
+        # Beside the other tests, a pod that is not late can take 20 seconds to start too.
+        text = yaml.dump_all(example(path.name), width=200).replace("|| sleep 20", "|| sleep 60")
+        (tmp_path / "examples" / path.name).write_text(text)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
     def run(script):

@@ -114,7 +114,7 @@ def test_an_oom_that_kills_the_waiter_too_is_named(make_job):
         waiter = job.run([*inside(container), *wait, "--", "sh", "-c", trainer, sys.executable])
 
         assert waiter.exit_code() == 137
-    assert sidecar.says("failed first (out of memory)")
+    assert sidecar.says("failed first (killed, probably out of memory)")
 
 
 def test_long_agree_commands_that_differ_only_in_the_middle_are_two_commands(make_job):
