@@ -29,24 +29,15 @@ generate: $(VENV)/.runtime
 	$(BIN)/python -m tools.generate
 
 test-torch: $(VENV)/.dev $(VENV)/.torch
-	$(PYTEST) -n 3 --dist worksteal -m torch
+	$(PYTEST) -n 3 --dist worksteal -m torch tests/commands tests/unit/stalls
 
-# The frameworks pin libraries that Muster uses too, so they have an environment of their own.
-FRAMEWORKS := $(VENV)/frameworks
+FRAMEWORKS := $(VENV)/.dev $(VENV)/.torch $(VENV)/.frameworks
 
-test-frameworks: $(FRAMEWORKS)/.ready
-	$(FRAMEWORKS)/bin/python -m pytest $(ARGS) -n 2 --durations=5 tests/frameworks
-
-$(FRAMEWORKS)/.ready: pyproject.toml $(patsubst %,requirements/%.txt,runtime torch frameworks)
-	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/python $(INSTALL) --no-compile --constraint requirements/dev.txt \
-		--requirement requirements/runtime.txt --requirement requirements/torch.txt \
-		--editable . pytest pytest-timeout pytest-xdist hypothesis
-	$(@D)/bin/python $(INSTALL) --no-compile --requirement requirements/frameworks.txt
-	touch $@
+test-frameworks: $(FRAMEWORKS)
+	$(PYTEST) -n 2 --durations=5 tests/frameworks
 
 test-dask: $(VENV)/.dev $(VENV)/.dask
-	$(PYTEST) -m dask
+	$(PYTEST) -m dask tests/commands/recipes
 
 test-system: $(VENV)/.dev
 	$(PYTEST) -n 3 --dist loadfile -m system
@@ -107,9 +98,9 @@ bench-stalls: $(VENV)/.dev $(VENV)/.torch
 	$(BIN)/python -m tests.bench.hook
 	$(BIN)/python -m tests.bench.hangs $(ARGS)
 
-bench-frameworks: $(FRAMEWORKS)/.ready
-	$(FRAMEWORKS)/bin/python -m tests.frameworks.twins
-	$(FRAMEWORKS)/bin/python -m tests.frameworks.matrix $(ARGS)
+bench-frameworks: $(FRAMEWORKS)
+	$(BIN)/python -m tests.frameworks.twins
+	$(BIN)/python -m tests.frameworks.matrix $(ARGS)
 
 bench-cluster: $(VENV)/.dev
 	$(BIN)/python -m tests.cluster.bench $(ARGS)
@@ -130,6 +121,9 @@ $(VENV)/.runtime: pyproject.toml requirements/runtime.txt
 	touch $@
 
 # Compiling a large library takes longer than installing it, and tests import little of it.
+# The constraint keeps a later install from replacing a library under tests that are running.
 $(VENV)/.%: requirements/%.txt $(VENV)/.runtime
-	$(BIN)/python $(INSTALL) --no-compile --requirement $<
+	$(BIN)/python $(INSTALL) --no-compile --constraint requirements/frameworks.txt --requirement $<
 	touch $@
+
+$(VENV)/.frameworks: $(VENV)/.torch

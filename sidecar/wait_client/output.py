@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import select
 import time
 from typing import List
@@ -23,7 +24,7 @@ def write_mark() -> bytes:
 
 
 def printable(text: str) -> str:
-    return "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in text[:1000])
+    return re.sub("[^ -~]", lambda found: ascii(found.group())[1:-1], text[:1000])
 
 
 def say(text: str) -> None:

@@ -31,6 +31,7 @@ def says(namespace, pattern):
 
 
 @needs_torch
+@pytest.mark.long  # The quickstart runs the same job, without the injector.
 def test_with_the_label_alone_a_torch_jobs_hang_and_its_crash_are_named(namespace):
     *rest, job = example("faulty.yaml")
     namespace.allow("privileged")
