@@ -36,4 +36,4 @@ def test_the_demo_runs_from_a_fresh_install(tmp_path, source):
     demo = subprocess.run([muster, "demo"], cwd=tmp_path, capture_output=True, text=True)
 
     assert demo.returncode == 0, demo.stderr
-    assert "All 6 pods were released" in demo.stdout
+    assert "All 6 trainers began" in demo.stdout
