@@ -95,6 +95,7 @@ class Look:
     workers: Annotated[tuple[Worker, ...], Field(max_length=MOST_WORKERS)] = ()
     cut: Ranks = ()  # its trainer sends to these ranks, and nothing is acknowledged
     pending: Collectives = ()
+    aside: Collectives = ()  # the last that its waiting workers entered in their other groups
     is_frozen: bool = False  # no counter of this pod has moved for a long time
     joined: Count = 0  # how many of its workers are in a process group
     world: Annotated[int, Field(ge=0)] = 0  # the size of that group

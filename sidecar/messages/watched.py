@@ -44,7 +44,7 @@ class Process:
     node_flag: str = ""  # Of a launcher, like `--node_rank 0`.
     states: str = ""  # A letter of /proc for each sample.
     stack: tuple[Frame, ...] = ()  # The innermost frame is first.
-    # A group, a number and a call for each that is pending, or else the last of each group.
+    # For each group: its name, a number, and the call if that is pending and not just its last.
     collectives: tuple[tuple[str, int, str | None], ...] = ()
     is_waiting: bool = False
     waited: float = 0.0

@@ -40,12 +40,14 @@ def look_at(seen: Watched) -> Look:
     workers = [each for each in processes if each.role == "worker"]
     is_held = any(each.role == "other" for each in processes)
     launchers = [x for x in processes if x.role == "launcher" and x.stack and not is_held]
+    seen_at = [each for each in workers if each.stack and not each.error]
     pending = Counter(
         (plain(group, 60), number, plain(call, 100))
-        for worker in workers
+        for worker in seen_at
         for group, number, call in worker.collectives
-        if call is not None and worker.stack and not worker.error
+        if call is not None
     )
+    aside = {each for worker in seen_at if worker.is_waiting for each in _entered(worker)}
     joined = [each.joined for each in workers if each.joined and each.ended_at is None]
     static = [
         each
@@ -56,6 +58,7 @@ def look_at(seen: Watched) -> Look:
         seen.question,
         _grouped(_workers(workers or launchers, processes, seen.unhooked)),
         pending=tuple(Collective(*key, n) for key, n in pending.most_common(MOST_COLLECTIVES)),
+        aside=tuple(sorted(aside, key=lambda each: each.group)[:MOST_COLLECTIVES]),
         is_frozen=seen.is_frozen,
         joined=len(joined),
         world=min([size for _, size in joined], default=0),
@@ -114,8 +117,13 @@ def _living(process: Process, children: Sequence[Process]) -> Worker:
             place, stack = f"a DataLoader, at {loader.place}", tuple(map(str, loader.stack))
         elif "/dataloader.py" in place or _is_outside_loader(process):
             place = f"a DataLoader in {place}"
-    counts = tuple(Collective(plain(group, 60), n) for group, n, _ in process.collectives)
-    return Worker(Activity.BUSY, place, stack, process.is_idle, counts[:MOST_COLLECTIVES])
+    return Worker(Activity.BUSY, place, stack, process.is_idle, _entered(process))
+
+
+def _entered(process: Process) -> tuple[Collective, ...]:
+    """The last collective of each group in which it has none pending."""
+    last = [(group, number) for group, number, call in process.collectives if call is None]
+    return tuple(Collective(plain(group, 60), number) for group, number in last[:MOST_COLLECTIVES])
 
 
 def _is_outside_loader(process: Process) -> bool:

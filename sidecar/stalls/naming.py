@@ -38,6 +38,7 @@ def find(
         or _mismatch(counted)
         or _in_state(Activity.STOPPED, StallCause.STOPPED, seen, most)
         or _behind(counted, most)
+        or _deadlock(counted)
         or (is_whole and _left_early(finished, seen, size))
         or (is_whole and _in_state(Activity.BLOCKED, StallCause.BLOCKED, seen, most))
         or (is_whole and _elsewhere(seen, has_timed_out))
@@ -47,6 +48,18 @@ def find(
 
 def ranks_of(seen: Sequence[Seen]) -> set[int]:
     return {rank for rank, _ in seen}
+
+
+def held_up(looks: Mapping[int, Look]) -> set[str]:
+    """The groups whose pending collective lacks a worker that waits in another group."""
+    awaited, aside = _awaited(looks), (each for look in looks.values() for each in look.aside)
+    return {each.group for each in aside if each.number < awaited.get(each.group, 0)}
+
+
+def _awaited(looks: Mapping[int, Look]) -> dict[str, int]:
+    """For each group with a pending collective, the highest such number."""
+    pending = ((each.group, each.number) for look in looks.values() for each in look.pending)
+    return dict(sorted(pending))
 
 
 def _cut_link(looks: Mapping[int, Look]) -> Finding | None:
@@ -95,6 +108,24 @@ def _mismatch(looks: Mapping[int, Look]) -> Finding | None:
     for (group, number), later in entered.items() if len(rooted) == 1 else ():
         if group == clash[0] and number > clash[1]:
             votes[rooted[0]] += sum(ranks.total() for ranks in later.values())
+    return _minority(calls, votes)
+
+
+def _deadlock(looks: Mapping[int, Look]) -> Finding | None:
+    """Every pending collective lacks a worker that itself waits in another group."""
+    groups = held_up(looks)
+    if not groups or groups != set(_awaited(looks)):
+        return None
+    calls: dict[str, Counter[int]] = {}
+    for rank, look in looks.items():
+        for each in look.pending:
+            call = f"{each.call or 'a collective'} in group {each.group}"
+            calls.setdefault(call, Counter())[rank] += each.count
+    return _minority(calls, {call: ranks.total() for call, ranks in calls.items()})
+
+
+def _minority(calls: Mapping[str, Counter[int]], votes: Mapping[str, int]) -> Finding:
+    """`calls` has, for each, how many workers of each rank are in it."""
     by_size = sorted(calls, key=lambda call: (votes[call], call))
     odd = [
         (rank, Worker(Activity.WAITING, call, count=count))
@@ -108,10 +139,7 @@ def _mismatch(looks: Mapping[int, Look]) -> Finding | None:
 
 def _behind(looks: Mapping[int, Look], most: int) -> Finding | None:
     """A worker that itself waits, in this group or in another, is held up and is no cause."""
-    awaited: dict[str, int] = {}
-    for look in looks.values():
-        for each in look.pending:
-            awaited[each.group] = max(awaited.get(each.group, 0), each.number)
+    awaited = _awaited(looks)
     odd = [
         (rank, worker)
         for rank, look in looks.items()

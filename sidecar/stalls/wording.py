@@ -14,7 +14,7 @@ from sidecar.messages.stalls import (
     WaitingKind,
     Worker,
 )
-from sidecar.stalls.naming import Finding, Seen, ranks_of
+from sidecar.stalls.naming import Finding, Seen, held_up, ranks_of
 from sidecar.text import plain, shared_node, subject, who
 
 MOST_NAMED = 32
@@ -88,7 +88,8 @@ class Wording:
         elif remark := self._remark():
             tail += f"; {remark}"
         elif len(waiting) == len(self._seen) and any(x.pending for x in self._looks.values()):
-            tail += ", and no rank is behind (is it a GPU or a link?)"
+            who_is = "only ranks that wait themselves are" if held_up(self._looks) else "no rank is"
+            tail += f", and {who_is} behind (is it a GPU or a link?)"
         named, node = tuple(sorted(about)[:MOST_NAMED]), shared_node(about, self._nodes)
         words = f"{head} waited", plain(tail, 260)
         return Waiting(WaitingKind.FROZEN, since, *words, named, node, self._detail(about))

@@ -74,8 +74,6 @@ class Sampling:
 
     def _describe(self, trainer: Trainer, role: str) -> Json:
         states, sample = self.states.get(trainer.pid, ""), trainer.sample
-        collectives = sample.get("collectives", [])
-        pending = [each for each in collectives if each[2] is not None]
         outermost = trainer.stacks[-1][-1][0] if trainer.stacks and trainer.stacks[-1] else ""
         # A process that is ready to run may only lack a core, and one in its exit is not stuck.
         is_idle = trainer.pid in self.idle and states.count("R") < 2 and outermost in _MAIN_FRAMES
@@ -91,7 +89,7 @@ class Sampling:
             "node_flag": trainer.node_flag,
             "states": states,
             "stack": shown_stack([stack or _IN_NO_FRAME for stack in trainer.stacks]),
-            "collectives": pending or collectives,
+            "collectives": sample.get("collectives", []),
             "is_waiting": trainer.is_waiting or trainer.was_waiting,
             "waited": sample["at"] - trainer.waiting_since if trainer.waiting_since else 0,
             "is_idle": is_idle,

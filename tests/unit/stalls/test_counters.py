@@ -107,6 +107,15 @@ def test_the_worker_that_is_behind_is_found(run, line, doing):
 
 
 @pytest.mark.torch
+def test_workers_that_wait_for_each_other_in_different_groups_are_a_mismatch(run):
+    found = finding(run("reduce(group=pair) if rank == 2 else reduce()"))
+
+    assert found.found.cause is StallCause.MISMATCH
+    assert "a worker of rank 0 is in all_reduce of 3 float values in group 1" in found.as_cause()
+    assert "2 workers are in all_reduce of 3 float values in group 0" in found.as_cause()
+
+
+@pytest.mark.torch
 def test_different_collectives_are_a_mismatch(run):
     found = finding(run("dist.barrier() if rank == 2 else reduce()"))
 

@@ -21,6 +21,9 @@ WORKERS = {
     "c": at("step", ("0", 8, "broadcast")),
     "n": at("step", ("0", 9, "all_reduce")),  # It is past the broadcast.
     "t": at("step", ("tensor", 3, "all_gather")),
+    "u": at("step", ("0", 8, "all_reduce"), ("tensor", 2, None)),
+    "v": at("step", ("0", 7, None), ("tensor", 3, "all_gather")),
+    "y": at("step", ("0", 8, "all_reduce"), ("tensor", 3, None)),  # Its all_gather has ended.
     "i": at("read", ("0", 7, None), ("tensor", 2, None), is_idle=True),
     "e": at("evaluate", ("0", 7, None)),
     "a": at("save", ("0", 8, None), is_idle=True),  # It has entered all that the others have.
@@ -61,6 +64,7 @@ def find(pods, finished=(), cuts=(), world=None):
         ("ww " + "lw" * 11 + "iw", [1], "worker 24 of rank 1 is idle in read (train.py:4), and"),
         ("w w b", [2], "the collectives do not match: 2 ranks are in all_reduce of 3 float val"),
         ("ww wb", [1], "the collectives do not match: 3 workers are in all_reduce of 3 float v"),
+        ("u v u", [1], "the collectives do not match: 2 ranks are in all_reduce in group 0, and"),
         ("c n b", [2], "the collectives do not match: "),
         ("z w w", [0], "the collectives do not match: 2 ranks are in all_reduce of 3 float val"),
         ("? ? T ?", [2], "rank 2 is stopped"),
@@ -117,6 +121,8 @@ def test_the_counters_of_separate_worlds_are_not_compared():
         ("w e", False, "rank 0 has waited 5m in all_reduce for rank 1, which is in evaluate"),
         ("ww wi", True, "rank 0 has waited 5m in all_reduce for rank 1, whose worker 3 is idle"),
         ("l w w", False, "3 ranks have waited 5m in all_reduce, and no rank is behind"),
+        ("y v y", False, "3 ranks have waited 5m in all_reduce, and only ranks that wait themsel"),
+        ("u v", True, "2 ranks have waited 5m; the collectives do not match: rank 1 is in all_"),
         ("w b w", True, "3 ranks have waited 5m; the collectives do not match: 2 ranks are in"),
     ],
 )
