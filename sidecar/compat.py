@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from sidecar.config.pod import Pod
 from sidecar.config.requirements import Requirement
 from sidecar.probes import requirements
+from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.dns.resolver import Resolver
 from sidecar.roster import check_size, parse_host
 from sidecar.text import plain, ranges
@@ -49,8 +50,11 @@ def pod_names(count: int, workload: str, namespace: str, pod: Pod) -> list[str]:
 async def missing_names(names: list[str], pod: Pod) -> AsyncIterator[str]:
     resolver, ranks = Resolver(pod), range(len(names))
 
-    async def fault(rank: int) -> str | None:
-        return await requirements.check(Requirement("dns", "", names[rank]), resolver)
+    async def fault(rank: int) -> str:
+        try:
+            return "" if await resolver.lookup(names[rank], False) else "no DNS record"
+        except DnsFailure as failure:
+            return f"DNS failed: {failure}"
 
     missing = dict(zip(ranks, await asyncio.gather(*map(fault, ranks)), strict=True))
     while missing := {rank: why for rank, why in missing.items() if why}:
