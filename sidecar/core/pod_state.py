@@ -193,7 +193,9 @@ def _enter(state: PodState, event: PhaseEvent, phase: Phase, now: float) -> PodS
     if event is PhaseEvent.ADMITTED:
         return replace(state, phase=phase, released_at=now, down=None)
     if event is PhaseEvent.RETURNED:
-        retries_after = state.history.round if state.history.given_up else 0
+        # The workload has run this rank again, even if the group gives up only a moment later.
+        is_retry = state.history.given_up or state.phase is Phase.FINISHED
+        retries_after = state.history.round if is_retry else 0
         return replace(state, phase=phase, waiting_since=now, retries_after=retries_after)
     since = now if phase is Phase.STOPPING else state.waiting_since
     return replace(state, phase=phase, waiting_since=since)

@@ -73,6 +73,24 @@ def test_ranks_that_finished_run_again_together_when_their_containers_are_restar
         assert rounds(group) == [2, 2]
 
 
+def test_a_finished_rank_whose_container_is_back_is_not_sent_away_again():
+    """A second exit would cost it the kubelet's back-off, which the bare job does not pay."""
+    with supervised(2) as group:
+        leader, server = start(group)
+        server.waiter.tree.end(0)
+        group.run(0.2)
+        leader.waiter.tree.end(1)
+        group.run(0.2)
+        server.start_waiter()
+        assert not leader.state.history.given_up
+
+        assert group.run(5, until=lambda: not leader.waiter)
+        leader.start_waiter()
+        group.run(5)
+
+        assert rounds(group) == [2, 2]
+
+
 def test_without_restarts_a_rank_that_runs_again_is_no_longer_finished():
     with Group(2, needs_connection=True) as group:
         _, pod = start(group)
