@@ -13,7 +13,7 @@ from tests.cluster.twins.nodes import ordinary_node
 from tests.cluster.twins.recorder import Recorder
 from tests.cluster.workloads import injected
 
-RECOVERY_PATIENCE = 240
+RECOVERY_PATIENCE = 300  # A bare Job may wait out a collective's timeout, and then its back-off.
 _DNS_CACHE_SECONDS = 30
 
 

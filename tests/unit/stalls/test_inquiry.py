@@ -135,6 +135,18 @@ def test_nccls_collectives_are_named_only_when_nobody_is_behind(three):
     assert three.inquiry.waiting.tail.startswith(" in a collective, and no rank is behind")
 
 
+def test_nccls_collectives_are_named_before_a_deadlock_is_reported(three):
+    def waits_in(group, other):
+        return replace(IN_ALL_REDUCE, collectives=((group, 8, ""), (other, 7, None)))
+
+    three.are(*[waits_in("nccl 0", "nccl 1")] * 2, waits_in("nccl 1", "nccl 0"))
+    while not three.inquiry.stall and three.now < 200:
+        three.run(1)
+
+    assert sorted(each.compare for each in three.questions) == [False, True]
+    assert three.inquiry.stall.ranks == (2,)
+
+
 def test_a_rank_is_slow_only_after_the_others_have_waited_for_it_for_minutes(three):
     three.said = [{"waits": percent} for percent in (80, 80, 0)]
     three.run(170)
