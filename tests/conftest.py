@@ -4,9 +4,9 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sidecar.wait_client import lifecycle
 from tests.rig.dns_server import DnsServer
 from tests.rig.job import Job
+from tests.rig.strict import forbid_impossible_events
 
 pytest_plugins = ["tests.rig.browser", "tests.rig.namespaces"]
 
@@ -18,7 +18,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
-lifecycle.is_strict = True
+forbid_impossible_events()
 
 # Under nohup or `&` these are ignored, and the processes that we start would inherit that.
 for number in (signal.SIGINT, signal.SIGHUP):

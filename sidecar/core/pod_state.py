@@ -9,7 +9,6 @@ from sidecar.core import history as rules
 from sidecar.messages.phase import Phase
 from sidecar.messages.stored import Down, PodState
 from sidecar.messages.wire import Evidence, Flaw, History, Launch
-from sidecar.wait_client import lifecycle
 
 
 class PhaseEvent(Enum):
@@ -112,6 +111,7 @@ def _must_give_up(state: PodState) -> bool:
 
 Row = tuple[PhaseEvent, Callable[[PodState], bool], Phase]
 
+# An event that matches no row changes nothing.
 TRANSITIONS: dict[Phase, list[Row]] = {
     Phase.WAITING: [
         (PhaseEvent.ADMITTED, _always, Phase.RELEASED),
@@ -129,15 +129,6 @@ TRANSITIONS: dict[Phase, list[Row]] = {
     Phase.GIVEN_UP: [(PhaseEvent.RETURNED, _always, Phase.WAITING)],
 }
 
-# An event that matches no row may come late or twice if it is listed here. Any other cannot happen.
-IGNORED: dict[Phase, list[PhaseEvent]] = {
-    Phase.WAITING: [PhaseEvent.CHANGED, PhaseEvent.RETURNED],
-    Phase.RELEASED: [PhaseEvent.CHANGED, PhaseEvent.RETURNED, PhaseEvent.ADMITTED],
-    Phase.STOPPING: [PhaseEvent.CHANGED, PhaseEvent.RETURNED, PhaseEvent.SUCCEEDED],
-    Phase.FINISHED: [PhaseEvent.CHANGED, PhaseEvent.ADMITTED, PhaseEvent.SUCCEEDED],
-    Phase.GIVEN_UP: [PhaseEvent.CHANGED],
-}
-
 
 def apply(state: PodState, event: PodEvent, now: float) -> PodState:
     """The state is replaced only if it differs, so that `is` tells whether to store it."""
@@ -148,8 +139,6 @@ def apply(state: PodState, event: PodEvent, now: float) -> PodState:
         if wanted is event and condition(state):
             moved = _enter(state, event, phase, now)
             return apply(moved, event, now) if event is PhaseEvent.CHANGED else moved
-    if lifecycle.is_strict and event not in IGNORED[state.phase]:
-        raise AssertionError(f"{event.name} cannot happen in {state.phase.name}")
     return state
 
 

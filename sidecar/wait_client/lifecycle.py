@@ -1,8 +1,8 @@
 """The life cycle of the trainer's command, as one table and one function with no I/O.
 
 `supervisor.py` and the simulator both tell `decide` what has happened, and do what it returns.
-The first row of the current stage whose event and condition match is followed. After each event,
-the sidecar's latest order and the clock are applied too, until the stage stays the same.
+The first row of the current stage whose event and condition match is followed, if there is one.
+After each event, the sidecar's latest order and the clock are applied too, until the stage stays.
 """
 
 import signal
@@ -15,8 +15,6 @@ TIMED_OUT = 124
 # How long the end of a command waits to be heard: under --restarts, and otherwise.
 _PATIENTLY, _BRIEFLY = 10.0, 2.0
 _TO_EXIT = 3.0  # A worker that is still there this long after its exception is stuck in its exit.
-
-is_strict = False  # Tests set this, so that an event that cannot happen raises an error.
 
 
 class Stage(Enum):
@@ -253,18 +251,6 @@ TABLE: Dict[Stage, List[Row]] = {
     Stage.EXITED: [],
 }
 
-# An event that matches no row changes nothing if it is listed here. Any other cannot happen.
-_ANY_TIME = [Event.WAIT, Event.START, Event.STOP, Event.EXIT, Event.SIGNAL, Event.TICK]
-IGNORED: Dict[Stage, List[Event]] = {
-    Stage.HELD: _ANY_TIME,
-    Stage.RUNNING: _ANY_TIME,
-    Stage.STOPPING: [*_ANY_TIME, Event.COMMAND_ENDED],
-    Stage.KILLING: [*_ANY_TIME, Event.COMMAND_ENDED],
-    Stage.SHUTTING_DOWN: [*_ANY_TIME, Event.COMMAND_ENDED, Event.INTERRUPT],
-    Stage.ENDED: [*_ANY_TIME, Event.ALL_ENDED],
-    Stage.EXITED: list(Event),
-}
-
 _FRESH: Dict[str, Any] = dict.fromkeys(["stopped", "asked", "without_release"], False)
 _CHANGES: Dict[Action, Callable[[State], State]] = {
     Action.START: lambda s: s._replace(round=s.order.round, status=None, raised=None, **_FRESH),
@@ -362,6 +348,4 @@ def _follow(state: State, event: Event, taken: List[Action]) -> State:
                 state = _CHANGES[action](state)
             taken += actions
             return state._replace(stage=stage)
-    if is_strict and event not in IGNORED[state.stage]:
-        raise AssertionError(f"{event.name} cannot happen in {state.stage.name}")
     return state

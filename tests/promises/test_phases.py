@@ -2,9 +2,8 @@
 
 from signal import SIGTERM
 
-from sidecar.core import pod_state
+from sidecar.core import participant, pod_state
 from sidecar.messages.phase import Phase
-from sidecar.wait_client import lifecycle
 from tests.rig.sim.group import Group
 
 
@@ -172,7 +171,7 @@ def fails(test):
 
 def test_no_row_and_no_condition_can_be_removed_unnoticed(monkeypatch):
     tests = [test for name, test in globals().items() if name.startswith("test_")][:-1]
-    monkeypatch.setattr(lifecycle, "is_strict", False)
+    monkeypatch.setattr(participant, "apply", pod_state.apply)
     assert not any(map(fails, tests))
     unnoticed = []
 

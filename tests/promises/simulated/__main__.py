@@ -5,15 +5,15 @@ import sys
 import warnings
 from collections import Counter
 
-from sidecar.wait_client import lifecycle
 from tests.promises.simulated import hard, restart, stall, start
+from tests.rig.strict import forbid_impossible_events
 
 
 def main(kind, launches="100000", first="0"):
     launch = {"start": start, "restart": restart, "hard": hard, "stall": stall}[kind].launch
     reached, violations = Counter(), 0
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # those of killed processes
-    lifecycle.is_strict = True
+    forbid_impossible_events()
     gc.freeze()
     gc.set_threshold(20_000)
     for seed in range(int(first), int(first) + int(launches)):
