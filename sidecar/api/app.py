@@ -75,7 +75,7 @@ async def events(request: Request) -> Response:
     # Someone who looks through the API server may share the kubelet's address.
     if request.headers.get("user-agent", "").startswith("kube-probe/"):
         request.state.connections.answer_before_closing()
-        waited = sidecar.participant.waited(sidecar.now()) if sidecar.holds_a_waiter else 0.0
+        waited = sidecar.participant.state.waited(sidecar.now()) if sidecar.holds_a_waiter else 0.0
         text = await sidecar.kubelet.answer(_caller(request), request.state.connection, waited)
     return PlainTextResponse(text, 300 if text else 200)
 
@@ -118,7 +118,7 @@ async def peers(
     async with callers.turn():
         seen = await sidecar.peer_list.take()
     shown = seen.pod.phase
-    body = bodies.peers(pod, seen, sidecar.settings.roster, sidecar.now(), problems, found)
+    body = bodies.peers(seen, sidecar.settings.roster, problems, found)
     return Response(to_json(body), media_type=_JSON)
 
 

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 
 from sidecar import __version__
-from sidecar.core.participant import Participant
-from sidecar.messages.causes import AbsenceReason
-from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import StackGroup, Stacks, StallCause, WaitingKind
+from sidecar.messages.states import AbsenceReason, Phase
 from sidecar.messages.status import Problem
 from sidecar.probes import network
 from sidecar.report import history_text, overview, record
@@ -156,19 +154,14 @@ def ready(sidecar: Sidecar, is_ready: bool) -> Ready:
         waiter=sidecar.holds_a_waiter,
         needs_connection=sidecar.settings.needs_command,
         leader_gone=pod.released and pod.leader_is_gone,
-        waited_seconds=round(pod.waited(sidecar.now()), 3),
+        waited_seconds=round(pod.state.waited(sidecar.now()), 3),
     )
 
 
 def peers(
-    pod: Participant,
-    seen: Snapshot,
-    roster: Roster,
-    now: float,
-    problems_only: bool = False,
-    stacks: Stacks | None = None,
+    seen: Snapshot, roster: Roster, problems_only: bool = False, stacks: Stacks | None = None
 ) -> Peers:
-    group, last = seen.group, seen.group.last_arrival
+    pod, group, last = seen.pod, seen.group, seen.group.last_arrival
     return Peers(
         version=__version__,
         rank=pod.rank,
@@ -178,7 +171,7 @@ def peers(
         present=group.present,
         summary=seen.summary,
         timeless_summary=seen.timeless_summary,
-        waited_seconds=round(pod.waited(now), 3),
+        waited_seconds=round(pod.state.waited(seen.wall - pod.options.epoch), 3),
         # One with no hint needs nothing done, as when ranks have finished.
         problems=[_problem(problem, seen) for problem in seen.problems if problem.hint],
         last_arrival=LastArrival(last.rank, last.lag, last.node or None) if last else None,
@@ -200,7 +193,7 @@ def peers(
         stacks=[_stack(each) for each in stacks.groups] if stacks else None,
         more_stacks=stacks.more_groups if stacks else 0,
         headline=overview.headline(seen),
-        budget=history_text.budget(seen.pod) or None,
+        budget=history_text.budget(pod) or None,
         lost_seconds=record.lost_seconds(seen),
         notices=overview.notices(seen),
         timeline=overview.timeline(seen),

@@ -16,12 +16,12 @@ from prometheus_client.registry import Collector
 
 from sidecar import __version__
 from sidecar.core.member import Member
-from sidecar.messages.causes import AbsenceReason, Cause
+from sidecar.messages.states import AbsenceReason, Cause
 from sidecar.messages.status import MOST_CHECKS
 from sidecar.messages.wire import Failure
 from sidecar.report import record
 from sidecar.report.overview import age
-from sidecar.runtime.delays import BOUNDS, Timings
+from sidecar.runtime.machine import BOUNDS, Timings
 from sidecar.runtime.sidecar import Sidecar
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -55,7 +55,8 @@ class _Collector(Collector):
         yield gauge("whole", "1 while every rank is ready.", self._seen.whole)
         yield gauge("pods_expected", "The size of the group.", participant.size)
         yield gauge("pods_present", "Ranks that are ready.", status.present)
-        yield gauge("pods_absent", "Ranks that are not ready, by reason.", self._absent())
+        absent = [({"reason": each.value}, status.absent.get(each, 0)) for each in AbsenceReason]
+        yield gauge("pods_absent", "Ranks that are not ready, by reason.", absent)
         yield gauge("pods_lost", "Released ranks that vanished without notice.", status.lost)
         yield gauge("pods_finished", "Ranks whose command exited with 0.", status.finished)
         yield gauge("pods_gone", "Ranks shut down unfinished, and not replaced.", status.gone)
@@ -66,14 +67,11 @@ class _Collector(Collector):
         warned = [({"check": check}, count) for check, count in checks.most_common(MOST_CHECKS)]
         yield gauge("warnings", "What preflight has found, by check.", warned)
         yield gauge("problem_seconds", "How long each cause has lasted.", self._problems())
-        yield gauge(
-            "peer_absent_seconds", "How long a rank has not been ready; capped.", self._at_fault()
-        )
-        yield gauge(
-            "last_arrival_lag_seconds",
-            "How long the last rank arrived after the one before it.",
-            self._last_arrival(),
-        )
+        at_fault = self._at_fault()
+        yield gauge("peer_absent_seconds", "How long a rank has not been ready; capped.", at_fault)
+        last = [each for each in [status.last_arrival] if each and each.rank < participant.size]
+        lags = [(self._peer(each.rank, each.node), each.lag) for each in last]
+        yield gauge("last_arrival_lag_seconds", "From the last arrival but one to the last.", lags)
 
     def _of_attempts(self) -> Iterator[Metric]:
         pod = self._sidecar.participant
@@ -92,12 +90,9 @@ class _Collector(Collector):
             most[cause] = max(seconds, most.get(cause, 0.0))
         lost = [({"cause": cause}, seconds) for cause, seconds in most.items()]
         yield self._counter("lost_seconds", "Time that the group held its pods idle.", lost)
-        recovery: Series = (
-            [({}, round(history.recovery, 3))] if leads and history.recovery is not None else []
-        )
-        yield self._gauge(
-            "recovery_seconds", "From the last failure to the next release.", recovery
-        )
+        took = history.recovery if leads else None
+        recovery: Series = [] if took is None else [({}, round(took, 3))]
+        yield self._gauge("recovery_seconds", "From the last failure to its restart.", recovery)
 
     def _of_stalls(self) -> Iterator[Metric]:
         stall, clock = self._status.stall, self._seen.clock
@@ -121,42 +116,20 @@ class _Collector(Collector):
         return [self._peer(rank, table[rank].node) for rank in named[:NAMED_BY_MEMBER]]
 
     def _of_this_pod(self) -> Iterator[Metric]:
-        sidecar, gauge = self._sidecar, self._gauge
-        participant = sidecar.participant
+        pod, gauge, counter = self._sidecar.participant, self._gauge, self._counter
         yield gauge("build_info", "The version of Muster.", [({"version": __version__}, 1)])
         held = os.environ.get("MUSTER_ACCELERATORS", "")
-        yield gauge(
-            "accelerators", "How many this pod holds.", float(held) if held.isdecimal() else 0
-        )
-        yield gauge("released", "1 once this pod is released.", participant.released)
-        yield gauge(
-            "waited_seconds",
-            "From the sidecar's start until now, or until its release.",
-            round(participant.waited(self._now), 3),
-        )
-        yield gauge(
-            "leaderless",
-            "1 while this pod lacks the leader, and knows only its neighbours.",
-            self._seen.leaderless,
-        )
-        met = {label: label not in participant.unmet for label in participant.options.requirements}
-        yield gauge(
-            "requirement_met",
-            "1 while a requirement of this pod is met.",
-            [({"requirement": label}, is_met) for label, is_met in met.items()],
-        )
-        yield self._counter(
-            "peer_losses",
-            "Times that a watched peer vanished after release.",
-            participant.peers.losses,
-        )
-        yield self._counter(
-            "stalls", "Times that the sidecar ran over a second late.", sidecar.machine.lag.count
-        )
-
-    def _absent(self) -> Series:
-        absent = self._status.absent
-        return [({"reason": reason.value}, absent.get(reason, 0)) for reason in AbsenceReason]
+        count = float(held) if held.isdecimal() else 0
+        yield gauge("accelerators", "How many this pod holds.", count)
+        yield gauge("released", "1 once this pod is released.", pod.released)
+        waited = round(pod.state.waited(self._now), 3)
+        yield gauge("waited_seconds", "How long this pod has waited for its release.", waited)
+        yield gauge("leaderless", "1 while this pod lacks the leader.", self._seen.leaderless)
+        met = [({"requirement": each}, each not in pod.unmet) for each in pod.options.requirements]
+        yield gauge("requirement_met", "1 while a requirement of this pod is met.", met)
+        yield counter("peer_losses", "Times that a peer vanished after release.", pod.peers.losses)
+        lags = self._sidecar.machine.lag_count
+        yield counter("stalls", "Times that the sidecar ran over a second late.", lags)
 
     def _problems(self) -> Series:
         now = self._seen.clock
@@ -182,22 +155,12 @@ class _Collector(Collector):
             if entry.cause and entry.cause not in (Cause.UNKNOWN, Cause.FINISHED):
                 reason = entry.cause.reason
                 turns[reason] += 1
-                queue.append((turns[reason], rank, reason.value))
+                queue.append((turns[reason], rank, reason.value, entry))
+        most = NAMED_BY_MEMBER if participant.rank else NAMED_BY_LEADER
         return [
-            (
-                self._peer(rank, ranks[rank].node) | {"reason": reason},
-                age(ranks[rank].since, self._now),
-            )
-            for _, rank, reason in sorted(queue)[
-                : NAMED_BY_MEMBER if participant.rank else NAMED_BY_LEADER
-            ]
+            (self._peer(rank, entry.node) | {"reason": reason}, age(entry.since, self._now))
+            for _, rank, reason, entry in sorted(queue)[:most]
         ]
-
-    def _last_arrival(self) -> Series:
-        last = self._status.last_arrival
-        if last is None or last.rank >= self._sidecar.participant.size:
-            return []
-        return [(self._peer(last.rank, last.node), last.lag)]
 
     def _peer(self, rank: int, node: str) -> Labels:
         host = self._sidecar.settings.roster[rank].host
@@ -214,10 +177,9 @@ class _Collector(Collector):
 
     def _gauge(self, name: str, text: str, value: float | Series, kind: str = "gauge") -> Metric:
         family = Metric(f"muster_{name}", text, kind)
+        sample = family.name + "_total" * (kind == "counter")
         for labels, number in value if isinstance(value, Iterable) else [({}, value)]:
-            family.add_sample(
-                family.name + "_total" * (kind == "counter"), self._own | labels, number
-            )
+            family.add_sample(sample, self._own | labels, number)
         return family
 
     def _counter(self, name: str, text: str, value: float | Series) -> Metric:

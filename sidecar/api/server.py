@@ -10,8 +10,7 @@ from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from sidecar.api.app import app, env, events, healthz, ready, report
-from sidecar.api.callers import Callers
-from sidecar.api.connection import Connection
+from sidecar.api.connection import Callers, Connection
 from sidecar.runtime.sidecar import Sidecar
 
 _KEEP_ALIVE = 65

@@ -1,20 +1,26 @@
-"""`muster compat wait-dns` and `muster compat wait-dask`."""
+"""`muster compat`: stand-ins for two common wait scripts. They print to stdout, as those do."""
 
 import asyncio
 import os
+import random
 import signal
 import sys
 import time
-from typing import NoReturn
+from collections.abc import AsyncIterator, Collection
 
 import click
 
-from sidecar.compat import missing_names, missing_workers, pod_names, say, wait
-from sidecar.config.pod import read_pod
+from sidecar.config.pod import Pod, read_pod
+from sidecar.config.requirements import Requirement
 from sidecar.errors import ConfigError
-from sidecar.roster import parse_number
+from sidecar.probes import requirements
+from sidecar.probes.dns.client import DnsFailure
+from sidecar.probes.dns.resolver import Resolver
+from sidecar.roster import check_size, parse_host, parse_number
+from sidecar.text import plain, who
 
 _FROM_ZERO = click.IntRange(0, 10**9)
+_REPEAT_SECONDS, _POLL_SECONDS, _POLLS_FOR_A_SWEEP = 30, 0.25, 20
 
 
 @click.group()
@@ -54,8 +60,7 @@ def wait_dns(
     index = _variable("JOB_COMPLETION_INDEX", 0)
     say(f"pod {index} needs DNS records for {names[0]} to {names[-1]}")
     first = f"DNS has not yet answered for all {len(names)} names"
-    if why := asyncio.run(wait(missing_names(names, pod), first, timeout)):
-        _time_out(timeout, why)
+    asyncio.run(wait(missing_names(names, pod), first, timeout))
     say(f"{len(names)}/{len(names)} names resolve; starting in {sync_delay}s")
     time.sleep(sync_delay)
 
@@ -98,8 +103,7 @@ def wait_dask(
         raise ConfigError("--scheduler-file-path: is empty; give the scheduler's --scheduler-file")
     say(f"needs {count} Dask workers")
     reasons = missing_workers(count, scheduler_file_path, read_pod(os.environ))
-    if why := asyncio.run(wait(reasons, "no answer yet", timeout_after or None)):
-        _time_out(timeout_after, why)
+    asyncio.run(wait(reasons, "no answer yet", timeout_after or None))
     say(f"the scheduler has at least {count} workers")
 
 
@@ -110,6 +114,65 @@ def _variable(name: str, default: int) -> int:
     return number
 
 
-def _time_out(seconds: int, why: str) -> NoReturn:
-    say(f"timed out after {seconds}s: {why}")
-    sys.exit(1)
+def say(line: str) -> None:
+    print(time.strftime("%H:%M:%S"), line, flush=True)
+
+
+async def wait(reasons: AsyncIterator[str], first: str, timeout: int | None) -> None:
+    """Wait until the reasons end, or exit with the last one. A timeout of 0 allows one look."""
+    shown, shown_at = first, 0.0
+    try:
+        async with asyncio.timeout(timeout or None):
+            async for why in reasons:
+                if why != shown or time.monotonic() - shown_at >= _REPEAT_SECONDS:
+                    shown, shown_at = why, time.monotonic()
+                    say(f"waiting: {why}")
+                if timeout == 0:
+                    raise TimeoutError
+    except TimeoutError:
+        say(f"timed out after {timeout}s: {shown}")
+        sys.exit(1)
+
+
+def pod_names(count: int, workload: str, namespace: str, pod: Pod) -> list[str]:
+    """The script's convention: the Service is the workload's name less `-job`, plus `-service`."""
+    check_size(count, "--expected-nodes")
+    service = workload.replace("-job", "") + "-service"
+    domain = f"{service}.{namespace}.svc.{pod.dns.cluster_domain or 'cluster.local'}"
+    return [
+        parse_host(f"{workload}-{rank}.{domain}", f"--service-name and --namespace: rank {rank}")
+        for rank in range(count)
+    ]
+
+
+async def missing_names(names: list[str], pod: Pod) -> AsyncIterator[str]:
+    resolver = Resolver(pod)
+
+    async def fault(rank: int) -> str:
+        try:
+            return "" if await resolver.lookup(names[rank], False) else "no DNS record"
+        except DnsFailure as failure:
+            return f"DNS failed: {failure}"
+
+    async def sweep(ranks: Collection[int]) -> dict[int, str]:
+        faults = await asyncio.gather(*map(fault, ranks))
+        return {rank: why for rank, why in zip(ranks, faults, strict=True) if why}
+
+    missing = dict.fromkeys(range(len(names)), "")
+    while missing := await sweep(missing):
+        count, first = f"{len(names) - len(missing)}/{len(names)} names resolve", min(missing)
+        yield f"{count}; missing {who(missing)} ({names[first]}: {missing[first]})"
+        # Every name is needed, so polling one is as prompt as polling all. A random one outlasts
+        # half of the others on average, which keeps the sweeps few.
+        watched = random.choice(list(missing))
+        for _ in range(_POLLS_FOR_A_SWEEP):
+            await asyncio.sleep(_POLL_SECONDS)
+            if not await fault(watched):
+                break
+
+
+async def missing_workers(count: int, path: str, pod: Pod) -> AsyncIterator[str]:
+    wanted, resolver = Requirement("dask+file", plain(path), count=count, path=path), Resolver(pod)
+    while why := await requirements.check(wanted, resolver):
+        yield f"{wanted.label}: {why}"
+        await asyncio.sleep(requirements.interval(wanted))

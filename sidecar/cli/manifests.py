@@ -20,10 +20,11 @@ from sidecar.text import plain
 def inject_options(command: Command) -> Command:
     for row in reversed(INJECT_OPTIONS):
         command = click.option(row.flags, **attributes_of(row))(command)
-    return command
+    image = "Your build of the Muster image."
+    return click.option("--image", required=True, metavar="IMAGE", help=image)(command)
 
 
-def request_from(image: str, given: dict[str, Any]) -> Request:
+def request_from(given: dict[str, Any]) -> Request:
     """`given` holds what click passed for `inject_options`."""
     flags = {}
     for row in INJECT_OPTIONS:
@@ -33,14 +34,13 @@ def request_from(image: str, given: dict[str, Any]) -> Request:
             flags[row.name] = (
                 "\n".join(value) if row.repeats else value if row.metavar else str(value).lower()
             )
-    return Request(image, flags)
+    return Request(given["image"], flags)
 
 
 @click.command()
-@click.option("--image", required=True, metavar="IMAGE", help="Your build of the Muster image.")
 @inject_options
 @click.argument("file", required=False)
-def inject(image: str, file: str | None, **given: Any) -> None:
+def inject(file: str | None, **given: Any) -> None:
     """Add Muster to the workloads in FILE (default: stdin), and print the result.
 
     Reads YAML or JSON and leaves everything else in it as it is. Says on stderr what it gated, and
@@ -50,8 +50,7 @@ def inject(image: str, file: str | None, **given: Any) -> None:
     \b
         muster inject --image IMAGE job.yaml | kubectl apply -f -
     """
-    request = request_from(image, given)
-    _print_injected(*_read(file), request)
+    _print_injected(request_from(given), *_read(file))
 
 
 def _read(file: str | None) -> tuple[Stream, Survey]:
@@ -66,7 +65,7 @@ def _say(lines: list[str]) -> None:
         click.echo(f"muster: {plain(line, 1000)}", err=True)
 
 
-def _print_injected(stream: Stream, survey: Survey, request: Request) -> None:
+def _print_injected(request: Request, stream: Stream, survey: Survey) -> None:
     lines = []
     for outcome in inject_all(survey, request):
         if outcome.reason is Reason.INVALID:
@@ -98,9 +97,8 @@ def lint(file: str | None) -> None:
 
 
 @click.command()
-@click.option("--image", required=True, metavar="IMAGE", help="Your build of the Muster image.")
 @inject_options
-def postrender(image: str, **given: Any) -> None:
+def postrender(**given: Any) -> None:
     """`inject` as a Helm post-renderer: a chart with nothing to gate passes through unchanged.
 
     \b
@@ -117,8 +115,8 @@ def postrender(image: str, **given: Any) -> None:
     Helm hides what this command says, and Helm 4 hides its errors too. To see both:
         helm template NAME CHART | muster postrender --image IMAGE > /dev/null
     """
-    request = request_from(image, given)
+    request = request_from(given)
     stream = read_stream(None)
     # A hook may run before the release's Services exist, so its pods might have no names.
     objects = [o for o in stream.objects if not o["metadata"]["annotations"]["helm.sh/hook"]]
-    _print_injected(stream, Survey(objects, is_mixed=True), request)
+    _print_injected(request, stream, Survey(objects, is_mixed=True))

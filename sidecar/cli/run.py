@@ -18,7 +18,7 @@ from sidecar.wait_client.disk import Directory
 from sidecar.wait_client.front import Front
 from sidecar.wait_client.link import Link
 from sidecar.wait_client.output import Summaries
-from sidecar.wait_client.supervisor import Job, Supervisor
+from sidecar.wait_client.supervisor import DEFAULT_TIMEOUT, Job, Supervisor
 
 _LONGEST_LOAD = 30.0
 
@@ -28,8 +28,8 @@ _LONGEST_LOAD = 30.0
 @option(
     "--timeout",
     metavar="S",
-    default="600",
-    help="Seconds to wait for release. Default: 600; 0 waits for ever.",
+    default=DEFAULT_TIMEOUT,
+    help=f"Seconds to wait for release. Default: {DEFAULT_TIMEOUT}; 0 waits for ever.",
 )
 @option(
     "--on-timeout",
@@ -57,10 +57,8 @@ def run(
         raise ConfigError(f"{settings.command_option} needs a command; give it after --")
     if not command:  # With no command, the trainer is whatever runs after this process exits.
         settings = replace(settings, may_finish=True)
-    exit_code, waiter = _start_supervisor(
-        Job(list(command), seconds, on_timeout, supervise=True),
-        str(settings.state_dir or ""),
-    )
+    job = Job(list(command), seconds, on_timeout, supervise=True)
+    exit_code, waiter = _start_supervisor(job, str(settings.state_dir or ""))
     prepared = startup.prepare(settings, log_format)
     with startup.loading():
         from sidecar.cli import running

@@ -63,7 +63,6 @@ async def run(
 ) -> int:
     _announce(settings)
     sidecar = Sidecar(settings, prepared.state_dir, waiter)
-    sidecar.waiters.is_muster_run = True
     async with running(sidecar, prepared.sock, prepared.callers):
         ended = asyncio.wrap_future(exit_code)
         either: list[asyncio.Future[Any]] = [ended, sidecar.failed]

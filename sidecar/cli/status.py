@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import time
@@ -9,13 +10,17 @@ from typing import NoReturn
 
 import click
 
-from sidecar import wait_client
+from sidecar import __version__
 from sidecar.cli import status_report
-from sidecar.cli.status_source import NoAnswer, fetch, stranger
 from sidecar.errors import ConfigError
-from sidecar.text import duration
+from sidecar.text import duration, plain
+from sidecar.wait_client.disk import Directory
+from sidecar.wait_client.request import DEFAULT_URL, Json, get, url_in
 
 _HOME_AND_CLEAR = "\x1b[H\x1b[J"
+_PATIENCE = 10.0
+_URL = re.compile(r"((?:http://)?[^/]*)((?:/[\w.~%:@-]+)*)/?", re.ASCII)
+_THROUGH_PROXY = "http://localhost:8001/api/v1/namespaces/NAMESPACE/pods/POD:7411/proxy"
 
 
 @click.command()
@@ -25,7 +30,7 @@ _HOME_AND_CLEAR = "\x1b[H\x1b[J"
     envvar="MUSTER_URL",
     show_envvar=True,
     help="The sidecar, or its address under `kubectl proxy`. "
-    f"Default: as MUSTER_STATE_DIR says, or {wait_client.DEFAULT_URL}.",
+    f"Default: as MUSTER_STATE_DIR says, or {DEFAULT_URL}.",
 )
 @click.option("--rank", metavar="N", type=click.IntRange(0), help="List only this rank.")
 @click.option("--stacks", is_flag=True, help="Show where each rank is now.")
@@ -48,8 +53,8 @@ def status(url: str | None, rank: int | None, stacks: bool, watch: bool, as_json
     _show(json.dumps(group) if as_json else "\n".join(report))
 
 
-def _ask(url: str | None, rank: int | None, stacks: bool) -> tuple[wait_client.Json, list[str]]:
-    url = url or wait_client.stored_url(os.environ.get("MUSTER_STATE_DIR"))
+def _ask(url: str | None, rank: int | None, stacks: bool) -> tuple[Json, list[str]]:
+    url = url or url_in(Directory(os.environ.get("MUSTER_STATE_DIR")))
     group = fetch(url, stacks)
     try:
         report = status_report.lines(group, stacks=stacks)  # it fails unless a sidecar answered
@@ -95,7 +100,7 @@ def _watch(url: str | None, rank: int | None, stacks: bool, as_json: bool) -> No
         time.sleep(pause)
 
 
-def _without_times(group: wait_client.Json) -> object:
+def _without_times(group: Json) -> object:
     ranks = [[peer[name] for name in ("state", "address", "detail")] for peer in group["peers"]]
     return ranks, [group[name] for name in ("timeless_summary", "phase", "attempt", "stacks")]
 
@@ -116,3 +121,51 @@ def _show(text: str) -> None:
 
 def _is_terminal() -> bool:
     return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+class NoAnswer(Exception):
+    """The line to show instead of the group."""
+
+
+def fetch(url: str, stacks: bool = False) -> Json:
+    found = _URL.fullmatch(url)
+    origin, path = found.groups() if found else ("", "")
+    path = path.removesuffix("/peers")
+    query, patience = ("?stacks=true", 6 * _PATIENCE) if stacks else ("", _PATIENCE)
+    try:
+        status, fields = get(origin, f"{path}/peers{query}", patience)
+    except ValueError:
+        raise ConfigError(
+            f"--url: {url[:80]!r} is not a sidecar's address; "
+            f"give one like {DEFAULT_URL} or {_THROUGH_PROXY}"
+        ) from None
+    except TimeoutError:
+        raise NoAnswer(
+            f"muster: the sidecar at {url} is silent: no answer in {patience:g}s "
+            "(is its pod frozen, or short of CPU?)"
+        ) from None
+    except OSError as error:
+        why = error.strerror.lower() if error.strerror else str(error)
+        running = "are `kubectl proxy` and the pod" if path else "is `muster serve`"
+        raise _absent(url, why, f"{running} running? --url names another") from None
+    if status == 429:
+        raise NoAnswer(f"muster: the sidecar at {url} is busy (HTTP 429); try again")
+    if fields.get("kind") == "Status":
+        why = f"Kubernetes answers HTTP {status}: {fields.get('message')}"
+        raise _absent(url, why, f"is the address like {_THROUGH_PROXY}?")
+    if status != 200 or "peers" not in fields:
+        raise stranger(url)
+    if fields.get("version") != __version__:
+        raise NoAnswer(
+            f"muster: the sidecar at {url} is of another release than this one, {__version__}; "
+            "use `kubectl exec POD --container muster -- muster status`"
+        )
+    return fields
+
+
+def stranger(url: str) -> NoAnswer:
+    return _absent(url, "what answers is not Muster", "--url names another")
+
+
+def _absent(url: str, why: str, hint: str) -> NoAnswer:
+    return NoAnswer(f"muster: no sidecar at {url}: {plain(why, 340)} ({hint})")

@@ -14,7 +14,6 @@ _DIRECTORY = click.Path(path_type=Path)
 
 
 @click.command()
-@click.option("--image", required=True, metavar="IMAGE", help="The Muster image to inject.")
 @click.option("--tls-dir", required=True, type=_DIRECTORY, help="Holds tls.crt and tls.key.")
 @click.option("--host", default="", metavar="ADDRESS", help="Default: every address.")
 @click.option("--port", default=8443, type=click.IntRange(0, 65535), help="Default: 8443.")
@@ -38,7 +37,6 @@ _DIRECTORY = click.Path(path_type=Path)
 )
 @inject_options
 def webhook(
-    image: str,
     tls_dir: Path,
     host: str,
     port: int,
@@ -57,7 +55,7 @@ def webhook(
     from sidecar.webhook import api, certificate, gating, server
 
     assumed = read_stream(assume).objects if assume else []
-    defaults = gating.Defaults(request_from(image, given), assumed)
+    defaults = gating.Defaults(request_from(given), assumed)
     client = api.Api(api_server or _own_api_server(), service_account)
     server.serve(defaults, client, certificate.Certificate(tls_dir), configuration, host, port)
 

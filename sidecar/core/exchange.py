@@ -15,7 +15,7 @@ from sidecar.core import history as rules
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
 from sidecar.core.participant import Participant
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from sidecar.messages.status import GroupStatus
 from sidecar.messages.wire import Answer, Report
 from sidecar.neighbours import neighbours

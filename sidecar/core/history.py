@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sidecar.messages.causes import FailureCause
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import FailureCause, Phase
 from sidecar.messages.wire import Evidence, Failure, Goodbyes, History, Report
 
 _MOST_FAILURES, _MOST_NAMED = 10, 4

@@ -9,8 +9,8 @@ from sidecar.core.decider import Decider
 from sidecar.core.pod_state import Admitted, Fact, Learned
 from sidecar.messages.facts import Facts, Leading, Peer
 from sidecar.messages.observation import Observation
-from sidecar.messages.phase import Phase
 from sidecar.messages.pod_options import PodOptions
+from sidecar.messages.states import Phase
 from sidecar.messages.stored import PodState
 from sidecar.messages.wire import Answer, History, Replacement, Report
 
@@ -168,16 +168,16 @@ class Leader(Decider):
     def _decide(self, now: float) -> None:
         if self.state.phase is Phase.FINISHED and self.state.round == self.history.round:
             self._remember(rules.with_goodbye(self.history, 0, self.brief_report()))
-        self._review_all(now)
+        self._review_all()
         if self._should_admit(now):
             self._admit(now)
-            self._review_all(now)
+            self._review_all()
 
-    def _review_all(self, now: float) -> None:
+    def _review_all(self) -> None:
         if self._reviewed_for != (self._expected_round, self.history.given_up):
             self._reviewed_for = self._expected_round, self.history.given_up
             for rank in self.peers:
-                self._review(rank, now)
+                self._review(rank)
 
     def _should_admit(self, now: float) -> bool:
         history, restarts = self.history, self.options.restarts
@@ -208,11 +208,8 @@ class Leader(Decider):
         if not (launch := self._launch(addresses)):
             return
         self._ranks_changed, state, history = False, self.state, self.history
-        is_same = (launch, tuple(admitted), history.round) == (
-            state.launch,
-            state.admitted,
-            state.round,
-        )
+        has_same_pods = launch == state.launch and tuple(admitted) == state.admitted
+        is_same = has_same_pods and history.round == state.round
         if is_same and not self._expected_round and not history.has_failed:
             return
         self._apply([Learned(self._history_after(now)), Admitted(tuple(admitted))], now)

@@ -5,9 +5,8 @@ from typing import Any
 
 from sidecar.core import history as rules
 from sidecar.core.participant import Participant
-from sidecar.messages.causes import Cause
 from sidecar.messages.facts import Facts, Following
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Cause, Phase
 from sidecar.messages.wire import Answer, Blocker, BrokenLink, History, Report
 
 _NOTHING = History()
@@ -134,9 +133,6 @@ class Member(Participant):
             peer.answers and peer.report and peer.report.phase is Phase.RELEASED
             for peer in self.peers.values()
         )
-
-    def _decide(self, now: float) -> None:
-        return  # Only the leader decides on a release.
 
     def _brief_fields(self) -> dict[str, Any]:
         known = (leader.history if (leader := self.leader) else None) or _NOTHING

@@ -24,13 +24,12 @@ from sidecar.core.pod_state import (
 )
 from sidecar.core.supervision import Situation
 from sidecar.core.supervision_policies import supervision_for
-from sidecar.messages.causes import Cause
 from sidecar.messages.facts import GOODBYE, Facts, Onsets, Peer
 from sidecar.messages.observation import Observation
 from sidecar.messages.order import Order
-from sidecar.messages.phase import Phase
 from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import LookRequest, Stall
+from sidecar.messages.states import Cause, Phase
 from sidecar.messages.stored import PodState
 from sidecar.messages.waiter import Command
 from sidecar.messages.wire import Answer, Blocker, Evidence, Flaw, History, Launch, Report
@@ -101,6 +100,10 @@ class Participant(ABC):
         return False
 
     @property
+    def giving_up(self) -> str:
+        return rules.reason_to_give_up(self.history, self.options.restarts)
+
+    @property
     def stall(self) -> Stall | None:
         """As this pod has found it. A member otherwise has it from the leader's status."""
         return self.inquiry.stall or (asker.stall if (asker := self._asker) else None)
@@ -109,10 +112,6 @@ class Participant(ABC):
     def question(self) -> LookRequest | None:
         """What this pod's watcher is to answer."""
         return self.inquiry.question or (asker.question if (asker := self._asker) else None)
-
-    def waited(self, now: float) -> float:
-        state = self.state
-        return (state.released_at or 0.0 if self.released else now) - state.waiting_since
 
     def blockers(self) -> tuple[Blocker, ...]:
         found = [Blocker(Cause.REQUIREMENT, label, why) for label, why in self.unmet.items()]
@@ -151,7 +150,7 @@ class Participant(ABC):
             blockers=self.blockers(),
             not_listening=self.not_listening,
             closed_links=self.peers.closed_links,
-            giving_up=rules.reason_to_give_up(self.history, self.options.restarts),
+            giving_up=self.giving_up,
             stall=self.stall,
             stall_count=self.inquiry.stall_count,
             waiting=self.inquiry.waiting,
@@ -174,7 +173,7 @@ class Participant(ABC):
         if is_news:
             self._before_update(peer, seen)
             self.peers.take(rank, seen, self.state.launch is not None, now)
-            self._review(rank, now)
+            self._review(rank)
             if (report := peer.report) and rank != self.rank:
                 self.inquiry.hear(rank, report.node, report.watch, peer.started, not peer.cause)
         if is_news or self.state is not state:
@@ -236,9 +235,8 @@ class Participant(ABC):
         """Update the phase, the history and the release after anything has changed."""
         self.revision += 1
         self.due = None
-        self.inquiry.hear(
-            self.rank, self.options.node, self.supervision.watch(self.state), 0.0, True
-        )
+        watch = self.supervision.watch(self.state)
+        self.inquiry.hear(self.rank, self.options.node, watch, 0.0, True)
         if self._judges:
             self._remember(self._judge.step(self.history, self.state.evidence, self.leaving, now))
             self._consider_giving_up(now)
@@ -251,15 +249,10 @@ class Participant(ABC):
         self._decide(now)
         if self.peers.running and not self.state.launch:
             self._join(now)
-        self.due = min(
-            filter(None, [self.due, self.inquiry.due, self.supervision.due(self.state)]),
-            default=None,
-        )
-        events = (
-            self.supervision.step(self._situation(), now)
-            if self.supervision.may_step(self.state)
-            else []
-        )
+        times = self.due, self.inquiry.due, self.supervision.due(self.state)
+        self.due = min(filter(None, times), default=None)
+        may_step = self.supervision.may_step(self.state)
+        events = self.supervision.step(self._situation(), now) if may_step else []
         self._apply(events, now)
         self._note_onsets(now)
         if any(isinstance(event, PhaseEvent | Evidence) for event in events):
@@ -287,8 +280,8 @@ class Participant(ABC):
         peer = self.peers.get(asker)
         return peer.report if peer and not peer.cause and asker != self.rank else None
 
-    @abstractmethod
-    def _decide(self, now: float) -> None: ...
+    def _decide(self, now: float) -> None:
+        return  # A member does not decide on a release.
 
     def _hear(self, rank: int, answer: Answer, now: float) -> None:
         """Called while `peers` still holds what was known before."""
@@ -300,7 +293,7 @@ class Participant(ABC):
     def _peer_is_unblocked(self, rank: int, peer: Peer) -> bool:
         return peer.cause is None
 
-    def _review(self, rank: int, now: float) -> None:
+    def _review(self, rank: int) -> None:
         is_unblocked = self._peer_is_unblocked(rank, self.peers[rank])
         (self.peers.awaited.discard if is_unblocked else self.peers.awaited.add)(rank)
 
@@ -334,8 +327,7 @@ class Participant(ABC):
         if (due := self._judge.give_up_at) is None:
             return
         if self.leaving or (now >= due and not self._may_be_disrupted()):
-            reason = rules.reason_to_give_up(self.history, self.options.restarts)
-            self._remember(replace(self.history, given_up=reason))
+            self._remember(replace(self.history, given_up=self.giving_up))
         elif now < due:
             self.due = due
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.facts import GOODBYE, Onsets, Peer
 from sidecar.messages.observation import Observation
 from sidecar.messages.pod_options import PodOptions
+from sidecar.messages.states import Cause
 from sidecar.messages.wire import Blocker, Report
 from sidecar.neighbours import tests_ports
 

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import assert_never
 
 from sidecar.core import history as rules
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from sidecar.messages.stored import Down, PodState
 from sidecar.messages.wire import Evidence, Flaw, History, Launch
 

@@ -12,8 +12,8 @@ the name disappears, or another pod answers at the address.
 
 from dataclasses import replace
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation, Symptom
+from sidecar.messages.states import Cause
 from sidecar.messages.wire import Answer, Report
 
 BAD_LOOKUPS_TO_DOUBT = 3

@@ -13,14 +13,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sidecar.core.pod_state import Compared, Fact, PhaseEvent, PodEvent, RunnerChosen
-from sidecar.messages.causes import Cause, FailureCause
 from sidecar.messages.order import Order, Policy
-from sidecar.messages.phase import Phase
 from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import LookRequest, Watch
+from sidecar.messages.states import Cause, FailureCause, Phase
 from sidecar.messages.stored import Down, End, PodState
-from sidecar.messages.waiter import Command, describe
-from sidecar.messages.watched import Watched
+from sidecar.messages.waiter import Command, Watched, describe
 from sidecar.messages.wire import Blocker, Evidence
 from sidecar.stalls import endings, looks
 from sidecar.text import plain
@@ -49,9 +47,8 @@ class Situation(NamedTuple):
 class Supervision(ABC):
     def __init__(self, options: PodOptions, resumed_at: float) -> None:
         self._options, self._rank, self._resumed_at = options, options.identity.rank, resumed_at
-        self._policy = Policy(
-            options.restarts is not None, stop_grace=options.stop_grace, diagnose=options.diagnose
-        )
+        given = {name: getattr(options, name) for name in Policy._fields}
+        self._policy = Policy(**given)._replace(restarts=options.restarts is not None)
         self.waiter: Command | None = None  # The one that is connected, and speaks for the pod.
         self.locked = False  # Some waiter holds the state directory's lock.
         self._watch: Watch | None = None

@@ -6,8 +6,8 @@ from sidecar.core import history as rules
 from sidecar.core.pod_state import Fact, PhaseEvent, PodEvent, Retries, RunnerChosen
 from sidecar.core.supervision import Situation, Supervision, down, runner_ended
 from sidecar.messages.order import Order, shell_code
-from sidecar.messages.phase import Phase
 from sidecar.messages.pod_options import PodOptions
+from sidecar.messages.states import Phase
 from sidecar.messages.stored import Down, End, PodState
 from sidecar.messages.waiter import OTHERS_EXIT_CODE, Command
 

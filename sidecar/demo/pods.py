@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sidecar import wait_client
 from sidecar.probes.network import spare_port
+from sidecar.wait_client.request import get
 
 SIZE, NEEDS_DATA, STALL_AFTER = 6, 5, 3
 _NOTE_START = ': > "$0/start-$MUSTER_ATTEMPT-$NODE_RANK"; exec "$1" "$0/train.py"'
@@ -56,7 +56,7 @@ class Pods:
 
     def summary(self, rank: int, field: str = "summary") -> str:
         with contextlib.suppress(OSError):
-            return str(wait_client.get(f"127.0.0.1:{self.ports[rank]}", "/ready", 1)[1][field])
+            return str(get(f"127.0.0.1:{self.ports[rank]}", "/ready", 1)[1][field])
         return ""
 
     def stacks(self, rank: int) -> str:

@@ -3,10 +3,9 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
-from sidecar.messages.causes import Cause
-from sidecar.messages.phase import Phase
 from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import Stacks, Stall, Waiting
+from sidecar.messages.states import Cause, Phase
 from sidecar.messages.stored import PodState
 from sidecar.messages.wire import Blocker, History, Lost, Report
 

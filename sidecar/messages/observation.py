@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sidecar.messages.causes import Cause
+from sidecar.messages.states import Cause
 from sidecar.messages.wire import Answer, Identity
 from sidecar.roster import Roster, is_address
 from sidecar.text import plain

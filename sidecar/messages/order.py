@@ -8,7 +8,7 @@ LINK_VERSION = 2
 
 
 class Policy(NamedTuple):
-    """How the command is supervised. It is the same in every order."""
+    """How the command is supervised. It is the same in every order, and `PodOptions` gives it."""
 
     restarts: bool = False
     always_supervises: bool = False  # No waiter may become its command.

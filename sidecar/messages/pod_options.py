@@ -24,11 +24,14 @@ class PodOptions:
     fatal_exit_codes: Collection[int] = ()
     diagnose: bool = False
     stall_after: float | None = None
-    has_progress_file: bool = False
+    progress_file: str | None = None
     restarts_on_stall: bool = False
     has_kubelet: bool = False
     stop_grace: float = 10.0
+    always_supervises: bool = False
+    kills_when_cancelled: bool = False
     checks: Sequence[str] = ()  # Each is `--check CMD` or `--agree CMD`.
+    check_timeout: float = 60.0
     preflight: bool = True
     spare_port: int = 0  # open until the release
     strict: bool = False

@@ -9,8 +9,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sidecar.messages.causes import FailureCause
 from sidecar.messages.fields import Count, RankBits, Ranks, Seconds, Text
+from sidecar.messages.states import FailureCause
 from sidecar.text import duration
 
 MOST_FRAMES, MOST_WORKERS, MOST_GROUPS, MOST_STACKS, MOST_COLLECTIVES = 16, 8, 6, 32, 48

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.fields import Address, Count, Seconds, Text, Token
-from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import StackGroup, Stall, Waiting
+from sidecar.messages.states import Cause, Phase
 
 MOST_WARNINGS = 8
 MOST_CHECKS = 12

@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import Any
 
 from sidecar.messages.fields import Count, Seconds, Text, Token
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from sidecar.messages.wire import Evidence, Flaw, History, Launch
 
 FORMAT = 2
@@ -62,6 +62,9 @@ class PodState:
     def is_open(self) -> bool:
         """Whether the gate is open."""
         return self.phase in (Phase.RELEASED, Phase.FINISHED)
+
+    def waited(self, now: float) -> float:
+        return (self.released_at or 0.0 if self.is_open else now) - self.waiting_since
 
     def outdates(self, stored: "PodState") -> bool:
         """Whether a sidecar that went by `stored` could start its rank alone."""

@@ -9,7 +9,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sidecar.messages.causes import Cause, FailureCause
 from sidecar.messages.fields import (
     Address,
     Count,
@@ -22,8 +21,8 @@ from sidecar.messages.fields import (
     Timestamp,
     Token,
 )
-from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import LookRequest, Origin, Stall, Watch
+from sidecar.messages.states import Cause, FailureCause, Phase
 from sidecar.messages.status import Arrival, GroupStatus
 
 # Only sidecars with the same number work together. Raise it in a release that changes a message.

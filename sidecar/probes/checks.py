@@ -9,6 +9,7 @@ import re
 import socket
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import psutil
@@ -56,6 +57,7 @@ class Place(NamedTuple):
         return not all(map(is_loopback, self.peer_addresses))
 
 
+@lru_cache
 def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
 
@@ -185,9 +187,8 @@ async def check_lockable(trainer: TrainerFacts, place: Place) -> Flaw | None:
 async def check_proxy(trainer: TrainerFacts, place: Place) -> Flaw | None:
     """gRPC, which JAX, Ray and TensorFlow use, calls its peers through any proxy that is set."""
     for proxy in trainer.proxies:
-        lists = (
-            ("no_grpc_proxy", "no_proxy") if proxy in _READ_BY_GRPC else ("no_proxy", "NO_PROXY")
-        )
+        is_grpc = proxy in _READ_BY_GRPC
+        lists = ("no_grpc_proxy", "no_proxy") if is_grpc else ("no_proxy", "NO_PROXY")
         name = next((each for each in lists if each in trainer.no_proxy), "no_proxy")
         entries = trainer.no_proxy.get(name, "").replace(",", " ").split()
         if not all(_is_exempt(address, entries) for address in place.peer_addresses):

@@ -4,12 +4,12 @@ import errno
 import ipaddress
 import random
 import socket
-import sys
 from pathlib import Path
 
-# It is imported at the start. Under a CPU limit, importing it at the release would delay this pod
-# by 0.1 s.
+# Importing this only at the release would delay a pod that has a CPU limit by 0.1 s.
 import psutil
+
+from sidecar.wait_client.kernel import address_in
 
 _LISTENING = "0A"
 _SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
@@ -28,7 +28,8 @@ def listeners() -> dict[int, bool]:
                 if state != _LISTENING:
                     break  # listeners come first, and thousands of connections may follow
                 address, _, port = local.partition(":")
-                found[int(port, 16)] = found.get(int(port, 16), False) or not _is_loopback(address)
+                is_open = not ipaddress.ip_address(address_in(address)).is_loopback
+                found[int(port, 16)] = found.get(int(port, 16), False) or is_open
     return found
 
 
@@ -85,15 +86,6 @@ def interface_of(address: str) -> str:
     if address and address not in names and ipaddress.ip_address(address).is_loopback:
         address = "127.0.0.1"  # all of 127/8 is on that interface
     return names.get(address, "")
-
-
-def _is_loopback(words: str) -> bool:
-    """The table has an address as 32-bit words in hex, each in the machine's byte order."""
-    packed = (
-        int(words[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(words), 8)
-    )
-    address = ipaddress.ip_address(b"".join(packed))
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _family(address: str) -> socket.AddressFamily:

@@ -2,23 +2,23 @@
 
 import json
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation, Symptom, verified
 from sidecar.messages.stalls import Stacks
+from sidecar.messages.states import Cause
 from sidecar.messages.status import RankTable
 from sidecar.messages.wire import PROTOCOL, Answer, Identity
-from sidecar.probes.peer_reply import BadReply
-from sidecar.probes.peer_transport import PeerTransport
+from sidecar.probes.peer_transport import BadReply, PeerTransport
 from sidecar.probes.tcp import explain
 from sidecar.roster import Endpoint
 
 _BASE_BYTES, _BYTES_PER_ADDRESS, _BYTES_PER_RANK = 65_536, 46, 1536
 
 ANSWER = TypeAdapter(Answer)
+Message = TypeVar("Message")
 
 
 class PeerProbe:
@@ -47,27 +47,27 @@ class PeerProbe:
 
     async def rank_table(self, address: str, patience: float) -> RankTable | None:
         """The leader's status of every rank, if it gives one."""
-        limit = _BASE_BYTES + self._ours.size * _BYTES_PER_RANK
-        try:
-            status, body = await self._transport.get(address, "/v1/ranks", limit, patience)
-            table = table_adapter().validate_json(body)
-        except Exception:
-            return None
-        return table if status == 200 and len(table.ranks) == self._ours.size else None
+        table = await self._fetch(address, "/v1/ranks", table_adapter(), patience)
+        return table if table and len(table.ranks) == self._ours.size else None
 
     async def stacks(self, address: str, patience: float) -> Stacks | None:
-        """Where every rank is now, if that pod can tell. This hangs up afterwards."""
-        limit = 8 * _BASE_BYTES + self._ours.size * 16
+        """Where every rank is now, if that pod can tell."""
+        return await self._fetch(address, "/v1/stacks", TypeAdapter(Stacks), patience)
+
+    def hang_up(self) -> None:
+        self._transport.close()
+
+    async def _fetch(
+        self, address: str, path: str, schema: TypeAdapter[Message], patience: float
+    ) -> Message | None:
+        limit = 8 * _BASE_BYTES + self._ours.size * _BYTES_PER_RANK
         try:
-            _, body = await self._transport.get(address, "/v1/stacks", limit, patience)
-            return TypeAdapter(Stacks).validate_json(body)
+            status, body = await self._transport.get(address, path, limit, patience)
+            return schema.validate_json(body) if status == 200 else None
         except Exception:
             return None
         finally:
-            self._transport.close()
-
-    async def hang_up(self) -> None:
-        self._transport.close()
+            self.hang_up()
 
     def _judge(self, body: bytes, address: str) -> Observation:
         try:

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.facts import GOODBYE, Facts, Leading, Onsets, Peer
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Cause, Phase
 from sidecar.messages.status import (
     MOST_CHECKS,
     MOST_IN_TABLE,

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.facts import Facts
+from sidecar.messages.states import Cause
 from sidecar.messages.status import Problem
 from sidecar.messages.wire import Blocker
 from sidecar.report import wording

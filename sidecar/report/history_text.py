@@ -1,8 +1,8 @@
 """What has happened to the group, in words: its last failure, replacement or arrival."""
 
-from sidecar.messages.causes import Cause, FailureCause
 from sidecar.messages.facts import Facts
 from sidecar.messages.stalls import Origin
+from sidecar.messages.states import Cause, FailureCause
 from sidecar.messages.status import GroupStatus
 from sidecar.messages.wire import Failure, History, Replacement
 from sidecar.report.summary import Sentence

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sidecar.messages.causes import Cause
+from sidecar.messages.states import Cause
 from sidecar.text import name, shared_node, who
 
 _MOST_CULPRITS = 3

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from sidecar.messages.causes import Cause, FailureCause
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Cause, FailureCause, Phase
 from sidecar.report import history_text
 from sidecar.report.view import Snapshot
 from sidecar.text import duration

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from sidecar.messages.causes import AbsenceReason, Cause
-from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import WaitingKind
+from sidecar.messages.states import AbsenceReason, Cause, Phase
 from sidecar.messages.status import RankStatus
 from sidecar.report import history_text
 from sidecar.report.view import Snapshot

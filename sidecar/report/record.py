@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from sidecar.messages.facts import GOODBYE, Facts
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from sidecar.report import history_text
 from sidecar.report.overview import FirstFailure, first_failures
 from sidecar.report.view import Snapshot

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.stalls import WaitingKind
+from sidecar.messages.states import Cause
 from sidecar.messages.status import GroupStatus, Problem
 from sidecar.text import duration, shorten
 

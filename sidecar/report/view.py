@@ -7,9 +7,8 @@ group, so none of them can contradict itself.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.facts import Facts
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Cause, Phase
 from sidecar.messages.status import GroupStatus, Problem, RankStatus, RankTable
 from sidecar.report import history_text, wording
 from sidecar.report.findings import diagnose
@@ -127,9 +126,10 @@ class View:
         heard = self._pod.peers[0].heard
         if self._unanswered_at > heard:
             return self._unanswered_at
-        if said.findings:
+        overdue = now - (3 + self._pod.size / 100)
+        if said.findings or heard >= overdue:
             return None
-        own, overdue = self.own_status, now - (3 + self._pod.size / 100)
+        own = self.own_status
         unreported = own.findings + (() if said.warnings else own.warnings)
         return min((p.since for p in unreported if heard < p.since < overdue), default=None)
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.facts import Facts, Leading
+from sidecar.messages.states import Cause
 from sidecar.messages.status import Problem
 from sidecar.messages.wire import Flaw
 from sidecar.report.links import Edge, assign_blame

@@ -4,8 +4,8 @@ import re
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Symptom
+from sidecar.messages.states import Cause
 from sidecar.text import plain, shorten
 
 # Forms of a cause that need other words. Each is passed as the subject or the detail.

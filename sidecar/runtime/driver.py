@@ -1,6 +1,6 @@
 """Runs the core, and stores and publishes what it decides. The loops in `watch/` feed it.
 
-It touches the world only through `Outside`, so the simulator runs this very code.
+It touches the world only through `Machine`, so the simulator runs this very code.
 """
 
 import asyncio
@@ -14,13 +14,12 @@ from sidecar.core.leader import Leader
 from sidecar.core.member import Member
 from sidecar.core.participant import Participant
 from sidecar.messages.observation import Observation
-from sidecar.messages.phase import Phase
 from sidecar.messages.pod_options import PodOptions
+from sidecar.messages.states import Phase
 from sidecar.messages.status import GroupStatus
 from sidecar.messages.stored import PodState
 from sidecar.report.hints import Surroundings
 from sidecar.report.view import View
-from sidecar.runtime.delays import Timings
 from sidecar.runtime.intervals import (
     GOODBYE_POLL,
     HOOK_TO_SIGTERM,
@@ -29,7 +28,7 @@ from sidecar.runtime.intervals import (
     RateLimit,
 )
 from sidecar.runtime.long_polls import LongPolls
-from sidecar.runtime.outside import Outside
+from sidecar.runtime.machine import Machine, Timings
 
 SIGTERM_TO_SIGTERM = 0.25  # Between two containers that are stopped together.
 
@@ -40,12 +39,12 @@ class Driver:
         options: PodOptions,
         state: PodState,
         around: Surroundings,
-        outside: Outside,
+        machine: Machine,
         resumed_at: float,
     ) -> None:
         kind = Alone if options.bare_peers else Member if options.identity.rank else Leader
         self.participant: Participant = kind(options, state, resumed_at)
-        self.outside, self.now = outside, outside.now
+        self.machine, self.now = machine, machine.now
         self.view = View(self.participant.facts, around)
         self.intervals = Intervals(self.participant.rank, self.participant.size)
         self.connects = Timings()
@@ -59,7 +58,8 @@ class Driver:
         self._tasks: set[asyncio.Task[None]] = set()
         self._revision = -1
         self._coalescing: asyncio.TimerHandle | None = None
-        self._alarm: tuple[float, asyncio.TimerHandle] | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_due: float | None = None
         self._awaiting_master: asyncio.Task[None] | None = None
 
     def say_goodbye(self) -> None:
@@ -100,11 +100,9 @@ class Driver:
         return True
 
     async def close(self) -> None:
-        for timer in (self._coalescing, self._alarm and self._alarm[1]):
-            if timer:
-                timer.cancel()
-        for task in self._tasks:
-            task.cancel()
+        for pending in (self._coalescing, self._alarm, *self._tasks):
+            if pending:
+                pending.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=0.5)
 
@@ -118,7 +116,7 @@ class Driver:
         if pod.revision == self._revision:
             return
         if isinstance(pod, Decider) and pod.wants_port:
-            pod.give_port(self.outside.free_port(), self.now())
+            pod.give_port(self.machine.free_port(), self.now())
         self._revision = pod.revision
         self._store()
         if self.exchange.has_urgent_news:
@@ -135,7 +133,7 @@ class Driver:
         self._tell_waiters()
 
     def wake_core(self) -> None:
-        self._alarm = None
+        self._set_alarm(None)
         self.participant.changed(self.now())
         self.settle()
 
@@ -170,15 +168,17 @@ class Driver:
             self.polls[channel].wake()
 
     def _set_alarm(self, due: float | None) -> None:
-        if due is None or (self._alarm and self._alarm[0] == due):
+        if due == self._alarm_due:
             return
         if self._alarm:
-            self._alarm[1].cancel()
-        self._alarm = due, self._loop.call_later(max(0, due - self.now()) + 0.001, self.wake_core)
+            self._alarm.cancel()
+        self._alarm_due = due
+        if due is not None:
+            self._alarm = self._loop.call_later(max(0, due - self.now()) + 0.001, self.wake_core)
 
     async def _await_master(self, leader: Leader) -> None:
         while leader.holds_members and (launch := leader.state.launch):
-            if self.outside.listens(launch.master_port):
+            if self.machine.listens(launch.master_port):
                 leader.master_listens(self.now())
                 self.settle()
             else:

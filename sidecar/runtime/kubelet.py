@@ -7,11 +7,9 @@ Anyone may call. Each address is told every line once, so nobody can take the ku
 """
 
 import os
-from collections.abc import Callable
 
-from sidecar.core.participant import Participant
 from sidecar.report.events import Events
-from sidecar.report.view import View
+from sidecar.runtime.driver import Driver
 from sidecar.runtime.long_polls import Caller, LongPolls
 from sidecar.runtime.visitors import Visitors
 
@@ -27,13 +25,12 @@ _MOST_CALLERS = 64
 
 
 class Kubelet:
-    def __init__(
-        self, pod: Participant, view: View, visitors: Visitors, now: Callable[[], float]
-    ) -> None:
-        self._pod, self._view, self._visitors, self._now = pod, view, visitors, now
+    def __init__(self, driver: Driver, visitors: Visitors) -> None:
+        self._pod, self._view, self._now = driver.participant, driver.view, driver.now
+        self._visitors = visitors
         self._events, self._held = Events(), LongPolls(_MOST_CALLERS)
         self._told_until: dict[str, float] = {}
-        self._started, self._is_deleted = now(), False
+        self._started, self._is_deleted = driver.now(), False
         self._noted: object = None
         patience = os.environ.get(EXPLAIN_AFTER, "")
         self._ordinary_wait = float(patience) if patience.isdecimal() else float("inf")

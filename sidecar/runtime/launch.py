@@ -7,7 +7,7 @@ from sidecar.core.member import Member
 from sidecar.core.participant import Participant
 from sidecar.messages.wire import Launch
 from sidecar.probes import network
-from sidecar.wait_client import TORCHRUN_SETTINGS
+from sidecar.wait_client.environment import TORCHRUN_SETTINGS
 
 # Linux refuses to exec with any one variable over 128 KiB.
 _LONGEST_VALUE = 128 * 1024 - 64

@@ -1,31 +1,21 @@
 """Every rank's status and stack. A member asks the leader, but only when it is asked itself."""
 
 import asyncio
-from collections.abc import Callable
 
 from sidecar.core.member import Member
-from sidecar.core.participant import Participant
 from sidecar.messages.stalls import Stacks
 from sidecar.messages.wire import Report
-from sidecar.report.view import Snapshot, View
-from sidecar.runtime.intervals import TABLE_PATIENCE, Intervals
-from sidecar.runtime.machine import Machine
+from sidecar.report.view import Snapshot
+from sidecar.runtime.driver import Driver
+from sidecar.runtime.intervals import TABLE_PATIENCE
 
 _WHILE_LEAVING, _STACKS_POLL = 0.5, 0.1
 
 
 class PeerList:
-    def __init__(
-        self,
-        pod: Participant,
-        view: View,
-        machine: Machine,
-        intervals: Intervals,
-        settle: Callable[[], None],
-    ) -> None:
-        self._pod, self._view, self._machine = pod, view, machine
-        self._settle = settle
-        self._keep_for = 2 * intervals.coalesce()
+    def __init__(self, driver: Driver) -> None:
+        self._pod, self._view, self._machine = driver.participant, driver.view, driver.machine
+        self._wake_core, self._keep_for = driver.wake_core, 2 * driver.intervals.coalesce()
         self._turn = asyncio.Lock()
         self._fetched: tuple[Report | None, float] = (None, 0.0)
 
@@ -37,11 +27,7 @@ class PeerList:
             is_due = leader != report or now() - when > self._keep_for
             if leader and is_due:
                 patience = _WHILE_LEAVING if pod.leaving else TABLE_PATIENCE
-                probe = self._machine.asker(0)
-                try:
-                    table = await probe.rank_table(pod.peers[0].address, patience)
-                finally:
-                    await probe.hang_up()
+                table = await self._machine.asker(0).rank_table(pod.peers[0].address, patience)
                 self._view.table_fetched(table, now())
                 self._fetched = (leader, now())
         return self._view.with_ranks(now())
@@ -57,8 +43,7 @@ class PeerList:
             address = peer.address if peer else addresses[asker]
             return await self._machine.asker(asker).stacks(address, deadline - now())
         asked = pod.inquiry.request_stacks(now())
-        pod.changed(now())
-        self._settle()
+        self._wake_core()
         while now() < deadline:
             if pod.inquiry.stacks and pod.inquiry.stacks.at >= asked:
                 return pod.inquiry.stacks

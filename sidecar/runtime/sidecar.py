@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import logging
+import secrets
 import socket
 import time
 from dataclasses import replace
 
 from sidecar.config.settings import Settings
-from sidecar.messages.causes import Cause
+from sidecar.messages.states import Cause
+from sidecar.messages.stored import PodState
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.tcp import SparePort
 from sidecar.report import history_text
@@ -20,14 +22,12 @@ from sidecar.runtime.long_polls import LongPolls
 from sidecar.runtime.machine import Machine
 from sidecar.runtime.peer_list import PeerList
 from sidecar.runtime.pod_options import options_for
-from sidecar.runtime.state_dir import StateDir
-from sidecar.runtime.state_file import StateFile, new_state
+from sidecar.runtime.state_dir import StateDir, StateFile
 from sidecar.runtime.summary_log import SummaryLog
 from sidecar.runtime.visitors import Visitors
 from sidecar.runtime.waiters import Waiters
+from sidecar.runtime.watch.own_pod import watch_expected_ports, watch_requirement
 from sidecar.runtime.watch.peers import Peers
-from sidecar.runtime.watch.requirement import watch_requirement
-from sidecar.runtime.watch.trainer import watch_expected_ports
 from sidecar.runtime.wire import Encoder
 from sidecar.text import plain
 
@@ -46,7 +46,11 @@ class Sidecar(Driver):
     ) -> None:
         """With its `own_waiter`, as under `muster run`, it is a new arrival whatever is stored."""
         self.settings, self.state_dir, self._own_waiter = settings, state_dir, own_waiter
-        pod, options, began = settings.pod, options_for(settings), time.monotonic()
+        pod, options, began = (
+            settings.pod,
+            options_for(settings, bool(own_waiter)),
+            time.monotonic(),
+        )
         self._file = state_dir and StateFile(state_dir, options.identity, pod, _url(settings))
         stored = self._file.load() if self._file and not own_waiter else None
         if stored and stored.launch and not (pod.uid or settings.run_id):
@@ -54,34 +58,30 @@ class Sidecar(Driver):
                 "%s says that the gate is open already; for a new run, empty it or set --run-id",
                 settings.state_dir,
             )
-        state = stored or new_state()
+        state = stored or PodState(secrets.token_hex(8))
         born = began if state.born is None else min(state.born, began)
-        self.machine = Machine(settings, options.identity, born)
-        options = replace(options, epoch=time.time() - self.machine.now())
+        machine = Machine(settings, options.identity, born)
+        options = replace(options, epoch=time.time() - machine.now())
         self._spare_port: SparePort | None = None
         if options.preflight and settings.size > 1 and not (options.bare_peers or state.launch):
             with contextlib.suppress(OSError):
                 host = settings.listen.host
                 self._spare_port = SparePort(host if is_address(host) else "")
                 options = replace(options, spare_port=self._spare_port.number)
-        if own_waiter:
-            options = replace(options, needs_connection=True)
         lacks_cluster_dns = pod.in_kubernetes and not pod.dns.cluster_domain
         around = Surroundings(settings.roster, lacks_cluster_dns)
-        super().__init__(options, replace(state, born=born), around, self.machine, began - born)
+        super().__init__(options, replace(state, born=born), around, machine, began - born)
         self.peers = Peers(self, settings.roster)
         self.encoder = Encoder(self.view)
-        self.peer_list = PeerList(
-            self.participant, self.view, self.machine, self.intervals, self.settle
-        )
+        self.peer_list = PeerList(self)
         self.held_requests = LongPolls(MOST_WAITERS)
-        self.waiters = Waiters(self, settings, self.machine.resolver, self.check_lock)
+        self.waiters = Waiters(self, settings, self.check_lock, own_waiter)
         self.released = asyncio.Event()  # It is set at the first release, and never cleared.
         self.group = _group(settings)
-        self._log = SummaryLog(self.participant, self.view, self.now, self.group)
+        self._log = SummaryLog(self, self.group)
         self.most_lost: dict[str, float] = {}  # What the metrics have said, by cause.
         self.visitors = Visitors(self.now)
-        self.kubelet = Kubelet(self.participant, self.view, self.visitors, self.now)
+        self.kubelet = Kubelet(self, self.visitors)
         if state_dir and settings.diagnose:
             state_dir.write_hook()
         self._gates: object = None
@@ -96,7 +96,7 @@ class Sidecar(Driver):
         settings = self.settings
         self.peers.start(connect_to_bare_peers=settings.peer_check == "tcp")
         for wanted in settings.requirements:
-            self.spawn(watch_requirement(self, wanted, self.machine.resolver, self.released))
+            self.spawn(watch_requirement(self, wanted, self.released))
         if settings.expected_ports:
             self.spawn(watch_expected_ports(self))
         if self._own_waiter:
@@ -106,7 +106,7 @@ class Sidecar(Driver):
             if self.state_dir.socket:
                 self.spawn(self.waiters.accept(self.state_dir.socket))
         self.spawn(self._check_own_name())
-        self.spawn(self.machine.lag.beat())
+        self.spawn(self.machine.notice_lag())
         self.spawn(self._log.keep())
 
     def say_goodbye(self) -> None:

@@ -12,20 +12,29 @@ the directory   locked, shared, by each `muster wait`
 
 import contextlib
 import fcntl
+import json
 import logging
 import os
 import socket
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
 from sidecar import wait_client
+from sidecar.config.pod import Pod
 from sidecar.errors import ConfigError
+from sidecar.messages.stored import FORMAT, PodState, migrated
+from sidecar.messages.wire import Identity
 from sidecar.wait_client.bundle import one_file
-from sidecar.wait_client.disk import LEAVING_NAME, SOCKET_NAME, SlowDisk
+from sidecar.wait_client.disk import LEAVING_NAME, MOST_BYTES, SOCKET_NAME, SlowDisk, mark_of
 
 log = logging.getLogger("muster")
 
-_MOST_BYTES = 4 << 20
 _PATIENCE_AT_START = 3.0
+_NAME = "state.json"
+_SMALL_GROUP = 64
 
 
 class StateDir:
@@ -34,7 +43,7 @@ class StateDir:
     def __init__(self, path: Path) -> None:
         self.path, self._disk = path, SlowDisk()
         self._warned: set[str] = set()
-        self.mark = ""  # tells this directory from any other on the node, however it is mounted
+        self.mark = ""
         self.socket: socket.socket | None = None
         self._lock: int | None = None
         self._old_goodbye: int | None = None
@@ -53,7 +62,7 @@ class StateDir:
         def attempt() -> bytes | OSError:
             try:
                 with open(self.path / name, "rb") as file:
-                    return file.read(_MOST_BYTES)
+                    return file.read(MOST_BYTES)
             except OSError as error:
                 return error
 
@@ -73,11 +82,7 @@ class StateDir:
         return bool(is_written)
 
     def remove(self, name: str) -> None:
-        def attempt() -> None:
-            with contextlib.suppress(OSError):
-                (self.path / name).unlink()
-
-        self._disk.call(attempt, None)
+        self._disk.call((self.path / name).unlink, None)
 
     def write_hook(self) -> None:
         def copy() -> None:
@@ -106,8 +111,7 @@ class StateDir:
     def _prepare(self) -> bool:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            status = self.path.stat()
-            self.mark = f"{status.st_dev}:{status.st_ino}"
+            self.mark = mark_of(str(self.path))
             self._lock = os.open(self.path / "sidecar.lock", os.O_RDWR | os.O_CREAT, 0o666)
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -141,18 +145,15 @@ class StateDir:
     def _is_locked(self) -> bool | None:
         try:
             descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
-        except OSError as error:
-            self.warn("open", error, "no waiter can be seen")
-            return None
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            finally:
+                os.close(descriptor)
         except BlockingIOError:
             return True
         except OSError as error:
             self.warn("lock", error, "no waiter can be seen; use an emptyDir")
             return None
-        finally:
-            os.close(descriptor)
         return False
 
     def _goodbye(self) -> int | None:
@@ -174,3 +175,54 @@ class StateDir:
                 draft.unlink()
             return False
         return True
+
+
+class StateFile:
+    """`state.json`. `messages/stored.py` has its schema and migrations."""
+
+    def __init__(self, directory: StateDir, identity: Identity, pod: Pod, url: str) -> None:
+        self._directory, self._url, self._size = directory, url, identity.size
+        # All of this must match, so that an old file on a shared disk opens nothing.
+        self._owner = asdict(identity) | {"pod": pod.uid, "boot": pod.boot_id}
+        self._stored: PodState | None = None
+        self._tried: PodState | None = None  # After a failure, only `urgent` calls try it again.
+
+    def load(self) -> PodState | None:
+        try:
+            if (content := self._directory.read(_NAME)) is None:
+                return None
+            stored = json.loads(content)
+            fields = migrated(stored)
+            if stored["owner"] != self._owner:
+                path = self._directory.path
+                log.info("%s holds the state of another pod or run; it is ignored", path)
+                return None
+            state = self._checked(TypeAdapter(PodState).validate_python(fields))
+        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+            self._directory.warn(f"read {_NAME} in", error, "starting as a new pod")
+            return None
+        self._stored = state
+        return state
+
+    def store(self, state: PodState, urgent: bool = False) -> None:
+        """In a large group, thousands of goodbyes come at once; those wait for an `urgent` call."""
+        stored = self._stored
+        if state is stored or (state is self._tried and not urgent):
+            return
+        if stored and not urgent and self._size > _SMALL_GROUP:
+            history = replace(stored.history, goodbyes=state.history.goodbyes)
+            if state == replace(stored, history=history):
+                return
+        self._tried = state
+        content = {"format": FORMAT, "owner": self._owner, "url": self._url, "state": state}
+        loss = "if this sidecar restarts, it will count as a new pod"
+        if self._directory.write(_NAME, to_json(content), loss):
+            self._stored = state
+        elif stored and state.outdates(stored):
+            self._directory.remove(_NAME)
+
+    def _checked(self, state: PodState) -> PodState:
+        listed = state.launch.addresses.count(",") + 1 if state.launch else self._size
+        if not state.incarnation or listed != self._size or len(state.admitted) not in (0, listed):
+            raise ValueError("it does not fit this group")
+        return state

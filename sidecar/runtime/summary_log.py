@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from dataclasses import asdict
 
-from sidecar.core.participant import Participant
-from sidecar.messages.phase import Phase
 from sidecar.messages.stalls import WaitingKind
+from sidecar.messages.states import Phase
 from sidecar.report import history_text, record
-from sidecar.report.view import Snapshot, View
+from sidecar.report.view import Snapshot
+from sidecar.runtime.driver import Driver
 from sidecar.runtime.intervals import RateLimit
 from sidecar.text import ranks_in, who
 
@@ -20,9 +19,10 @@ _MOST_WARNINGS = 32
 
 
 class SummaryLog:
-    def __init__(self, pod: Participant, view: View, now: Callable[[], float], group: str) -> None:
-        self._pod, self._view, self._now, self._group = pod, view, now, group
-        self._lines = RateLimit(1 / 60, 30, now)  # a flapping peer must not fill the disk
+    def __init__(self, driver: Driver, group: str) -> None:
+        self._pod, self._view, self._now = driver.participant, driver.view, driver.now
+        self._group = group
+        self._lines = RateLimit(1 / 60, 30, driver.now)  # a flapping peer must not fill the disk
         self._told, self._told_at, self._told_release = "", 0.0, False
         self._told_failure: object = None
         self._told_stall = ""
@@ -58,7 +58,7 @@ class SummaryLog:
             if news != self._told_failure:
                 self._told_failure, what = news, history_text.failure(last)
                 if restarts is not None:
-                    what = history_text.attempt(history, restarts, self._pod.facts().giving_up)
+                    what = history_text.attempt(history, restarts, self._pod.giving_up)
                 log.warning("%s%s", what, history_text.repeat(history))
         if self._pod.phase is Phase.GIVEN_UP:  # The pods of a StatefulSet stay.
             self.tell_record()

@@ -21,16 +21,14 @@ from pydantic_core import from_json, to_json
 
 from sidecar.config.settings import Settings
 from sidecar.core.participant import Participant
-from sidecar.messages.causes import Cause
 from sidecar.messages.order import LINK_VERSION, News, Order, order_to_json
-from sidecar.messages.waiter import Command, Results
-from sidecar.messages.watched import Watched
+from sidecar.messages.states import Cause
+from sidecar.messages.waiter import Command, Results, Watched
 from sidecar.probes.checks import Place, TrainerFacts
-from sidecar.probes.dns.resolver import Resolver
 from sidecar.report import history_text
 from sidecar.runtime import launch
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.watch.trainer import TrainerChecks
+from sidecar.runtime.watch.own_pod import TrainerChecks
 from sidecar.wait_client.kernel import read_text
 
 log = logging.getLogger("muster")
@@ -98,15 +96,19 @@ class _Line:
 
 class Waiters:
     def __init__(
-        self, host: Driver, settings: Settings, resolver: Resolver, check_lock: Callable[[], None]
+        self,
+        host: Driver,
+        settings: Settings,
+        check_lock: Callable[[], None],
+        own: socket.socket | None,
     ) -> None:
-        self._host, self._settings, self._check_lock = host, settings, check_lock
-        self._checks = TrainerChecks(host, Place(settings, resolver))
+        """Under `muster run`, this process has a waiter of its `own`."""
+        self._host, self._check_lock, self._own = host, check_lock, own
+        self._checks = TrainerChecks(host, Place(settings, host.machine.resolver))
         self._checking: asyncio.Task[None] | None = None
         self._lines: list[_Line] = []
         self._speaker: _Line | None = None  # The waiter whose reports are passed to the core.
         self._closed = self._has_turned_away = False
-        self.is_muster_run = False  # The first waiter is then this process's own.
 
     @property
     def any_held(self) -> bool:
@@ -114,10 +116,6 @@ class Waiters:
             line.command and line.command.idle and not line.command.without_release
             for line in self._lines
         )
-
-    @property
-    def _always_supervises(self) -> bool:
-        return self._settings.restarts is not None or self._settings.has_diagnose
 
     async def accept(self, listener: socket.socket) -> None:
         listener.setblocking(False)
@@ -159,13 +157,14 @@ class Waiters:
 
     def tell(self) -> None:
         for line in self._lines:
-            if line.command and self._host.participant.order(line.command) != line.order:
-                self._send(line, line.command)
+            if line.command and (order := self._host.participant.order(line.command)) != line.order:
+                # The summary is costly, and a restart must not wait for it.
+                self._send(line, order, with_summary=order.action == "start" or not line.order)
+                soon = self._host.intervals.inform_waiter(is_idle=True)
+                asyncio.get_running_loop().call_later(soon, self._remind, line)
 
     def close(self) -> None:
-        """The sidecar is exiting, so a connection that closes from now on does not mean that a
-        waiter died.
-        """
+        """From now on, a connection that closes does not mean that its waiter died."""
         self._closed = True
 
     def _turn_away(self, line: _Line, version: object) -> None:
@@ -185,18 +184,18 @@ class Waiters:
             self._host.participant.hear_waiter(last, now)
 
     async def _hear(self, line: _Line, words: _Words) -> None:
-        host, said = self._host, words.command
+        host, said, options = self._host, words.command, self._host.participant.options
         was_shut = not host.participant.released or bool(line.command and line.command.saw_shut)
-        if said.terminated and self.is_muster_run and line is self._lines[0]:
+        if said.terminated and line.sock is self._own:
             host.say_goodbye()
         line.command = replace(
-            said.with_results(host.participant.options.checks, words.results or {}),
-            supervises=said.has_command and (said.supervises or self._always_supervises),
+            said.with_results(options.checks, words.results or {}),
+            supervises=said.has_command and (said.supervises or options.always_supervises),
             saw_shut=was_shut,
             ended_at=max(0.0, host.now() - words.ended_ago),
             watched=_read_watched(words),
         )
-        if words.trainer and host.participant.options.preflight and line is self._first_choice():
+        if words.trainer and options.preflight and line is self._first_choice():
             await self._checks.check_now(words.trainer)
             if not self._checking or self._checking.done():
                 self._checking = host.spawn(self._checks.keep_checking(words.trainer))
@@ -221,46 +220,40 @@ class Waiters:
             self._host.participant.hear_waiter(chosen.command, self._host.now())
 
     async def _keep_informed(self, line: _Line) -> None:
-        """Repeat the summary now and then.
-
-        The waiter limits how often it prints, and may have skipped one.
-        """
+        """Repeat the summary, because the waiter prints only some and may have skipped one."""
         while True:
             is_idle = not (line.command and line.command.running)
             await asyncio.sleep(self._host.intervals.inform_waiter(is_idle))
             line.oom_kills = [*line.oom_kills[-4:], _oom_kills_on_node()]
-            if line.command and line.order and line.order.action != "start":
-                self._send(line, line.command)
+            self._remind(line)
 
-    def _send(self, line: _Line, command: Command) -> None:
-        host, settings, pod = self._host, self._settings, self._host.participant
-        order = line.order = pod.order(command)
-        seen = host.view.snapshot(host.now())
-        if pod.supervised and command.supervises and line is not self._first_choice():
-            seen = replace(seen, summary=_ONE_SUPERVISOR, timeless_summary=_ONE_SUPERVISOR)
-        disagree = any(finding.cause is Cause.DISAGREE for finding in seen.group.findings)
-        news = seen.summary, seen.timeless_summary, seen.group.present, _last_failure(pod), disagree
-        is_ours_to_kill = settings.has_stop_grace and not pod.options.has_kubelet
-        policy = order.policy._replace(
-            always_supervises=self._always_supervises,
-            kills_when_cancelled=self.is_muster_run and is_ours_to_kill,
-            stall_after=settings.stall_after,
-            progress_file=settings.progress_file,
-            checks=pod.options.checks,
-            check_timeout=settings.check_timeout,
-        )
+    def _remind(self, line: _Line) -> None:
+        if line in self._lines and line.order and line.order.action != "start":
+            self._send(line, line.order, with_summary=True)
+
+    def _send(self, line: _Line, order: Order, with_summary: bool) -> None:
+        host, pod, grace = self._host, self._host.participant, order.policy.stop_grace
+        line.order, news = order, self._summary(line) if with_summary else News()
         environment = launch.environment(pod) if order.action == "start" else None
-        if environment and settings.stop_grace > _TORCHRUN_GRACE:
-            environment = environment | {_TORCHRUN_GRACE_NAME: str(math.ceil(settings.stop_grace))}
-        order = order._replace(policy=policy, environment=environment, news=News(*news))
+        if environment and grace > _TORCHRUN_GRACE:
+            environment = environment | {_TORCHRUN_GRACE_NAME: str(math.ceil(grace))}
+        order = order._replace(environment=environment, news=news._replace(failure=_failure(pod)))
         line.unsent = to_json(order_to_json(order) | {"version": LINK_VERSION}) + b"\n"
         if not line.sending or line.sending.done():
             line.sending = host.spawn(line.send())
 
+    def _summary(self, line: _Line) -> News:
+        seen = self._host.view.snapshot(self._host.now())
+        is_second = line.command and line.command.supervises and line is not self._first_choice()
+        if seen.pod.supervised and is_second:
+            return News(_ONE_SUPERVISOR, present=seen.group.present)
+        disagree = any(finding.cause is Cause.DISAGREE for finding in seen.group.findings)
+        return News(seen.summary, seen.timeless_summary, seen.group.present, "", disagree)
 
-def _last_failure(pod: Participant) -> str:
+
+def _failure(pod: Participant) -> str:
     history, options = pod.history, pod.options
     if options.restarts is not None:
-        return history_text.attempt(history, options.restarts, pod.facts().giving_up)
+        return history_text.attempt(history, options.restarts, pod.giving_up)
     has_failed = options.diagnose and history.has_failed
     return history_text.failure(history.failures[-1]) if has_failed else ""

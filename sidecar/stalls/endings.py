@@ -5,11 +5,10 @@ import signal
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sidecar.messages.causes import FailureCause
 from sidecar.messages.order import shell_code
 from sidecar.messages.stalls import Origin
-from sidecar.messages.waiter import describe
-from sidecar.messages.watched import Error, Process, Watched
+from sidecar.messages.states import FailureCause
+from sidecar.messages.waiter import Error, Process, Watched, describe
 from sidecar.text import plain
 
 # These are the words of gloo, NCCL, torch's stores and JAX.

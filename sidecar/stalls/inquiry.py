@@ -14,7 +14,6 @@ in a group so small that it watches every rank.
 
 from dataclasses import replace
 
-from sidecar.messages.causes import FailureCause
 from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import (
     MOST_STACKS,
@@ -30,6 +29,7 @@ from sidecar.messages.stalls import (
     Watch,
     Worker,
 )
+from sidecar.messages.states import FailureCause
 from sidecar.messages.wire import Evidence, History
 from sidecar.stalls import naming
 from sidecar.stalls.slowness import Slowness
@@ -48,11 +48,8 @@ Timed = tuple[Evidence, float]  # The time is on this pod's clock.
 
 class Inquiry:
     def __init__(self, options: PodOptions) -> None:
-        self._options, self._rank, self._size = (
-            options,
-            options.identity.rank,
-            options.identity.size,
-        )
+        self._options = options
+        self._rank, self._size = options.identity.rank, options.identity.size
         self._patience = options.stall_after or 60.0
         self._history = History()  # As it was last given.
         self.question: LookRequest | None = None
@@ -85,10 +82,8 @@ class Inquiry:
         """`started` is that pod's time 0 on our clock."""
         self._nodes[rank], watch = node, watch if watch and answers else _NO_WATCH
         before = self._waiting.get(rank)
-        for times, since in (
-            (self._quiet, watch.quiet_since),
-            (self._waiting, watch.waiting_since),
-        ):
+        reported = (self._quiet, watch.quiet_since), (self._waiting, watch.waiting_since)
+        for times, since in reported:
             times.pop(rank, None)
             if since is not None:
                 times[rank] = started + since
@@ -132,25 +127,27 @@ class Inquiry:
         self._follow(history)
         if self._found:
             self._last[bool(self._found.found.ranks)] = self._found, bool(self.stall), now
-        recorded, deadline = [], self._asked_at + _FOR_ANSWERS + self._size / 200
-        is_over = now >= deadline or len(self._looks) >= self._running
-        if self._wants_stacks and is_over:
+        recorded, is_late = [], now >= self._deadline
+        if self._wants_stacks and (is_late or len(self._looks) >= self._running):
             self._gather_stacks()
         if history.has_failed:  # One of those that are held may have a fatal exit code.
             recorded, self._held = list(self._held.values()), {}
             self._forget()
         elif self._held:
-            recorded = self._explain_failure(is_leaving or now >= deadline)
+            recorded = self._explain_failure(is_leaving or is_late)
         elif history.lowest_running == self._rank:
-            recorded = self._review(now >= deadline, now)
+            recorded = self._review(is_late, now)
         else:
             self._forget()
         if not (self._held or self._to_judge or self._wants_stacks):
             self.question = None
-        deadline = self._asked_at + _FOR_ANSWERS + self._size / 200
-        times = [deadline if self.question else None, self._next_ask, self._slowness.due]
+        times = [self._deadline if self.question else None, self._next_ask, self._slowness.due]
         self.due = min((time for time in times if time is not None and time > now), default=None)
         return recorded
+
+    @property
+    def _deadline(self) -> float:
+        return self._asked_at + _FOR_ANSWERS + self._size / 200
 
     @property
     def _running(self) -> int:
@@ -205,8 +202,7 @@ class Inquiry:
             self._next_ask = min(soon, self._next_ask or soon)
         if now >= self._next_ask:
             self._ask(now)
-            self._next_ask, self._to_judge = now + _FOR_ANSWERS + self._size / 200, 1
-            self._next_ask += self._review_after
+            self._next_ask, self._to_judge = self._deadline + self._review_after, 1
             self._review_after = min(2 * self._review_after, max(_LAST_REVIEW, self._patience))
             return []
         is_complete = len(self._looks) >= self._running
@@ -239,14 +235,11 @@ class Inquiry:
             return []
         since = max((self._waiting if self.waiting else self._quiet).values())
         self.stall_count += not self.stall and abs(self._last_since - since) > 1
-        missing = (
-            "no change to the progress file" if self._options.has_progress_file else "no output"
-        )
+        missing = "no change to the progress file" if self._options.progress_file else "no output"
         self.stall = words.stall(since, "no progress" if self.waiting else missing)
         self._last_since = since
-        return (
-            [(self._inferred(words, "stalled: "), now)] if self._options.restarts_on_stall else []
-        )
+        is_failure = self._options.restarts_on_stall
+        return [(self._inferred(words, "stalled: "), now)] if is_failure else []
 
     def _explain_failure(self, is_late: bool) -> list[Timed]:
         if not is_late and len(self._held) < self._running:

@@ -13,7 +13,7 @@ from sidecar.messages.stalls import (
     Watch,
     Worker,
 )
-from sidecar.messages.watched import Process, Watched
+from sidecar.messages.waiter import Process, Watched
 from sidecar.stalls.endings import first_ending
 from sidecar.text import plain
 

@@ -53,6 +53,7 @@ class _Run:
         nothing = os.open(os.devnull, os.O_RDONLY)
         # As UTF-8 whatever the locale, which in many images is ASCII.
         line = ["/bin/sh", "-c", os.fsdecode(name.partition(" ")[2].encode())]
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGINT])
         try:
             self._pid = spawn(lambda: _keep(line, [nothing, to_out, to_errors]), own_group=True)
         except OSError:
@@ -60,6 +61,7 @@ class _Run:
             os.close(errors)
             raise
         finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             for descriptor in (nothing, to_out, to_errors):
                 os.close(descriptor)
         self.output, self.errors = bytearray(), bytearray()

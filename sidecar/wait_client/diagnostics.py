@@ -32,8 +32,7 @@ class Diagnostics:
         """Returns the variables to set for the command, which are none without --diagnose."""
         self.report, self.raised, self._oom_kills = None, None, oom_kills()
         if order.policy.diagnose:
-            options = order.policy.stall_after, order.policy.progress_file, self._hook
-            self._watcher = self._safely(lambda: CommandWatcher(*options))
+            self._watcher = self._safely(lambda: CommandWatcher(order.policy, self._hook))
         return self._watcher.environment(os.environ) if self._watcher else {}
 
     def step(self, order: Order, may_report: bool) -> None:

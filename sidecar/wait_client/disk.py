@@ -8,6 +8,8 @@ import threading
 import time
 from typing import Any, Callable, Dict, Optional, TypeVar
 
+from sidecar.wait_client.kernel import read_text
+
 SOCKET_NAME, LEAVING_NAME = "muster.sock", "leaving"
 MOST_BYTES = 4 << 20
 
@@ -22,19 +24,25 @@ class SlowDisk:
         self._began = 0.0
 
     def call(self, work: Callable[[], Result], default: Result, patience: float = 0.4) -> Result:
+        """Returns `default` if the work raises OSError, or takes too long."""
+
+        def attempt() -> None:
+            with contextlib.suppress(OSError):
+                results.append(work())
+
         if self._thread:
             self._thread.join(max(0.0, self._began + 2 * patience - time.monotonic()))
             if self._thread.is_alive():
                 return default
         results = [default]
-        self._thread = threading.Thread(target=lambda: results.append(work()), daemon=True)
+        self._thread = threading.Thread(target=attempt, daemon=True)
         self._began = time.monotonic()
         try:
             self._thread.start()
+            self._thread.join(patience)
         except RuntimeError:  # The trainer has used up the pod's processes.
             self._thread = None
-            return work()
-        self._thread.join(patience)
+            attempt()
         return results[-1]
 
 
@@ -43,39 +51,37 @@ class Directory:
 
     def __init__(self, path: Optional[str]) -> None:
         self.path, self._disk = path, SlowDisk()
-        self.descriptor: Optional[int] = None
+        self.descriptor = -1
         self.trouble = ""
         self._is_locked, self._born = False, time.time()
 
     def lock(self) -> None:
         """Tells the sidecar that someone is waiting, until this process exits or becomes CMD."""
-        if self.path and not self._is_locked and not self.trouble:
-            self._disk.call(lambda: self._lock(self.path or ""), None)
+        if not self._is_locked and not self.trouble:
+            self._try(self._lock, None)
 
     def unlock(self) -> None:
         """Release the lock for every process that shares it. A supervisor has three."""
         if self._is_locked:
-            self._disk.call(self._unlock, None)
+            self._try(lambda _: fcntl.flock(self.descriptor, fcntl.LOCK_UN), None)
 
     def state(self) -> Dict[str, Any]:
-        return self._disk.call(self._read_state, {}) if self.path else {}
+        return self._try(_read_state, {})
 
     def mark(self) -> str:
-        return self._disk.call(self._read_mark, "")
+        return self._try(mark_of, "")
 
     def says_leaving(self) -> bool:
         """Whether a preStop hook has marked the pod. A mark that is older than us is another's."""
-        return self._disk.call(self._read_leaving, False) if self.path else False
+        return self._try(lambda path: os.stat(f"{path}/{LEAVING_NAME}").st_mtime, 0.0) > self._born
 
-    def _read_leaving(self) -> bool:
-        try:
-            return os.stat(os.path.join(self.path or "", LEAVING_NAME)).st_mtime > self._born
-        except OSError:
-            return False
+    def _try(self, work: Callable[[str], Result], default: Result) -> Result:
+        path = self.path
+        return self._disk.call(lambda: work(path), default) if path else default
 
     def _lock(self, path: str) -> None:
         try:
-            if self.descriptor is None:
+            if self.descriptor < 0:
                 self.descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
             fcntl.flock(self.descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
             self._is_locked = True
@@ -84,22 +90,15 @@ class Directory:
         except OSError as error:
             self.trouble = f"cannot lock {path} ({error.strerror}); --needs-waiter needs that"
 
-    def _unlock(self) -> None:
-        if self.descriptor is not None:
-            with contextlib.suppress(OSError):
-                fcntl.flock(self.descriptor, fcntl.LOCK_UN)
 
-    def _read_state(self) -> Dict[str, Any]:
-        try:
-            with open(os.path.join(self.path or "", "state.json"), "rb") as file:
-                state = json.loads(file.read(MOST_BYTES).decode())
-        except (OSError, ValueError, RecursionError):
-            return {}
-        return state if isinstance(state, dict) else {}
+def mark_of(path: str) -> str:
+    """It tells this directory from any other on the node, however it is mounted."""
+    status = os.stat(path)
+    return f"{status.st_dev}:{status.st_ino}"
 
-    def _read_mark(self) -> str:
-        try:
-            status = os.stat(self.path or "")
-        except OSError:
-            return ""
-        return f"{status.st_dev}:{status.st_ino}"
+
+def _read_state(path: str) -> Dict[str, Any]:
+    try:
+        return dict(json.loads(read_text(f"{path}/state.json", MOST_BYTES)))
+    except (ValueError, TypeError, RecursionError):
+        return {}

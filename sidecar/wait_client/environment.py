@@ -7,14 +7,11 @@ import resource
 import signal
 from typing import Any, Dict, List, Mapping, NoReturn, Optional
 
-from sidecar.wait_client.output import say
+from sidecar.wait_client.kernel import read_text
+from sidecar.wait_client.output import as_text, say
 
-TORCHRUN_SETTINGS = (
-    "MASTER_ADDR",
-    "MASTER_PORT",
-    "NNODES",
-    "NODE_RANK",
-)  # torchrun reads each as PET_<name>
+# torchrun reads each of these as PET_<name>.
+TORCHRUN_SETTINGS = ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NODE_RANK")
 
 _CAP_IPC_LOCK = 1 << 14
 _PROXIES = (
@@ -79,25 +76,19 @@ def container_facts() -> Dict[str, Any]:
         "shm_bytes": _shared_memory(),
         "memlock": _lockable_memory() if has_rdma else None,
         "has_rdma": has_rdma,
-        "hostname": _valid(os.uname().nodename),
-        "variables": {k: _valid(v) for k, v in variables.items() if wanted.fullmatch(k)},
+        "hostname": as_text(os.uname().nodename),
+        "variables": {k: as_text(v[:300]) for k, v in variables.items() if wanted.fullmatch(k)},
         # Only the names, because a proxy's address may hold a password.
         "proxies": [name for name in _PROXIES if os.environ.get(name)],
-        "no_proxy": {k: _valid(os.environ[k], 1 << 14) for k in _NO_PROXY if k in os.environ},
+        "no_proxy": {k: as_text(os.environ[k][: 1 << 14]) for k in _NO_PROXY if k in os.environ},
     }
 
 
 def _nccl_defaults() -> Dict[str, str]:
     """The settings in NCCL's own files, where images often name the interface."""
-    found: Dict[str, str] = {}
     own = os.environ.get("NCCL_CONF_FILE") or os.path.expanduser("~/.nccl.conf")
-    for path in filter(os.path.isfile, ["/etc/nccl.conf", own]):
-        try:
-            with open(path, encoding="utf-8", errors="replace") as file:
-                found.update(re.findall(r"(?m)^(NCCL_\w+)=(.*)$", file.read(1 << 16)))
-        except OSError:
-            continue
-    return found
+    texts = [read_text(path, 1 << 16) for path in ("/etc/nccl.conf", own) if os.path.isfile(path)]
+    return dict(re.findall(r"(?m)^(NCCL_\w+)=([^\r\n]*)", "\n".join(texts)))
 
 
 def _shared_memory() -> Optional[int]:
@@ -111,14 +102,6 @@ def _shared_memory() -> Optional[int]:
 def _lockable_memory() -> Optional[int]:
     """None if there is no limit, or the process may pass it."""
     limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
-    try:
-        with open("/proc/self/status", "rb") as status:
-            capabilities = re.search(rb"CapEff:\s*(\w+)", status.read())
-    except OSError:
-        return None
-    is_exempt = capabilities and int(capabilities.group(1), 16) & _CAP_IPC_LOCK
+    capabilities = re.search(r"CapEff:\s*(\w+)", read_text("/proc/self/status"))
+    is_exempt = not capabilities or int(capabilities.group(1), 16) & _CAP_IPC_LOCK
     return None if is_exempt or limit == resource.RLIM_INFINITY else limit
-
-
-def _valid(text: str, limit: int = 300) -> str:
-    return text[:limit].encode(errors="replace").decode()

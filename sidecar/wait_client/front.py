@@ -19,6 +19,7 @@ import signal
 from typing import List, Tuple
 
 from sidecar.messages.order import shell_code
+from sidecar.wait_client.kernel import read_text
 from sidecar.wait_client.tree import (
     PASSED_ON,
     adopt_orphans,
@@ -85,10 +86,7 @@ class Front:
 
 def kills_own_group(command: List[str], at_end: bool = False) -> bool:
     """Whether it is a script with `kill 0`, which only a container's first process survives."""
-    texts = list(command)
-    for path in filter(os.path.isfile, command[:3]):
-        with contextlib.suppress(OSError), open(path, errors="replace", encoding="utf-8") as file:
-            texts.append(file.read(1 << 16))
+    texts = [*command, *(read_text(path, 1 << 16) for path in command[:3] if os.path.isfile(path))]
     pattern = rf"[;&\n]\s*{_KILL_0}[\s;]*$" if at_end else rf"\b{_KILL_0}(?![\w.])"
     return any(re.search(pattern, text) for text in texts)
 
@@ -108,15 +106,8 @@ def _fork_supervisor() -> None:
     supervisor = os.fork()
     if supervisor:
         os.setpgid(0, 0)
-        os._exit(_outlast(supervisor))
+        os._exit(_passed_up(next(raw for pid, raw in iter(os.wait, None) if pid == supervisor)))
     adopt_orphans()
-
-
-def _outlast(child: int) -> int:
-    while True:
-        pid, raw = os.wait()
-        if pid == child:
-            return _passed_up(raw)
 
 
 def _passed_up(raw: int) -> int:

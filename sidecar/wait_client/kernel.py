@@ -1,11 +1,11 @@
 """What Linux shows, without privileges, of processes, their connections and their memory."""
 
-import contextlib
 import os
 import re
 import socket
 import struct
-from typing import Dict, Iterable, NamedTuple, Optional, Set
+from collections import Counter
+from typing import Dict, Iterable, NamedTuple, Optional
 
 # The remote address, the retransmits and the inode of an established or connecting socket.
 _RETRANSMITTING = re.compile(r" (\w+):\w{4} 0[12] \S+ 01:\w+ (?!0{8})(\w+) +\d+ +\d+ (\d+) ")
@@ -21,11 +21,11 @@ class ProcessStat(NamedTuple):
     status: int  # As `wait` will give it, once it is ending.
 
 
-def read_text(path: str) -> str:
+def read_text(path: str, most: int = -1) -> str:
     """Empty if it cannot be read, as when the process has gone."""
     try:
         with open(path, "rb") as file:
-            return file.read().decode(errors="replace")
+            return file.read(most).decode(errors="replace")
     except OSError:
         return ""
 
@@ -46,14 +46,18 @@ def process_stat(pid: int) -> Optional[ProcessStat]:
     return ProcessStat(fields[0], int(fields[1]), cpu, is_ending, int(fields[49]))
 
 
-def bytes_written(pid: int, main_thread: bool = False) -> int:
+def io_counts(pid: int, main_thread: bool = False) -> "Counter[str]":
+    """`rchar` and `wchar` count all reads and writes. `write_bytes` counts pages of files."""
     path = f"/proc/{pid}/task/{pid}/io" if main_thread else f"/proc/{pid}/io"
-    found = re.search(r"wchar: (\d+)", read_text(path))
-    return int(found.group(1)) if found else 0
+    return Counter({name: int(n) for name, n in re.findall(r"(\w+): (\d+)", read_text(path))})
 
 
-def bytes_moved(pid: int) -> int:
-    return sum(map(int, re.findall(r"[rw]char: (\d+)", read_text(f"/proc/{pid}/io"))))
+def open_files(pid: int) -> Dict[str, str]:
+    """By descriptor."""
+    try:
+        return {n: read_link(f"/proc/{pid}/fd/{n}") for n in os.listdir(f"/proc/{pid}/fd")}
+    except OSError:
+        return {}
 
 
 def oom_kills() -> int:
@@ -87,24 +91,16 @@ def dead_connections(pids: Iterable[int]) -> Dict[str, float]:
     """
     table = read_text("/proc/net/tcp") + read_text("/proc/net/tcp6")
     rows = [row for row in _RETRANSMITTING.findall(table) if int(row[1], 16) >= _FEWEST_RETRANSMITS]
-    ours = _open_files(pids) if rows else set()
+    ours = {path for pid in pids for path in open_files(pid).values()} if rows else set()
     found: Dict[str, float] = {}
     for digits, count, inode in rows:
         if f"socket:[{inode}]" in ours:
             lasted = _FIRST_TIMEOUT * (2 ** min(int(count, 16), 9) - 1)  # the waits double
-            found[_address(digits)] = max(found.get(_address(digits), 0.0), lasted)
+            found[address_in(digits)] = max(found.get(address_in(digits), 0.0), lasted)
     return found
 
 
-def _open_files(pids: Iterable[int]) -> Set[str]:
-    files: Set[str] = set()
-    for pid in pids:
-        with contextlib.suppress(OSError):
-            files.update(read_link(f"/proc/{pid}/fd/{n}") for n in os.listdir(f"/proc/{pid}/fd"))
-    return files
-
-
-def _address(digits: str) -> str:
+def address_in(digits: str) -> str:
     """The kernel writes an address as 32-bit numbers in this machine's byte order."""
     words = [int(digits[start : start + 8], 16) for start in range(0, len(digits), 8)]
     packed = struct.pack(f"={len(words)}I", *words)

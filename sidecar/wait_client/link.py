@@ -32,7 +32,7 @@ class Link:
     def connect(self) -> bool:
         if not self.sock and self._may_dial:
             self.directory.lock()
-            if self.directory.descriptor is not None:
+            if self.directory.descriptor >= 0:
                 self.sock = self._disk.call(self._dial, None)
         return self.sock is not None
 
@@ -78,11 +78,8 @@ class Link:
         self.sock, self._sent, self._unread = None, None, b""
 
     def _dial(self) -> Optional[socket.socket]:
-        sock = socket.socket(socket.AF_UNIX)
-        sock.settimeout(0.1)
-        try:  # by the directory's descriptor, since a socket's path must be short
+        """It goes by the directory's descriptor, because a socket's path must be short."""
+        with socket.socket(socket.AF_UNIX) as sock:
+            sock.settimeout(0.1)
             sock.connect(f"/proc/self/fd/{self.directory.descriptor}/{SOCKET_NAME}")
-        except OSError:
-            sock.close()
-            return None
-        return sock
+            return sock.dup()

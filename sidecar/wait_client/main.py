@@ -15,9 +15,8 @@ from sidecar.wait_client.lifecycle import TIMED_OUT
 from sidecar.wait_client.link import Link
 from sidecar.wait_client.liveness import command_is_held
 from sidecar.wait_client.output import Summaries, say
-from sidecar.wait_client.polling import CannotSupervise, Poller
-from sidecar.wait_client.request import DEFAULT_URL, Json, parse_url
-from sidecar.wait_client.supervisor import NEEDS_A_COMMAND, Job, Supervisor
+from sidecar.wait_client.request import DEFAULT_URL, CannotSupervise, Json, Poller, parse_url
+from sidecar.wait_client.supervisor import DEFAULT_TIMEOUT, NEEDS_A_COMMAND, Job, Supervisor
 
 _DESCRIPTION = """Wait until this pod's Muster sidecar releases it, then exit 0 or run CMD.
 
@@ -47,14 +46,9 @@ def _parse(argv: List[str], home: Optional[str]) -> Tuple[argparse.Namespace, Li
         allow_abbrev=False,
     )
     for flag, metavar, default, text in [
-        (
-            "--url",
-            "U",
-            None,
-            f"the sidecar; default: as the state directory says, or {DEFAULT_URL}",
-        ),
+        ("--url", "U", None, f"the sidecar; default: the state directory's, or {DEFAULT_URL}"),
         ("--state-dir", "D", home, "the pod's shared volume; needed with --needs-waiter"),
-        ("--timeout", "S", "600", "seconds; default 600; 0 waits for ever"),
+        ("--timeout", "S", DEFAULT_TIMEOUT, f"seconds; default {DEFAULT_TIMEOUT}; 0 is no limit"),
         ("--on-timeout", "fail|start", "fail", "exit 124 (the default), or start anyway"),
     ]:
         variable = "MUSTER_" + flag[2:].replace("-", "_").upper()
@@ -141,6 +135,5 @@ def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) 
     try:
         return Supervisor(job, link, summaries, since, None).run()
     finally:
-        # Unlock before the link closes, or the sidecar would think that another waiter holds the
-        # lock.
+        # Unlock before the link closes, or the sidecar would take the lock for another waiter's.
         directory.unlock()

@@ -23,15 +23,17 @@ def write_mark() -> bytes:
     return _WRITE_MARK[:]
 
 
-def printable(text: str) -> str:
-    return re.sub("[^ -~]", lambda found: ascii(found.group())[1:-1], text[:1000])
+def as_text(text: str) -> str:
+    """A file's name or a variable may hold bytes that are no text, which JSON cannot carry."""
+    return text.encode(errors="replace").decode()
 
 
 def say(text: str) -> None:
     """A line that a full pipe has no room for is dropped, so that nothing else waits for it."""
+    printable = re.sub("[^ -~]", lambda found: ascii(found.group())[1:-1], text[:1000])
     try:
         if select.select([], [2], [], 0.1)[1]:
-            write_to_log(f"muster: {printable(text)[:4000]}\n".encode())
+            write_to_log(f"muster: {printable[:4000]}\n".encode())
     except OSError:
         return  # nobody is reading
 

@@ -6,7 +6,7 @@ import time
 from typing import Dict, List, Optional, Sequence, Tuple
 
 from sidecar.wait_client.disk import SlowDisk
-from sidecar.wait_client.kernel import bytes_moved, bytes_written, process_stat
+from sidecar.wait_client.kernel import io_counts, process_stat
 from sidecar.wait_client.output import write_mark
 
 PATIENCE = 60.0  # How long a wait lasts before it is reported, without --stall-after.
@@ -53,7 +53,7 @@ class FileWatch:
     """The file may be on a volume that hangs, which must not hang the supervisor."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._disk = path, SlowDisk()
+        self.path, self._disk = path, SlowDisk()
         self._version = self._disk.call(self._read_version, None, 0.05)
 
     @property
@@ -68,7 +68,7 @@ class FileWatch:
 
     def _read_version(self) -> Optional[Tuple[int, ...]]:
         try:
-            status = os.stat(self._path)
+            status = os.stat(self.path)
         except OSError:
             return None
         return status.st_ino, status.st_mtime_ns, status.st_size
@@ -92,7 +92,7 @@ class ProgressWatch:
     def check(self, pids: List[int], buffered: Dict[int, int], was_quiet: bool) -> None:
         """`buffered` has, for each worker, a number that changes with its unwritten output."""
         now, mark_before = time.monotonic(), self._mark
-        before, self._written = self._written, {pid: bytes_written(pid) for pid in pids}
+        before, self._written = self._written, {pid: io_counts(pid)["wchar"] for pid in pids}
         wrote = sum(max(0, count - before.get(pid, count)) for pid, count in self._written.items())
         is_heavy = wrote >= _HEAVY_WRITING * (now - self._checked_at)
         if (self.file and self.file.has_changed()) or is_heavy:
@@ -102,7 +102,7 @@ class ProgressWatch:
             return
         for pid in set(buffered) - set(self._printed):
             self.output.add(pid)  # It may be redirected to a file.
-        printed = {pid: (mark, bytes_written(pid, True)) for pid, mark in buffered.items()}
+        printed = {pid: (mark, io_counts(pid, True)["wchar"]) for pid, mark in buffered.items()}
         if printed != self._printed:
             self._printed, self.printed_at = printed, now
         if self.output.was_written():
@@ -121,15 +121,15 @@ class Effort:
 
     def __init__(self, workers: Sequence[int], pids: Sequence[int]) -> None:
         self.at = time.monotonic()
-        self._of = {pid: [0.0, 0, bytes_written(pid, True)] for pid in workers}
+        self._of = {pid: [0.0, 0, io_counts(pid, True)["wchar"]] for pid in workers}
         owners: Dict[int, int] = {}
         for pid in pids:  # A parent comes before its children.
             stat = process_stat(pid)
             owner = pid if pid in self._of else stat and owners.get(stat.parent)
             if stat and owner:
-                owners[pid] = owner
+                owners[pid], counts = owner, io_counts(pid)
                 self._of[owner][0] += stat.cpu
-                self._of[owner][1] += bytes_moved(pid)
+                self._of[owner][1] += counts["rchar"] + counts["wchar"]
 
     def idle_since(self, before: "Effort") -> List[int]:
         """The workers that have hardly computed or moved data, and whose main thread is silent."""

@@ -5,6 +5,7 @@ import signal
 import time
 from typing import List, Optional, Sequence, Tuple
 
+from sidecar.wait_client.output import as_text
 from sidecar.wait_client.request import Json
 
 RawFrame = Tuple[str, str, int]  # A function, its file and a line. The innermost comes first.
@@ -56,10 +57,10 @@ def shown_error(error: Json, event: str, at: float) -> Json:
         frames = _printed(texts[0])[::-1] + frames
     stack = _marked(frames, _own_package(frames))
     place = next((frame for frame in stack if frame[3]), stack[0] if stack else None)
-    texts = [_as_text(text[:400]) for text in texts]
+    texts = [as_text(text[:400]) for text in texts]
     return {
         "event": event,
-        "type": _as_text(error["type"]),
+        "type": as_text(error["type"]),
         "at": at,
         "frame": place,
         "texts": texts,
@@ -101,10 +102,5 @@ def _marked(frames: Sequence[RawFrame], package: str) -> List[StackFrame]:
         library = _INSTALLED.match(file) or _STANDARD.match(file)
         name = file[library.end() :] if library else file.rpartition("/")[2]
         is_own = not library or bool(package and name.startswith(package))
-        marked.append((_as_text(function[:60]), _as_text(name[-80:]), line, is_own))
+        marked.append((as_text(function[:60]), as_text(name[-80:]), line, is_own))
     return marked
-
-
-def _as_text(text: str) -> str:
-    """A file's name may hold bytes that are no text, which JSON cannot carry."""
-    return text.encode(errors="replace").decode()

@@ -33,6 +33,7 @@ NEEDS_A_COMMAND = (
     "the sidecar has an option that needs the trainer's own waiter, such as --restarts or --check; "
     "give it --state-dir and the command after --, as the exec gate does"
 )
+DEFAULT_TIMEOUT = "600"
 
 _RETRY = 0.05
 
@@ -151,9 +152,8 @@ class Supervisor:
         """As a container's first process, a script that ends with `kill 0` would have exited 0."""
         status, is_first = self._tree.status, self._front and self._front.is_first_process
         is_own_doing = status == -signal.SIGTERM and not self._state.terminated
-        return (
-            0 if is_first and is_own_doing and kills_own_group(self._job.command, True) else status
-        )
+        is_success = is_first and is_own_doing and kills_own_group(self._job.command, True)
+        return 0 if is_success else status
 
     def _sleep(self) -> List[int]:
         """Returns the descriptors that are readable."""
@@ -201,9 +201,8 @@ class Supervisor:
         elif action is Action.KILL:
             tree.kill(policy.stop_grace)
         elif action is Action.TIME_OUT:
-            self._summaries.give_up(
-                state.timeout, tree.unkillable or self._checks.trouble(policy.checks)
-            )
+            own_trouble = tree.unkillable or self._checks.trouble(policy.checks)
+            self._summaries.give_up(state.timeout, own_trouble)
 
     def _start(self, launch: Json) -> None:
         self._checks.reset()
@@ -245,6 +244,7 @@ class Supervisor:
             self._failure = news.failure
             if self._failure and not self._summaries.quiet:
                 say(self._failure)
-        if order.action in ("wait", "stop") and self._state.stage in (Stage.HELD, Stage.KILLING):
+        is_held = self._state.stage in (Stage.HELD, Stage.KILLING)
+        if news.summary and is_held and order.action in ("wait", "stop"):
             self._summaries.note(news.summary, news.present, news.timeless_summary)
         return order

@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import time
-from typing import Callable, Dict, List, Mapping, Optional, Set
+from typing import Callable, Dict, List, Mapping, Optional, Set, Tuple
 
 from sidecar.wait_client.environment import become
 from sidecar.wait_client.kernel import read_link, read_text
@@ -18,7 +18,7 @@ PASSED_ON.update(range(signal.SIGRTMIN, signal.SIGRTMAX + 1))
 
 ignored_at_start: Set[int] = set()  # As under nohup. The command inherits that.
 blocked_at_start: Set[int] = set()
-_outsiders: Dict[int, int] = {}  # Each with its inode in /proc, which shows if an id is reused.
+_outsiders: Set[Tuple[str, int]] = set()  # Each with its inode in /proc, in case an id is reused.
 
 _SET_CHILD_SUBREAPER = 36
 _TO_DRAIN_A_PIPE, _TO_DIE = 0.5, 1.0
@@ -39,17 +39,19 @@ def adopt_orphans() -> None:
 
 def _children_by_parent() -> Dict[int, List[int]]:
     """A process outside our tree can never enter it, so each of those is read only once."""
-    listed = {int(each.name): each.inode() for each in os.scandir("/proc") if each.name.isdigit()}
-    outside = [pid for pid, inode in listed.items() if _outsiders.get(pid) == inode]
+    inodes = {each.name: each.inode() for each in os.scandir("/proc") if each.name.isdigit()}
+    _outsiders.intersection_update(inodes.items())
     children: Dict[int, List[int]] = {}
-    for pid in sorted(listed.keys() - outside):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
-            children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(pid)
-    outside.append(0)  # It is the parent of a namespace's first process.
-    for pid in outside:
-        outside += set(children.pop(pid, [])) - {os.getpid()}
-    _outsiders.clear()
-    _outsiders.update((pid, listed[pid]) for pid in outside if pid)
+    for pid in sorted(int(name) for name, _ in inodes.items() - _outsiders):
+        fields = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+        if fields:
+            children.setdefault(int(fields[1]), []).append(pid)
+    # 0 is the parent of a namespace's first process.
+    outside = [p for p in children if not p or (str(p), inodes.get(str(p))) in _outsiders]
+    for parent in outside:
+        found = set(children.pop(parent, [])) - {os.getpid()}
+        _outsiders.update((str(pid), inodes[str(pid)]) for pid in found)
+        outside += found
     return children
 
 
@@ -67,29 +69,28 @@ def send_signal(pid: int, number: int) -> None:
 
 
 def spawn(child: Callable[[], object], own_group: bool) -> int:
-    """Run `child` in a new process, which treats signals as this one did when it was started."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
-    try:
-        pid = os.fork()
-        if not pid:
-            try:
-                signal.set_wakeup_fd(-1)
-                for number in [*PASSED_ON, signal.SIGCHLD]:
-                    if number in ignored_at_start:
-                        signal.signal(number, signal.SIG_IGN)
-                    elif callable(signal.getsignal(number)):
-                        signal.signal(number, signal.SIG_DFL)
-                if own_group:
-                    os.setpgid(0, 0)
-                signal.pthread_sigmask(signal.SIG_SETMASK, blocked_at_start)
-                child()
-            finally:
-                os._exit(126)
-        if own_group:  # It is set here too, because the child may not have run yet.
-            with contextlib.suppress(OSError):
-                os.setpgid(pid, pid)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    """Run `child` in a new process, which treats signals as this one did when it was started.
+
+    The caller has blocked SIGTERM and SIGINT, or the child could lose one that came early.
+    """
+    pid = os.fork()
+    if not pid:
+        try:
+            signal.set_wakeup_fd(-1)
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):  # We handle only these.
+                is_ignored = (
+                    number in ignored_at_start or signal.getsignal(number) == signal.SIG_IGN
+                )
+                signal.signal(number, signal.SIG_IGN if is_ignored else signal.SIG_DFL)
+            if own_group:
+                os.setpgid(0, 0)
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked_at_start)
+            child()
+        finally:
+            os._exit(126)
+    if own_group:  # It is set here too, because the child may not have run yet.
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
     return pid
 
 

@@ -10,6 +10,7 @@ import re
 import time
 from typing import Dict, List, Mapping, Optional, Tuple
 
+from sidecar.messages.order import Policy
 from sidecar.wait_client.kernel import dead_connections, retransmits
 from sidecar.wait_client.output import say
 from sidecar.wait_client.progress import PATIENCE, Effort, ProgressWatch
@@ -47,11 +48,9 @@ class Waits:
 
 
 class CommandWatcher:
-    def __init__(
-        self, stall_after: Optional[float], progress_file: Optional[str], hook_directory: str
-    ) -> None:
-        self._patience, self._hook = stall_after or PATIENCE, hook_directory
-        self._progress = ProgressWatch(progress_file) if stall_after else None
+    def __init__(self, policy: Policy, hook_directory: str) -> None:
+        self._patience, self._hook = policy.stall_after or PATIENCE, hook_directory
+        self._progress = ProgressWatch(policy.progress_file) if policy.stall_after else None
         self._trainers, self._waits = Trainers(), Waits()
         self._sampling: Optional[Sampling] = None
         self._effort: Optional[Effort] = None  # From when the counters had stopped for a while.
@@ -63,7 +62,6 @@ class CommandWatcher:
         self._save_asked_at = 0.0
         self._started_at = self._moved_at = self._scanned_at = time.monotonic()
         self._next_check = self._next_search = self._started_at + min(0.5, self._tick)
-        self._progress_file = progress_file
         if self._progress and not self._progress.is_watching:
             say("--stall-after cannot watch this command's output; give it a --progress-file")
 
@@ -158,12 +156,9 @@ class CommandWatcher:
         if before:
             effort = self._measure()
             has_worked = self._progress and self._progress.worked_at > before.at
-            is_long_enough = effort.at - before.at >= self._patience / 4
-            if is_long_enough:
-                self._effort, sampling.idle = (
-                    effort,
-                    [] if has_worked else effort.idle_since(before),
-                )
+            if effort.at - before.at >= self._patience / 4:
+                self._effort = effort
+                sampling.idle = [] if has_worked else effort.idle_since(before)
             elif self._sampling:
                 sampling.idle = self._sampling.idle
         return sampling
@@ -205,7 +200,7 @@ class CommandWatcher:
             self._scan()
         was_quiet, is_quiet = self._state.get("quiet_since"), now - quiet_since >= patience
         if is_quiet and not was_quiet and progress and progress.file and not progress.file.exists:
-            say(f"--progress-file: {self._progress_file} does not exist in this pod")
+            say(f"--progress-file: {progress.file.path} does not exist in this pod")
         has_died = any(each.joined and each.status for each in self._trainers.by_pid.values())
         if has_died and self._moved_at == before and self._state.get("waiting_since"):
             return  # A watchdog has ended the wait, and that is no progress.

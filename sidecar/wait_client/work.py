@@ -11,7 +11,7 @@ import time
 from typing import Dict, List, Tuple
 
 from sidecar.wait_client.disk import SlowDisk
-from sidecar.wait_client.kernel import read_link, read_text
+from sidecar.wait_client.kernel import io_counts, open_files, read_link, read_text
 from sidecar.wait_client.tree import descendants
 
 _COMPILERS = {"ninja", "nvcc", "hipcc", "ptxas", "cc", "c++", "gcc", "g++", "clang", "clang++"}
@@ -71,9 +71,7 @@ class Work:
 
     def _has_open_work(self, pid: int, grace: float) -> bool:
         """Whether it has a build's lock, or a file that it wrote to lately and that is no log."""
-        fds, paths = f"/proc/{pid}/fd", {}
-        with contextlib.suppress(OSError):
-            paths = {number: read_link(f"{fds}/{number}") for number in os.listdir(fds)}
+        paths = open_files(pid)
         outputs = [paths.get("1"), paths.get("2")]
         for number, path in paths.items():
             name = os.path.basename(path)
@@ -86,7 +84,7 @@ class Work:
                     if name == "lock" and "lock:" not in info and self._note_lock(path):
                         return True
                 elif not flags & os.O_APPEND and not _LOG_NAME.search(name):
-                    file = os.stat(f"{fds}/{number}")
+                    file = os.stat(f"/proc/{pid}/fd/{number}")
                     is_fresh = file.st_nlink and file.st_mtime > time.time() - grace
                     is_tee = read_text(f"/proc/{pid}/comm") == "tee\n"
                     if stat.S_ISREG(file.st_mode) and is_fresh and not is_tee:
@@ -105,5 +103,5 @@ class Work:
 
 def _bytes_stored(pid: int) -> int:
     """`wchar` counts pipes too, and `write_bytes` counts whole pages, so take the lesser."""
-    counts = re.findall(r"(?m)^(?:wchar|write_bytes): (\d+)", read_text(f"/proc/{pid}/io"))
-    return min(map(int, counts), default=0)
+    counts = io_counts(pid)
+    return min(counts["wchar"], counts["write_bytes"])

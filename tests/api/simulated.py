@@ -16,7 +16,7 @@ def peers_of(pod):
     view, now = pod.sidecar.driver.view, pod.sidecar.now()
     if pod.rank and (leader := pod.group.pods[0]).is_up:
         view.table_fetched(leader.sidecar.driver.view.rank_table(), now)
-    return to_jsonable_python(bodies.peers(pod.core, view.with_ranks(now), pod.group.roster, now))
+    return to_jsonable_python(bodies.peers(view.with_ranks(now), pod.group.roster))
 
 
 def scene(play):

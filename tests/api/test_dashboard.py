@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from sidecar.messages.causes import Cause
+from sidecar.messages.states import Cause
 from tests.api.prometheus import DASHBOARD, QUERIES, Prometheus
 from tests.api.scenes import stall, stuck, targets, unstick
 from tests.api.stand_in import StandIn

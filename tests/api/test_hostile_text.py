@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from pydantic_core import to_json
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import identify
+from sidecar.messages.states import Cause
 from sidecar.messages.status import Arrival, GroupStatus, Problem, RankStatus
 from sidecar.messages.wire import Answer, Blocker, Report
 from sidecar.roster import parse_peers

@@ -13,9 +13,9 @@ from sidecar import __version__
 from sidecar.api.metrics import render
 from sidecar.config.from_options import Options, make_settings
 from sidecar.config.pod import Pod
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation
 from sidecar.messages.stalls import Waiting, WaitingKind
+from sidecar.messages.states import Cause
 from sidecar.messages.status import Arrival, GroupStatus, Problem
 from sidecar.messages.wire import Answer, Report
 from sidecar.runtime.sidecar import Sidecar

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from sidecar.cli import status_source
+from sidecar.cli import status as status_command
 from tests.api.scenes import status, stuck
 from tests.api.simulated import failed_twice, held_by_warnings, leaderless, mark, stalled, whole
 from tests.api.stand_in import NOT_FOUND, StandIn
@@ -236,13 +236,13 @@ def test_any_other_answer_is_one_plain_line(status_of, code, body, said):
 
 
 def test_a_sidecar_that_accepts_and_says_nothing_is_called_silent(monkeypatch):
-    monkeypatch.setattr(status_source, "_PATIENCE", 0.2)
+    monkeypatch.setattr(status_command, "_PATIENCE", 0.2)
 
     with (
         socket.create_server(("127.0.0.1", 0)) as server,
-        pytest.raises(status_source.NoAnswer, match="is silent"),
+        pytest.raises(status_command.NoAnswer, match="is silent"),
     ):
-        status_source.fetch(f"127.0.0.1:{server.getsockname()[1]}")
+        status_command.fetch(f"127.0.0.1:{server.getsockname()[1]}")
 
 
 def test_watch_outlasts_the_sidecar_and_prints_only_news(make_job):

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+from sidecar.messages.order import Policy
 from sidecar.wait_client.trainer import COUNT, LOOK
 from sidecar.wait_client.watcher import CommandWatcher
 from tests.rig.job import MUSTER, free_port
@@ -82,7 +83,7 @@ def start_cost(python, directory):
     (hook := directory / "hook").mkdir()
     for source in Path(HOOK).glob("*.py"):
         (hook / source.name).write_bytes(source.read_bytes())
-    watcher = CommandWatcher(None, None, str(hook))
+    watcher = CommandWatcher(Policy(), str(hook))
 
     def start(env):
         usage = os.wait4(os.posix_spawn(python, [python, "-B", "-c", "pass"], env), 0)[2]

@@ -21,8 +21,7 @@ from sidecar.cli import startup
 from sidecar.cli.running import running
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Settings
-from sidecar.messages.waiter import Command
-from sidecar.messages.watched import Watched
+from sidecar.messages.waiter import Command, Watched
 from sidecar.roster import Endpoint, parse_peers
 from sidecar.runtime.sidecar import Sidecar
 from tests.rig.crowd import allow_many_files

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.runtime.launch import shell_lines
-from sidecar.wait_client import merged
+from sidecar.wait_client.environment import merged
 
 EXPECTED = {
     "MASTER_ADDR": "127.1.0.1",

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Symptom, identify
+from sidecar.messages.states import Cause
 from sidecar.messages.wire import Answer, Report
 from sidecar.probes.peer import PeerProbe
 from sidecar.roster import Endpoint, parse_peers
@@ -82,7 +82,7 @@ def ask(behave, times=1, patience=20):
         try:
             return [await probe.ask("127.0.0.1", "", patience) for _ in range(times)]
         finally:
-            await probe.hang_up()
+            probe.hang_up()
 
     with Impostor("127.0.0.1", port, behave) as impostor:
         return uvloop.run(ask()), impostor.connections

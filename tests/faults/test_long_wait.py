@@ -35,7 +35,7 @@ def test_the_log_says_it_once_and_then_ever_more_rarely(caplog, missing):
 
     def keep_log(sidecar):
         driver = sidecar.driver
-        driver.spawn(SummaryLog(driver.participant, driver.view, driver.now, "job").keep())
+        driver.spawn(SummaryLog(driver, "job").keep())
 
     with Group(3) as group:
         member, _ = group.add(1), group.add(2 - missing)

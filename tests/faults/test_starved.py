@@ -8,8 +8,8 @@ import time
 import pytest
 import uvloop
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Symptom, identify
+from sidecar.messages.states import Cause
 from sidecar.probes import peer, peer_transport
 from sidecar.roster import Endpoint, parse_peers
 
@@ -35,7 +35,7 @@ def ask_while_starved(address, port, patience=PATIENCE):
         try:
             return await probe.ask(address, "", patience)
         finally:
-            await probe.hang_up()
+            probe.hang_up()
 
     return uvloop.run(ask())
 

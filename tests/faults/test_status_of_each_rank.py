@@ -2,8 +2,8 @@
 
 import pytest
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation
+from sidecar.messages.states import Cause
 from sidecar.messages.waiter import Command
 from sidecar.messages.wire import Blocker, Flaw
 from tests.api.simulated import held_by_warnings, peers_of, warn

@@ -2,8 +2,7 @@
 
 import pytest
 
-from sidecar.messages.causes import Cause
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Cause, Phase
 from tests.rig.sim.group import Group
 from tests.unit.core.group import Group as Wired
 
@@ -163,7 +162,7 @@ def test_waits_and_arrivals_survive_a_restart_of_the_sidecar(group):
 
     assert leader.summary == line
     assert "rank 2 on node gpu-3 arrived last, by 110." in line
-    assert round(leader.core.waited(leader.sidecar.now())) == 110
+    assert round(leader.core.state.waited(leader.sidecar.now())) == 110
 
 
 def test_a_new_reason_does_not_reset_how_long_a_rank_has_been_missing(group):

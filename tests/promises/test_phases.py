@@ -3,7 +3,7 @@
 from signal import SIGTERM
 
 from sidecar.core import participant, pod_state
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from tests.rig.sim.group import Group
 
 

@@ -9,12 +9,11 @@ import pytest
 
 from sidecar.config.pod import Pod
 from sidecar.messages.observation import identify
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from sidecar.messages.stored import Down, End, PodState
 from sidecar.messages.wire import Identity, Launch
 from sidecar.roster import parse_peers
-from sidecar.runtime.state_dir import StateDir
-from sidecar.runtime.state_file import StateFile
+from sidecar.runtime.state_dir import StateDir, StateFile
 from tests.rig.supervised import Supervised
 
 STATES = Path(__file__).with_name("states")

@@ -5,7 +5,7 @@ An event that matches no row of its table may come late or twice if it is listed
 
 from sidecar.core import participant, pod_state
 from sidecar.core.pod_state import PhaseEvent
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from sidecar.wait_client import lifecycle
 from sidecar.wait_client.lifecycle import Event, Stage
 

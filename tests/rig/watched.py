@@ -10,7 +10,8 @@ import time
 from pydantic import TypeAdapter
 
 from sidecar import wait_client
-from sidecar.messages.watched import Watched
+from sidecar.messages.order import Policy
+from sidecar.messages.waiter import Watched
 from sidecar.stalls import endings, looks
 from sidecar.wait_client.watcher import CommandWatcher
 
@@ -22,7 +23,7 @@ class WatchedCommand:
     """`shell` runs the script as "$@". Without `stall_after`, plain Python gives no stack."""
 
     def __init__(self, script, directory, python=None, stall_after=600, shell=None, env=None):
-        self.watcher, self._questions = CommandWatcher(stall_after, None, HOOK), 0
+        self.watcher, self._questions = CommandWatcher(Policy(stall_after=stall_after), HOOK), 0
         self.output, self._is_closed = directory / f"output-{id(self)}", False
         (directory / "train.py").write_text(script)
         env = {"PATH": os.environ["PATH"], **(env or {})}

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from sidecar.core import history as rules
-from sidecar.messages.causes import Cause
 from sidecar.messages.stalls import Stall, StallCause
+from sidecar.messages.states import Cause
 from sidecar.messages.status import Problem
 from sidecar.messages.wire import Evidence, History
 from sidecar.report.events import Events

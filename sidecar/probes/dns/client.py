@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import cache
 
 import dns.exception
@@ -159,7 +160,11 @@ class _Sends:
 
     async def _exchange_over_tcp(self, server: Endpoint) -> None:
         try:
-            self._end(server, await _over_tcp(self._query, server))
+            reader, writer = await asyncio.open_connection(*server)
+            with closing(writer):
+                writer.write(len(self._query.wire).to_bytes(2) + self._query.wire)
+                length = int.from_bytes(await reader.readexactly(2))
+                self._end(server, DnsReply(self._query, await reader.readexactly(length)))
         except (OSError, EOFError, dns.exception.DNSException) as error:
             self._end(server, error)
 
@@ -193,13 +198,3 @@ def _judge(server: Endpoint, outcome: DnsReply | Exception) -> DnsReply | DnsFai
 def _socket_address(server: Endpoint) -> tuple[int, tuple[object, ...]]:
     found = socket.getaddrinfo(*server, type=socket.SOCK_DGRAM, flags=socket.AI_NUMERICHOST)[0]
     return found[0], found[4]
-
-
-async def _over_tcp(query: DnsQuestion, server: Endpoint) -> DnsReply:
-    reader, writer = await asyncio.open_connection(*server)
-    try:
-        writer.write(len(query.wire).to_bytes(2) + query.wire)
-        length = int.from_bytes(await reader.readexactly(2))
-        return DnsReply(query, await reader.readexactly(length))
-    finally:
-        writer.close()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import dns.rcode
-from dns.rdatatype import AAAA, A, RdataType
+from dns.rdatatype import AAAA, A
 
 from sidecar.config.pod import Pod
 from sidecar.probes.dns.client import PATIENCE, DnsClient, DnsFailure
@@ -123,7 +123,7 @@ class Resolver:
         return self._in_cluster(name) or name.endswith(".svc.cluster.local.")
 
     async def _worth_asking(self, name: str, patience: float) -> bool:
-        return not self._is_scouted(name) or await self._scout.worth_asking(name, patience)
+        return not self._is_scouted(name) or await self._scout.exists(name, patience) is not False
 
     def _suffixes(self, host: str) -> list[str]:
         """What to append to `host`, in order, to make the full names that glibc would try."""
@@ -141,26 +141,21 @@ class Resolver:
         addresses: list[str] = []
         for kind in list(self._kinds):
             try:
-                found = await self._records(name, kind, patience)
+                reply = await self._client.ask(name, kind, patience)
             except DnsFailure:
                 if addresses:
                     break
                 raise
-            if found is None:
+            if reply.rcode == dns.rcode.NXDOMAIN:
                 break
-            if found and not addresses:
+            if reply.addresses and not addresses:
                 self._kinds.sort(key=kind.__ne__)
                 if self._is_scouted(name):
                     self._scout.host_found()
-            addresses += found
+            addresses += reply.addresses
             if addresses and not both_families:
                 break
         return addresses
-
-    async def _records(self, name: str, kind: RdataType, patience: float) -> list[str] | None:
-        """None if the name does not exist."""
-        reply = await self._client.ask(name, kind, patience)
-        return None if reply.rcode == dns.rcode.NXDOMAIN else reply.addresses
 
 
 def _fits(name: str) -> bool:

@@ -42,10 +42,6 @@ class Scout:
         self._believe_until: float | None = None  # None until the first denial
         self._calibrating = asyncio.Lock()
 
-    async def worth_asking(self, name: str, patience: float) -> bool:
-        """False if `name` does not exist. True if it does, or if only a plain lookup can tell."""
-        return await self.exists(name, patience) is not False
-
     async def exists(self, name: str, patience: float) -> bool | None:
         """None if only a plain lookup can tell."""
         if not self._in_use:
@@ -65,10 +61,7 @@ class Scout:
         return None if await self._was_wrongly_denied(name) else False
 
     def host_found(self) -> None:
-        """A name that a scout found has an address.
-
-        So the server handles scouts, and its denials can be believed.
-        """
+        """A name that a scout found has an address, so the server's denials can be believed."""
         self._believe_until = float("inf")
 
     async def _scout(self, name: str, patience: float) -> DnsReply | None:

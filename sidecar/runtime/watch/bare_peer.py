@@ -4,8 +4,8 @@ import asyncio
 import errno
 
 from sidecar.core.presence import BAD_LOOKUPS_TO_DOUBT
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation
+from sidecar.messages.states import Cause
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.probes.tcp import explain
 from sidecar.roster import Endpoint
@@ -54,16 +54,16 @@ async def _acquire(lock: asyncio.Lock, patience: float) -> bool:
 
 async def _look(driver: Driver, peer: Endpoint, connect: bool, known: str = "") -> Observation:
     try:
-        addresses = await driver.outside.look_up(peer.host, connect, known)
+        addresses = await driver.machine.look_up(peer.host, connect, known)
     except DnsFailure as error:
         return Observation(Cause.DNS_FAILURE, detail=str(error))
     if not connect and addresses:
         return Observation(None, min(addresses))
     failures = []
     for address in addresses[:4]:
-        began = driver.outside.now()
+        began = driver.now()
         seen = await _connect(driver, address, peer.port)
-        driver.connects.record(driver.outside.now() - began, seen.cause is None)
+        driver.connects.record(driver.now() - began, seen.cause is None)
         if seen.cause is None:
             return seen
         failures.append(seen)
@@ -72,7 +72,7 @@ async def _look(driver: Driver, peer: Endpoint, connect: bool, known: str = "") 
 
 async def _connect(driver: Driver, address: str, port: int) -> Observation:
     try:
-        await driver.outside.dial(address, port)
+        await driver.machine.dial(address, port)
     except OSError as error:
         refused = error.errno == errno.ECONNREFUSED
         return Observation(Cause.REFUSED if refused else Cause.UNREACHABLE, address, explain(error))

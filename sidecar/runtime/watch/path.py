@@ -1,11 +1,11 @@
 """The checks of a link between two sidecars: full-size packets, and ports besides their own."""
 
 import asyncio
-from typing import Protocol
+from collections.abc import Awaitable, Callable
 
 from sidecar.core.participant import Participant
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation, Symptom
+from sidecar.messages.states import Cause
 from sidecar.neighbours import tests_ports
 from sidecar.runtime.driver import Driver
 from sidecar.runtime.intervals import PACKET_PATIENCE, jitter
@@ -15,11 +15,8 @@ _AROUND_THE_PADDING = 170  # roughly: the IP and TCP headers, and the rest of th
 _CONFIRMATIONS = 2
 _FAILURES_TO_WARN = 2
 
-
-class Ask(Protocol):
-    async def __call__(
-        self, address: str, padding: int = 0, patience: float = 0
-    ) -> Observation: ...
+# Takes an address, and perhaps the size of the padding and the patience.
+Ask = Callable[..., Awaitable[Observation]]
 
 
 class FullPackets:
@@ -83,13 +80,13 @@ async def try_spare_port(driver: Driver, rank: int, ask: Ask) -> None:
     peer, failures = driver.participant.peers[rank], 0
     port, address = peer.report.spare_port if peer.report else 0, peer.address
     while True:
-        began = driver.outside.now()
+        began = driver.now()
         try:
-            await driver.outside.dial(address, port)
+            await driver.machine.dial(address, port)
         except OSError as error:
             answer = (await ask(address)).answer
             still_listens = answer is not None and answer.report.spare_port == port
-            if answer is None or driver.outside.lagged_within(driver.outside.now() - began):
+            if answer is None or driver.machine.lagged_within(driver.now() - began):
                 failures = 0  # The whole pod is unreachable, or we were late ourselves.
             elif still_listens or not isinstance(error, ConnectionRefusedError):
                 failures += 1
@@ -105,5 +102,5 @@ async def try_spare_port(driver: Driver, rank: int, ask: Ask) -> None:
 
 
 def _tell(driver: Driver, rank: int, is_open: bool) -> None:
-    driver.participant.port_tried(rank, is_open, driver.outside.now())
+    driver.participant.port_tried(rank, is_open, driver.now())
     driver.settle()

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sidecar.core.presence import Presence, is_timeout, skew
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation
+from sidecar.messages.states import Cause
 from sidecar.messages.wire import Answer
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.runtime.driver import Driver
@@ -33,8 +33,8 @@ class Watcher:
     ) -> None:
         self._on_answer = on_answer
         self._driver, self._rank, self._name = driver, rank, name
-        self._outside, self._now = driver.outside, driver.outside.now
-        self._asker = driver.outside.asker(rank)
+        self._machine, self._now = driver.machine, driver.now
+        self._asker = driver.machine.asker(rank)
         self._presence = Presence()
         self._polls = RateLimit(20, 20, self._now)
         self._schedule = Schedule(driver.intervals, driver.eager_limit, rank, self._now)
@@ -66,10 +66,10 @@ class Watcher:
                 found = await self._find()
                 while found:
                     found = await self._follow(found)
-                await self._asker.hang_up()
+                self._asker.hang_up()
                 await self._schedule.nap(self._retry_delay())
         finally:
-            await self._asker.hang_up()
+            self._asker.hang_up()
 
     async def _find(self) -> Observation | None:
         began = self._now()
@@ -92,7 +92,7 @@ class Watcher:
             await asyncio.sleep(pause)
         known = presence.known_address(self._now()) if was_released else ""
         try:
-            addresses = await self._outside.look_up(self._name, both_families, known)
+            addresses = await self._machine.look_up(self._name, both_families, known)
         except DnsFailure as error:
             self._dns_failures += 1
             return [], Observation(Cause.DNS_FAILURE, detail=str(error))
@@ -139,15 +139,15 @@ class Watcher:
     async def _ask(
         self, address: str, padding: int = 0, patience: float = 0, since: str = "", wait: float = 0
     ) -> Observation:
-        participant, outside = self._driver.participant, self._outside
+        participant, machine = self._driver.participant, self._machine
         query = f"rank={participant.rank}&incarnation={participant.state.incarnation}"
         if since:
             query += f"&since={since}&wait={wait:.2f}"
         if self._rank == 0 and participant.state.launch:
             query += f"&launch={participant.state.launch.digest}"
-        patience, asked = patience or wait + self._driver.intervals.patience(), outside.wall_clock()
+        patience, asked = patience or wait + self._driver.intervals.patience(), machine.wall_clock()
         seen = await self._asker.ask(address, query, patience, padding)
-        ahead = seen.answer and skew(seen.answer, asked, outside.wall_clock())
+        ahead = seen.answer and skew(seen.answer, asked, machine.wall_clock())
         return replace(seen, skew=ahead) if ahead else seen
 
     async def _follow(self, first: Observation) -> Observation | None:
@@ -221,7 +221,7 @@ class Watcher:
 
     def _tell_absent(self, seen: Observation, began: float) -> None:
         now = self._now()
-        if not (is_timeout(seen) and self._outside.lagged_within(now - began)):
+        if not (is_timeout(seen) and self._machine.lagged_within(now - began)):
             self._observe(self._presence.absent(seen, now))
 
     def _retry_delay(self) -> float:

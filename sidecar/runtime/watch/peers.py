@@ -42,7 +42,7 @@ class Peers:
         if watcher and question.wait:
             watcher.call_ended(question.incarnation, answered)
         now = driver.now()
-        return driver.exchange.answer(question, now, driver.outside.wall_clock(), now - asked)
+        return driver.exchange.answer(question, now, driver.machine.wall_clock(), now - asked)
 
     def _take_hints(self, leaders: Answer) -> None:
         hints = {(n, True) for n in leaders.nearby} | {(n, False) for n in leaders.expected}

@@ -6,7 +6,7 @@ The launch plays the kubelet and the workload's controller. `restart_rules.py` h
 import random
 from signal import SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2
 
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from sidecar.wait_client.lifecycle import TIMED_OUT, Action, Event, Stage
 from tests.promises.simulated.faults import Faults, any_size
 from tests.promises.simulated.restart_rules import FATAL, Rules, is_healthy

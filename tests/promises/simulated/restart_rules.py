@@ -1,7 +1,7 @@
 """What must hold throughout a launch under --restarts, and at its end."""
 
 from sidecar.core import history
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from sidecar.wait_client.lifecycle import TIMED_OUT, Action, Stage
 
 FATAL = 42

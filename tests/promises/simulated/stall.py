@@ -6,7 +6,7 @@ trainer with counters can do without --stall-after.
 
 import random
 
-from sidecar.messages.phase import Phase
+from sidecar.messages.states import Phase
 from tests.promises.simulated.faults import Faults, any_size
 from tests.rig.sim.group import Group
 from tests.rig.sim.watcher import AT_A_BARRIER, EVALUATING, IN_ALL_REDUCE, READING, STOPPED

@@ -6,7 +6,7 @@ it ever is. Then the group must be released; or else every pod that is shut must
 
 import random
 
-from sidecar.messages.causes import Cause
+from sidecar.messages.states import Cause
 from sidecar.neighbours import watched_by
 from sidecar.wait_client.lifecycle import Stage
 from tests.promises.simulated.faults import Faults, any_size

@@ -247,7 +247,7 @@ class Sidecar:
 
 class _Driver(Driver):
     def _store(self):
-        pod = self.outside.pod
+        pod = self.machine.pod
         before, pod.state = pod.state, self.participant.state
         if pod.disk == "sound":
             pod.stored = pod.state
@@ -257,5 +257,5 @@ class _Driver(Driver):
             pod.group.on_change(pod, before)
 
     def _tell_waiters(self):
-        if waiter := self.outside.pod.waiter:
-            waiter.tell(self.outside)
+        if waiter := self.machine.pod.waiter:
+            waiter.tell(self.machine)

@@ -3,8 +3,8 @@
 import asyncio
 
 from sidecar.core.exchange import Question
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation, Symptom, verified
+from sidecar.messages.states import Cause
 from sidecar.probes.dns.client import DnsFailure
 
 
@@ -106,7 +106,7 @@ class Asker:
         identity = sidecar.driver.participant.options.identity
         return verified(identity, self._rank, address, seen.answer) if seen.answer else seen
 
-    async def hang_up(self):
+    def hang_up(self):
         pass
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sidecar.messages.watched import Error, Frame, Process, Watched
+from sidecar.messages.waiter import Error, Frame, Process, Watched
 from sidecar.wait_client.lifecycle import Event
 
 

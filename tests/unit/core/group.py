@@ -5,9 +5,9 @@ import itertools
 from sidecar.core.exchange import Exchange, Question
 from sidecar.core.leader import Leader
 from sidecar.core.member import Member
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation, identify
 from sidecar.messages.pod_options import PodOptions
+from sidecar.messages.states import Cause
 from sidecar.messages.stored import PodState
 from sidecar.neighbours import watched_by
 from sidecar.report.hints import Surroundings

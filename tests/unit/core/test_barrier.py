@@ -1,8 +1,8 @@
 import pytest
 
 from sidecar.core.exchange import Exchange, Question
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation, identify, mismatch
+from sidecar.messages.states import Cause
 from sidecar.neighbours import neighbours
 from sidecar.roster import parse_peers
 from tests.unit.core.group import Group

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation
+from sidecar.messages.states import Cause
 from sidecar.messages.wire import Evidence
 from tests.unit.core.group import Group, address
 

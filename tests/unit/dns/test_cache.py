@@ -5,8 +5,8 @@ import time
 import pytest
 
 from sidecar.core.presence import Presence
-from sidecar.messages.causes import Cause
 from sidecar.messages.observation import Observation
+from sidecar.messages.states import Cause
 from tests.rig.job import eventually
 from tests.rig.supervised import Supervised
 

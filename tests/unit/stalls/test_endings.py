@@ -2,9 +2,9 @@
 
 import pytest
 
-from sidecar.messages.causes import FailureCause
 from sidecar.messages.stalls import Origin
-from sidecar.messages.watched import Error, Process, Watched
+from sidecar.messages.states import FailureCause
+from sidecar.messages.waiter import Error, Process, Watched
 from sidecar.stalls import endings
 
 RAISES = "def step(): raise KeyError\nstep()"

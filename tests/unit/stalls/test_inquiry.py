@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from sidecar.messages.causes import FailureCause
 from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.stalls import Origin, WaitingKind
-from sidecar.messages.watched import Error, Frame, Process, Watched
+from sidecar.messages.states import FailureCause
+from sidecar.messages.waiter import Error, Frame, Process, Watched
 from sidecar.messages.wire import Evidence, History, Identity
 from sidecar.stalls import looks
 from sidecar.stalls.inquiry import Inquiry

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sidecar.messages.watched import Error, Frame, Process, Watched
+from sidecar.messages.waiter import Error, Frame, Process, Watched
 from sidecar.stalls import looks, naming
 from sidecar.stalls.wording import Wording
 

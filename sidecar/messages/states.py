@@ -1,9 +1,22 @@
-"""Why a rank does not count: the exact `Cause`, and the coarser reason that scripts rely on."""
+"""The words for a pod's phase, for why a rank does not count, and for why a round has failed."""
 
 from enum import StrEnum
 
 
+class Phase(StrEnum):
+    """`core/__init__.py` has the theory behind these."""
+
+    WAITING = "waiting"
+    RELEASED = "released"
+    STOPPING = "stopping"
+    FINISHED = "finished"
+    GIVEN_UP = "given_up"
+    GONE = "gone"
+
+
 class AbsenceReason(StrEnum):
+    """Scripts rely on these. A `Cause` is more exact, and may change."""
+
     NO_DNS_RECORD = "no_dns_record"
     DNS_FAILURE = "dns_failure"
     REFUSED = "refused"

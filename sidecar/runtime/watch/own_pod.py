@@ -1,16 +1,40 @@
-"""The loops that look at this pod's trainer: the built-in checks, and the ports it should open."""
+"""The loops that look at this pod itself: its requirements, its trainer's checks and its ports."""
 
 import asyncio
+import logging
 from itertools import islice
 
-from sidecar.messages.causes import Cause
+from sidecar.config.requirements import Requirement
+from sidecar.messages.states import Cause
 from sidecar.messages.wire import Blocker, Flaw
-from sidecar.probes import checks, network
+from sidecar.probes import checks, network, requirements
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.intervals import CHECK_PATIENCE, PEERS_POLL
+from sidecar.runtime.intervals import CHECK_PATIENCE, PEERS_POLL, REQUIREMENT_AUDIT
 
+log = logging.getLogger("muster")
 _BAD_LOOKUPS_TO_WARN = 3
 _MOST_PEERS = 16
+
+
+async def watch_requirement(
+    driver: Driver, requirement: Requirement, released: asyncio.Event
+) -> None:
+    """Check one `--require` until it is met, and slowly again after the release."""
+    pod, failures = driver.participant, 0
+    if requirement.url and requirement.url.rstrip("/") != requirement.label:
+        log.info("--require %s is shown to others as %s", requirement.url, requirement.label)
+    while True:
+        why_not = await requirements.check(requirement, driver.machine.resolver)
+        failures = failures + 1 if why_not else 0
+        # Once it has been met, one failed check is not news.
+        if not why_not or failures > 1 or requirement.label in pod.unmet:
+            pod.requirement(requirement.label, why_not, driver.now())
+            driver.settle()
+        if why_not:
+            await asyncio.sleep(driver.intervals.requirement(requirements.interval(requirement)))
+        else:
+            await released.wait()
+            await asyncio.sleep(driver.intervals.requirement(REQUIREMENT_AUDIT))
 
 
 class TrainerChecks:
@@ -51,7 +75,7 @@ class TrainerChecks:
 
     def _tell(self) -> None:
         flaws = (*self._local, *self._by_route, *self._by_name)
-        self._driver.participant.checked(flaws, self._pending, self._driver.outside.now())
+        self._driver.participant.checked(flaws, self._pending, self._driver.now())
         self._driver.settle()
 
 
@@ -64,6 +88,6 @@ async def watch_expected_ports(driver: Driver) -> None:
             for port in pod.options.expected_ports
             if not listening.get(port)
         )
-        pod.listens(missing, driver.outside.now())
+        pod.listens(missing, driver.now())
         driver.settle()
         await asyncio.sleep(0.25 if missing else 2.0)
