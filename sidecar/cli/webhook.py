@@ -52,12 +52,12 @@ def webhook(
     annotations beat them. Here a gate that nobody gave a deadline starts anyway after 600 s.
     """
     # Here, so that `muster --help` does not load FastAPI.
-    from sidecar.webhook import api, certificate, gating, server
+    from sidecar.webhook import api, gating, server
 
     assumed = read_stream(assume).objects if assume else []
     defaults = gating.Defaults(request_from(given), assumed)
     client = api.Api(api_server or _own_api_server(), service_account)
-    server.serve(defaults, client, certificate.Certificate(tls_dir), configuration, host, port)
+    server.serve(defaults, client, server.Certificate(tls_dir), configuration, host, port)
 
 
 def _own_api_server() -> str:

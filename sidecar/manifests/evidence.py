@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sidecar.manifests.choices import AUDIT, SWITCH
-from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.group import Group, Workload
 from sidecar.manifests.read.pod import PodTemplate
 from sidecar.manifests.read.quantity import amount
-from sidecar.manifests.read.workload import Workload
 
 HOW_TO_ASK = 'to gate it, annotate it with muster/inject: "true"'
 
@@ -53,7 +51,7 @@ def request_for(workload: Workload) -> str:
     return ""
 
 
-def of(group: Group, neighbours: Neighbours) -> GroupEvidence | None:
+def of(group: Group) -> GroupEvidence | None:
     if group.declared_by:
         return GroupEvidence("kind", group.declared_by)
     if group.has_coordinator:
@@ -61,7 +59,7 @@ def of(group: Group, neighbours: Neighbours) -> GroupEvidence | None:
     if all(map(is_part_of_a_tpu_slice, group.pods)):
         return GroupEvidence("variable", "its TPU slice spans hosts, which GKE lists for each pod")
     text = "\n".join(
-        neighbours.instructions(group.workload, pod, container)
+        group.neighbours.instructions(pod, container)
         for pod in group.pods
         for container in pod.own_containers
     )
@@ -83,11 +81,11 @@ def of(group: Group, neighbours: Neighbours) -> GroupEvidence | None:
     return GroupEvidence("variable", f"it uses {remote[0]}") if remote else None
 
 
-def or_request(group: Group, neighbours: Neighbours) -> GroupEvidence:
+def or_request(group: Group) -> GroupEvidence:
     """Why a group is gated, given that it is."""
     key = request_for(group.workload)
     asked = "it has Muster already" if group.gate else "it was given alone"
-    return of(group, neighbours) or GroupEvidence("asked", f"it has {key}" if key else asked)
+    return of(group) or GroupEvidence("asked", f"it has {key}" if key else asked)
 
 
 def starts_ranks_over_ssh(script: str) -> bool:
@@ -115,7 +113,7 @@ def _node_counts(settings: list[tuple[str, str]]) -> Iterator[int]:
 
 def _peer_name(group: Group, text: str) -> str:
     """A numbered host under the pods' own subdomain. A database's pods have such names too."""
-    subdomain = group.operator_service if group.subdomain is None else group.subdomain.text()
+    subdomain = group.service_name
     if not subdomain or group.workload.api[1] == "StatefulSet":
         return ""
     number = r"(?:[0-9]{1,9}|\$?[{(]?[\w.$]{1,63}[})]|\$\w{1,63}|%[ds])"

@@ -8,6 +8,8 @@ from sidecar.errors import ConfigError
 from sidecar.manifests.yaml.tree import Node
 from sidecar.text import plain
 
+Manifest = dict[str, Any]
+
 _TYPE_NAMES = {
     dict: "a mapping",
     list: "a list",
@@ -164,6 +166,11 @@ class Field:
         value = self.value
         hint = "; put it in quotes" if kind is str and isinstance(value, int | float) else ""
         return self.error(f"must be {_TYPE_NAMES[kind]}, not {_TYPE_NAMES[type(value)]}{hint}")
+
+
+def root_of(manifest: Manifest) -> Field:
+    """For an object that came from no file."""
+    return Field(Document("", 1, manifest))
 
 
 def _dotted(steps: tuple[str | int, ...]) -> str:

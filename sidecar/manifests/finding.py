@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from sidecar.manifests.field import Field
-from sidecar.manifests.yaml import render
+from sidecar.manifests.yaml import spelling
 
 
 class Reason(StrEnum):
@@ -58,7 +58,7 @@ def wrong_value(where: Field, problem: str, value: Any, done: str = "") -> Findi
     """A finding that one new value repairs. `done` says what that does, if the value does not."""
     if value is None:
         return Finding(where, problem, "remove it", repair=where.remove, repaired=done or "removed")
-    spelled = render.flow(value)
+    spelled = spelling.flow(value)
     fix, done = f"set it to {spelled}", done or f"set to {spelled}"
     return Finding(where, problem, fix, repair=lambda: where.set(value), repaired=done)
 

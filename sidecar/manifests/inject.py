@@ -7,16 +7,15 @@ from typing import Any
 
 from sidecar.errors import ConfigError
 from sidecar.manifests import checks, deadline, evidence, migrations
-from sidecar.manifests.checks import service, wiring
+from sidecar.manifests.checks import names, wiring
 from sidecar.manifests.choices import AUDIT, REMEMBERED, Choices, Request, misspelt, switches
-from sidecar.manifests.field import Document, Field
+from sidecar.manifests.field import root_of
 from sidecar.manifests.finding import Finding, NotGated, Reason
 from sidecar.manifests.patch import resources
 from sidecar.manifests.patch.install import install, uninstall
 from sidecar.manifests.plan import Plan, make_plan
-from sidecar.manifests.read.group import default_subdomain
+from sidecar.manifests.read.group import Workload, default_subdomain
 from sidecar.manifests.read.pod import pods_in
-from sidecar.manifests.read.workload import Workload
 from sidecar.manifests.survey import Survey
 
 # One repair can uncover the next: first the subdomain, then what its Service lacks.
@@ -58,7 +57,7 @@ def inject(survey: Survey, request: Request) -> list[Outcome]:
         for finding in outcome.elsewhere:
             outcome.notes.append(_repair(finding))
         for added in outcome.services:
-            survey.neighbours.add(Workload(Field(Document("", 1, added))))
+            workload.neighbours.add(root_of(added))
         outcomes.append(outcome)
     return outcomes
 
@@ -109,8 +108,8 @@ def _gate(survey: Survey, workload: Workload, request: Request) -> Outcome:
     outcome = Outcome(workload, notes=list(migrations.upgrade(workload)))
     choices = survey.choices(workload, request.flags)
     groups = survey.groups(workload, choices)
-    plans = [make_plan(survey.neighbours, group, request, choices) for group in groups]
-    shown = [evidence.or_request(group, survey.neighbours) for group in groups]
+    plans = [make_plan(group, request, choices) for group in groups]
+    shown = [evidence.or_request(group) for group in groups]
     told = (f"{_described(p)}, because {why.text}" for p, why in zip(plans, shown, strict=True))
     outcome.line = f"{workload.manifest.place}: {'; '.join(told)}"
     outcome.evidence_kind = shown[0].kind
@@ -123,15 +122,15 @@ def _gate(survey: Survey, workload: Workload, request: Request) -> Outcome:
     for plan in plans:
         _settle(outcome, [*wiring.check_other_setups(plan.group), *plan.findings])
     for _ in range(_REPAIR_PASSES):
-        _settle(outcome, [f for plan in read_again() for f in plan.obstacles(survey.neighbours)])
+        _settle(outcome, [f for plan in read_again() for f in plan.obstacles()])
     for plan in list(read_again()):
-        _install(survey, outcome, plan, request.flags)
+        _install(outcome, plan, request.flags)
     members = {pod.template for plan in plans for pod in plan.group.pods}
     for pod in pods_in(workload.spec):
         if pod.is_injected and pod.template not in members:
             uninstall(pod)
     for plan in read_again():
-        _settle(outcome, list(checks.of_muster(survey.neighbours, plan.group)))
+        _settle(outcome, list(checks.of_muster(plan.group)))
     outcome.notes += [f"warning: {each}" for each in misspelt(workload.owners)]
     return outcome
 
@@ -158,17 +157,17 @@ def _repair(finding: Finding) -> str:
     return told
 
 
-def _install(survey: Survey, outcome: Outcome, plan: Plan, flags: Choices) -> None:
+def _install(outcome: Outcome, plan: Plan, flags: Choices) -> None:
     group, place = plan.group, outcome.workload.manifest.place
     outcome.notes += [f"{place}: {each}" for each in _advice(plan)]
     # Applying a Service of any other name than Muster's own would replace its owner's.
-    missing, name = service.missing(survey.neighbours, group), default_subdomain(group.workload)
+    missing, name = names.missing_service(group), default_subdomain(group.workload)
     if missing and missing.where.text() == name:
-        outcome.services.append(service.headless_service(group, name))
+        outcome.services.append(names.headless_service(group, name))
         outcome.notes.append(f"{place}: added the headless Service {name!r}")
     elif missing:  # An earlier run has seen it, if the pods are gated already.
         _settle(outcome, [replace(missing, fatal=group.gate is None)])
-    limit_ranges = survey.neighbours.all("LimitRange", group.workload.namespace)
+    limit_ranges = group.neighbours.all("LimitRange")
     for role in group.roles:
         install(plan, role)
         resources.follow_the_pod(group, role, limit_ranges, plan.choices)

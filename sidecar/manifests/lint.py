@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from sidecar.manifests import checks, migrations
-from sidecar.manifests.checks import service
+from sidecar.manifests.checks import names
 from sidecar.manifests.choices import Request, misspelt
 from sidecar.manifests.finding import Finding, NotGated, Reason
 from sidecar.manifests.inject import rehearse
 from sidecar.manifests.plan import make_plan
+from sidecar.manifests.read.group import Workload
 from sidecar.manifests.read.pod import pods_in
-from sidecar.manifests.read.workload import Workload
 from sidecar.manifests.survey import Survey
 
 # Not faults: there is nothing to gate, or the user or another object has decided.
@@ -43,13 +43,13 @@ def _judge(survey: Survey, workload: Workload) -> tuple[list[str], list[str]]:
     groups = survey.groups(workload, choices)
     found = list(misspelt(workload.owners))
     for group in groups:
-        plan = make_plan(survey.neighbours, group, _REQUEST, choices)
+        plan = make_plan(group, _REQUEST, choices)
         # A group is judged with the gate that it has, or else the one that `inject` would give it.
         plan = replace(plan, gate=group.gate or plan.gate)
         found += (replace(each, is_routine=bool(each.repair)) for each in plan.findings)
-        found += plan.obstacles(survey.neighbours)
-        found += filter(None, [service.missing(survey.neighbours, group)])
-        found += checks.of_muster(survey.neighbours, group) if group.gate else ()
+        found += plan.obstacles()
+        found += filter(None, [names.missing_service(group)])
+        found += checks.of_muster(group) if group.gate else ()
     for finding in found:
         if finding.reason in _LIKELY_MEANT and not _is_fault(survey, workload, finding):
             raise NotGated(finding.where, finding.reason, finding.problem, finding.fix)

@@ -9,20 +9,11 @@ from dataclasses import dataclass
 from typing import cast
 
 from sidecar.manifests import deadline
-from sidecar.manifests.checks import (
-    dns,
-    init_containers,
-    network,
-    restarts,
-    service,
-    wiring,
-    wrapping,
-)
+from sidecar.manifests.checks import init_containers, names, network, restarts, wiring, wrapping
 from sidecar.manifests.choices import Choices, Request, is_set
 from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.call import port_in
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Gate
 
 # Below the node ports, the ports that the kernel picks, and torch's own.
@@ -53,25 +44,25 @@ class Plan:
         """Watching that nobody asked for leaves the trainer's environment as it is."""
         return _asks_for_wrapper(self.choices) or self.choices.get("master-port") == "auto"
 
-    def obstacles(self, neighbours: Neighbours) -> Iterator[Finding]:
+    def obstacles(self) -> Iterator[Finding]:
         """What stands in the way of this gate, whether or not the pods have Muster yet."""
         group = self.group
         yield from group.findings
         yield from group.gated_findings if self.gate != "none" else ()
-        yield from service.check(neighbours, group, is_gated=self.gate != "none")
-        yield from dns.check(group)
-        yield from wiring.check_definition(neighbours, group)
-        yield from wrapping.check(neighbours, group, self.gate)
+        yield from names.check_service(group, is_gated=self.gate != "none")
+        yield from names.check_dns(group)
+        yield from wiring.check_definition(group)
+        yield from wrapping.check(group, self.gate)
         if self.gate != "none":
-            yield from init_containers.check(neighbours, group)
-            yield from network.check(neighbours, group, self.gate, self.port)
+            yield from init_containers.check(group)
+            yield from network.check(group, self.gate, self.port)
 
 
-def make_plan(neighbours: Neighbours, group: Group, request: Request, given: Choices) -> Plan:
+def make_plan(group: Group, request: Request, given: Choices) -> Plan:
     choices, found = {**group.options, **_host_port(group), **given}, []
-    no_wrapper = wrapping.obstacle(neighbours, group)
-    for names, why in _limits(neighbours, group, choices, no_wrapper):
-        if why and (lost := [name for name in names if is_set(choices, name)]):
+    no_wrapper = wrapping.obstacle(group)
+    for options, why in _limits(group, choices, no_wrapper):
+        if why and (lost := [name for name in options if is_set(choices, name)]):
             found.append(_without(why, ", ".join(f"--{name}" for name in lost)))
             choices = {name: value for name, value in choices.items() if name not in lost}
     gate, why = _gate(group, choices, no_wrapper)
@@ -81,17 +72,17 @@ def make_plan(neighbours: Neighbours, group: Group, request: Request, given: Cho
     wraps = gate == "exec" or _asks_for_wrapper(choices)
     may_watch = gate == "init" and not group.is_launcher and choices.get("diagnose") != "false"
     if may_watch and not wraps:
-        why = no_wrapper or wrapping.too_small(neighbours, group, "memory")
+        why = no_wrapper or wrapping.too_small(group, "memory")
         wraps = not why
         found += [_without(why, "watching the trainer")] if why and not found else []
-    found += restarts.check(neighbours, group, choices)
+    found += restarts.check(group, choices)
     flags = deadline.waiter_flags(group, choices, request.default_on_timeout)
-    has_disk = not wrapping.too_small(neighbours, group, "ephemeral-storage")
+    has_disk = not wrapping.too_small(group, "ephemeral-storage")
     return Plan(group, request.image, gate, wraps, has_disk, choices, flags, found)
 
 
 def _limits(
-    neighbours: Neighbours, group: Group, choices: Choices, no_wrapper: Finding | None
+    group: Group, choices: Choices, no_wrapper: Finding | None
 ) -> Iterator[tuple[tuple[str, ...], Finding | None]]:
     """Sets of options, each with the reason why the group cannot have them, if there is one."""
     manifest, gate = group.workload.manifest, choices.get("gate")
@@ -106,7 +97,7 @@ def _limits(
         yield (*_RESTARTS, *_WATCHING, *need_peers), Finding(manifest, problem)
     yield _CHECKS, wrapping.ready_too_early(group)
     if "restarts" in choices:
-        yield _RESTARTS, restarts.obstacle(neighbours, group)
+        yield _RESTARTS, restarts.obstacle(group)
 
 
 def _gate(

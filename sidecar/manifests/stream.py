@@ -8,7 +8,7 @@ from typing import Any
 
 from sidecar.errors import ConfigError
 from sidecar.manifests.field import Document, Field
-from sidecar.manifests.yaml import render, tree
+from sidecar.manifests.yaml import spelling, tree
 from sidecar.manifests.yaml.splice import splice
 
 MAX_BYTES = 32 << 20
@@ -113,7 +113,7 @@ class Stream:
                 f"{self.source}: its YAML layout cannot be edited in place; "
                 "pass it through `kubectl create --dry-run=client -o yaml -f -` first"
             ) from None
-        return text + "".join("---\n" + render.block(document.data) for document in self._added)
+        return text + "".join("---\n" + spelling.block(document.data) for document in self._added)
 
     def _changes(self) -> Iterator[tuple[tree.Node, Any]]:
         """The edited documents. Each syntax tree is dropped after use, to save memory."""

@@ -8,10 +8,9 @@ from sidecar.manifests import evidence, kinds
 from sidecar.manifests.choices import Choices, annotated, earlier, opted
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import NotGated, Reason
-from sidecar.manifests.read.group import Group
+from sidecar.manifests.read.group import Group, Workload, unwrapped
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import pods_in
-from sidecar.manifests.read.workload import Workload, unwrapped
 
 MAX_WORKLOADS = 2_000
 MAX_CONTAINERS = 64
@@ -27,8 +26,11 @@ class Survey:
 
         `is_mixed` says that nobody picked these objects out, so even a lone one may be no group.
         """
-        self.neighbours = Neighbours([*objects, *context])
-        self.workloads = [w for each in objects for w in unwrapped(each) if kinds.makes_pods(w)]
+        neighbours = Neighbours()
+        own = [each for manifest in objects for each in unwrapped(manifest, neighbours)]
+        for each in own + [each for other in context for each in unwrapped(other, neighbours)]:
+            neighbours.add(each.manifest, each.wrapper)
+        self.workloads = list(filter(kinds.makes_pods, own))
         supported = sum(each.api in kinds.READERS for each in self.workloads)
         self.has_several = is_mixed or supported > 1
         if supported > MAX_WORKLOADS:
@@ -58,7 +60,7 @@ class Survey:
         """Those that there is evidence for. Raises NotGated if there are none."""
         is_asked = not self.has_several or evidence.request_for(workload)
         try:
-            groups = kinds.read_groups(workload, self.neighbours, choices)
+            groups = kinds.read_groups(workload, choices)
         except ConfigError as error:
             if is_asked:
                 raise
@@ -72,7 +74,7 @@ class Survey:
             return groups
         if groups[0].size == 1 and not groups[0].is_launcher and not groups[0].gate:
             raise NotGated(workload.manifest, Reason.NOT_A_GROUP, "one pod has no peers")
-        shown = [group for group in groups if group.gate or evidence.of(group, self.neighbours)]
+        shown = [group for group in groups if group.gate or evidence.of(group)]
         if not shown:
             problem = "nothing shows that its pods must start together"
             raise NotGated(workload.manifest, Reason.NO_EVIDENCE, problem, evidence.HOW_TO_ASK)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import httpx
 
 from sidecar.errors import ConfigError
+from sidecar.manifests.field import Manifest
 from sidecar.text import plain
-from sidecar.webhook.verdict import Manifest
 
 LONGEST_REUSE = 30.0
 _MOST_AT_ONCE = 128

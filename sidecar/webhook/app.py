@@ -34,7 +34,7 @@ def make_app(reviewer: Reviewer, callers: Callers | None) -> FastAPI:
     bodies: dict[int, bytearray] = {}
 
     def refuse(status: int, reason: str, problem: str) -> HTTPException:
-        metrics.failed(reason)
+        metrics.failed.labels(reason).inc()
         return HTTPException(status, problem, {"connection": "close"})
 
     async def check_caller(path: str, deadline: float) -> None:

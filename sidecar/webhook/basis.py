@@ -5,13 +5,13 @@ from typing import Any
 from sidecar.errors import ConfigError
 from sidecar.manifests import kinds
 from sidecar.manifests.choices import AUDIT, SWITCH
+from sidecar.manifests.field import Manifest, root_of
 from sidecar.manifests.finding import NotGated
 from sidecar.manifests.read import quantity
+from sidecar.manifests.read.group import Workload, unwrapped
 from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import templates_in
-from sidecar.manifests.read.workload import Workload, unwrapped
-from sidecar.webhook.record import digest, root_of
-from sidecar.webhook.verdict import Manifest
+from sidecar.webhook.record import digest
 
 
 def rosters(bare: Manifest) -> list[Any]:
@@ -19,7 +19,7 @@ def rosters(bare: Manifest) -> list[Any]:
     found: list[Any] = []
     for workload in _workloads(bare):
         try:
-            groups = kinds.read_groups(workload, Neighbours([]), {})
+            groups = kinds.read_groups(workload, {})
         except (NotGated, ConfigError):
             found.append(None)
         else:
@@ -66,4 +66,4 @@ def _meaning(value: Any, is_amount: bool = False) -> Any:
 
 
 def _workloads(manifest: Manifest) -> list[Workload]:
-    return list(unwrapped(root_of(manifest)))
+    return list(unwrapped(root_of(manifest), Neighbours()))

@@ -2,15 +2,17 @@
 
 import re
 import time
+import zlib
 from collections.abc import Collection
 from concurrent.futures import wait
 from dataclasses import dataclass
 from threading import Semaphore
 
+from sidecar.manifests.checks.names import service_for
+from sidecar.manifests.field import Manifest
+from sidecar.manifests.read.pod import SERVICE_LABEL
 from sidecar.text import plain
 from sidecar.webhook.api import LONGEST_REUSE, Answer, Api, ApiCall, ApiError
-from sidecar.webhook.services import shared_service
-from sidecar.webhook.verdict import Manifest
 
 MOST_LISTED = 500
 
@@ -24,6 +26,12 @@ _COLLECTIONS = {
 }
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+# A workload has no UID at admission, so it cannot own a Service, and one for each would pile up.
+# So a namespace's workloads share these. No dash, since `inject` and the chart name their
+# Services `muster-<workload>`.
+SHARED = ["muster", *(f"muster{number}" for number in range(1, 17))]
+
+_SMALL_GROUP = 16
 
 
 @dataclass(frozen=True)
@@ -117,3 +125,15 @@ def _items(kind: str, listing: Manifest) -> list[Manifest]:
     if listing.get("metadata", {}).get("continue"):
         raise ApiError(f"the namespace has over {MOST_LISTED} {plural}, which is the limit")
     return [{"apiVersion": version, "kind": kind, **each} for each in listing["items"] or []]
+
+
+def shared_name(size: int, workload: str) -> str:
+    """Large groups are spread out, since some DNS servers know only 1,000 pods of a Service."""
+    if size <= _SMALL_GROUP:
+        return SHARED[0]
+    return SHARED[1 + zlib.crc32(workload.encode()) % (len(SHARED) - 1)]
+
+
+def shared_service(name: str) -> Manifest:
+    labels = {"app.kubernetes.io/managed-by": "muster-injector"}
+    return service_for({SERVICE_LABEL: name}, {"name": name, "labels": labels})

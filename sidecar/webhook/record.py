@@ -12,10 +12,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from sidecar.manifests.field import Document, Field
+from sidecar.manifests.field import Field, Manifest, root_of
 from sidecar.manifests.patch.install import uninstall
 from sidecar.manifests.read.pod import PodTemplate, templates_in
-from sidecar.webhook.verdict import Manifest
 
 ANNOTATION = "injector.muster/record"
 
@@ -88,10 +87,6 @@ class Record(BaseModel):
             target.set([*others[:index], item, *others[index:]])
         self.write(kept)
         return kept
-
-
-def root_of(manifest: Manifest) -> Field:
-    return Field(Document("", 1, manifest))
 
 
 def digest(value: Any) -> str:

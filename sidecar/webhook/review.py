@@ -12,15 +12,13 @@ from pydantic import BaseModel, Field
 
 from sidecar.errors import ConfigError
 from sidecar.manifests.choices import AUDIT, SWITCH
+from sidecar.manifests.field import Manifest, root_of
 from sidecar.text import plain
 from sidecar.webhook.api import Api, ApiError
 from sidecar.webhook.cluster import Cluster
-from sidecar.webhook.creating import create
 from sidecar.webhook.gating import Defaults
-from sidecar.webhook.metrics import Metrics
-from sidecar.webhook.record import root_of
-from sidecar.webhook.updating import update
-from sidecar.webhook.verdict import Manifest, Verdict
+from sidecar.webhook.operations import create, update
+from sidecar.webhook.verdict import Metrics, Verdict
 
 # Past 4,096 characters in all, the API server cuts each warning short.
 _MOST_WARNINGS, _LONGEST_WARNING = 8, 500
@@ -66,22 +64,15 @@ class Reviewer:
         with self._turns:
             verdict = self._verdict(request, terms)
             if not request.is_dry_run:
-                self._report(plain(request.namespace, 63), verdict)
+                self.metrics.count(verdict)
+                # A controller drops the warnings that it is sent, so they are logged too.
+                for warning in _warnings(verdict):
+                    log.info("%s: %s", plain(request.namespace, 63), warning)
             return _reply(request, verdict)
-
-    def _report(self, namespace: str, verdict: Verdict) -> None:
-        for result in verdict.results:
-            self.metrics.judged(result)
-        for finding in verdict.audited:
-            self.metrics.audited(finding)
-        # A controller drops the warnings that it is sent, so they are logged too.
-        for warning in _warnings(verdict):
-            log.info("%s: %s", namespace, warning)
 
     def _verdict(self, request: AdmissionRequest, terms: Terms) -> Verdict:
         try:
-            # A review that has waited too long is answered without any work, so the queue clears
-            # after a burst.
+            # A review that has waited too long gets no work, so the queue clears after a burst.
             if time.monotonic() < terms.deadline:
                 verdict = self._judge(request, terms)
                 if time.monotonic() < terms.deadline:
@@ -94,7 +85,7 @@ class Reviewer:
         except Exception as error:
             log.exception("a review failed")
             reason, problem = "bug", f"the injector failed ({type(error).__name__}); see its log"
-        self.metrics.failed(reason)
+        self.metrics.failed.labels(reason).inc()
         return _given_up(request, problem)
 
     def _judge(self, request: AdmissionRequest, terms: Terms) -> Verdict:

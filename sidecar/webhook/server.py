@@ -2,11 +2,14 @@
 
 import gc
 import logging
-import socket
+import ssl
+from contextlib import suppress
+from pathlib import Path
 
 import uvicorn
 
 from sidecar.errors import ConfigError
+from sidecar.manifests.field import root_of
 from sidecar.manifests.finding import Reason
 from sidecar.manifests.inject import inject
 from sidecar.manifests.survey import Survey
@@ -14,13 +17,49 @@ from sidecar.probes import tcp
 from sidecar.webhook.api import Api
 from sidecar.webhook.app import make_app
 from sidecar.webhook.callers import Callers
-from sidecar.webhook.certificate import Certificate
 from sidecar.webhook.gating import Defaults
-from sidecar.webhook.record import root_of
 from sidecar.webhook.review import Reviewer
 
 # Longer than the API server keeps an idle connection, so that it never posts into a closing one.
 _KEEP_ALIVE = 120
+log = logging.getLogger("muster")
+
+
+class Certificate:
+    """It is read again whenever its files change."""
+
+    def __init__(self, directory: Path) -> None:
+        self.chain, self.key = directory / "tls.crt", directory / "tls.key"
+        self._seen = self._versions()
+        try:
+            self._context = self._load()
+        except OSError as error:
+            raise ConfigError(
+                f"--tls-dir: cannot use tls.crt and tls.key in {directory} ({error}); "
+                "mount a kubernetes.io/tls Secret there"
+            ) from None
+
+    def offer(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
+        """Called at each handshake."""
+        if (versions := self._versions()) != self._seen:
+            self._seen = versions
+            try:
+                self._context = self._load()
+                log.info("loaded a renewed certificate")
+            except OSError as error:
+                log.warning("kept the old certificate, since the new one is unusable: %s", error)
+        connection.context = self._context
+
+    def _load(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.chain, self.key, password="")
+        return context
+
+    def _versions(self) -> list[tuple[int, int, int]]:
+        with suppress(OSError):
+            stats = (self.chain.stat(), self.key.stat())
+            return [(each.st_ino, each.st_mtime_ns, each.st_size) for each in stats]
+        return []
 
 
 def serve(
@@ -28,7 +67,7 @@ def serve(
 ) -> None:
     _try_out(defaults)
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s muster: %(message)s")
-    logging.getLogger("muster").setLevel(logging.INFO)
+    log.setLevel(logging.INFO)
     config = uvicorn.Config(
         make_app(Reviewer(defaults, api), Callers(api, configuration) if configuration else None),
         ssl_certfile=certificate.chain,
@@ -44,8 +83,11 @@ def serve(
     config.load()
     assert config.ssl
     config.ssl.sni_callback = certificate.offer
-    sock = _listen(host, port)
-    logging.getLogger("muster").info("injecting, on port %d", sock.getsockname()[1])
+    try:
+        sock = tcp.listen(host, port)
+    except OSError as error:
+        raise ConfigError(f"--port: cannot listen ({error.strerror}); choose another") from None
+    log.info("injecting, on port %d", sock.getsockname()[1])
     gc.freeze()  # a full collection of the libraries' objects takes longer than a review
     uvicorn.Server(config).run([sock])
 
@@ -63,10 +105,3 @@ def _try_out(defaults: Defaults) -> None:
     (outcome,) = inject(Survey([root_of(job)]), defaults.request)
     if outcome.reason is Reason.INVALID:
         raise ConfigError(f"these defaults would gate nothing: {outcome.line}")
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return tcp.listen(host, port)
-    except OSError as error:
-        raise ConfigError(f"--port: cannot listen ({error.strerror}); choose another") from None

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.read.call import call_in
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import is_init
 
 _PEER_VARIABLES = (
@@ -27,39 +26,33 @@ _WATCHES_PODS = re.compile(
 _WATCHES_A_FILE = re.compile(r"\b(until|while)\s+!?\s*(\[+|test)\s+(!\s+)?-[defs]\s")
 
 
-def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
+def check(group: Group) -> Iterator[Finding]:
     if group.is_launcher or group.size == 1:
         return  # its peers are not held
     for pod in group.pods:
         for container in filter(is_init, pod.own_containers):
-            holds_the_pod = (
-                container["restartPolicy"].text() != "Always" or container["startupProbe"]
-            )
-            if not holds_the_pod or call_in(container):
+            runs_beside = container["restartPolicy"].text() == "Always"
+            if (runs_beside and not container["startupProbe"]) or call_in(container):
                 continue
             parts = [container["name"].text(), container["image"].text()]
             parts.append(" ".join(container["startupProbe"]["exec"]["command"].texts()))
-            parts.append(neighbours.instructions(group.workload, pod, container))
+            parts.append(group.neighbours.instructions(pod, container))
             text = "\n".join(parts)
-            if _waits_for_a_peer(neighbours, group, text):
-                yield Finding(
-                    container,
-                    "it seems to wait for a peer, which the gate would hold until it ends",
-                    "remove it, and use muster/leader-first with muster/master-port",
-                    Reason.WAITS_FOR_PEER,
-                )
+            if _waits_for_a_peer(group, text):
+                problem = "it seems to wait for a peer, which the gate would hold until it ends"
+                fix = "remove it, and use muster/leader-first with muster/master-port"
+                yield Finding(container, problem, fix, Reason.WAITS_FOR_PEER)
 
 
-def _waits_for_a_peer(neighbours: Neighbours, group: Group, text: str) -> bool:
+def _waits_for_a_peer(group: Group, text: str) -> bool:
     if _WATCHES_PODS.search(text) or (_WATCHES_A_FILE.search(text) and len(group.roles) > 1):
         return True
     # Names are published while pods are held, so a loop that only looks one up ends.
     if not _CONNECTS.search(text) and (_LOOKS_UP.search(text) or not _WAITS.search(text)):
         return False
-    namespace = group.workload.namespace
-    services = [s for r in group.roles for s in neighbours.services_selecting(namespace, r.labels)]
+    services = [s for r in group.roles for s in group.neighbours.services_selecting(r.labels)]
     names = {service["metadata"]["name"].text() for service in services}
-    names |= {group.operator_service, group.subdomain.text() if group.subdomain is not None else ""}
+    names |= {group.operator_service, group.service_name}
     # As a host: in a URL, or followed by a port or a cluster domain. Not as in /data/train.tar.
     own = "|".join(re.escape(name) for name in names if name)
     hosts = [
@@ -67,6 +60,5 @@ def _waits_for_a_peer(neighbours: Neighbours, group: Group, text: str) -> bool:
         rf"(?<![\w-])({own})(\.[\w$(){{}}.-]{{1,200}})?(\.svc|[: /][0-9$])",
     ]
     pods = rf"(?<![\w-]){re.escape(group.workload.label)}-([a-z0-9-]{{1,63}}-)?[0-9$]"
-    return bool(
-        re.search("|".join([_PEER_VARIABLES, pods, *(hosts if own else [])]), text, re.IGNORECASE)
-    )
+    patterns = [_PEER_VARIABLES, pods, *(hosts if own else [])]
+    return bool(re.search("|".join(patterns), text, re.IGNORECASE))

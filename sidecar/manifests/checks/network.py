@@ -6,7 +6,7 @@ from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.read.call import SIDECAR
 from sidecar.manifests.read.group import Group, ReplicaRole
-from sidecar.manifests.read.neighbours import Neighbours, matches
+from sidecar.manifests.read.neighbours import matches
 from sidecar.manifests.read.pod import GROUP_LABEL, Gate, PodTemplate
 
 _MESHES = {"sidecar.istio.io/inject": "true", "linkerd.io/inject": "enabled"}
@@ -16,21 +16,19 @@ _EXEMPTIONS = (
 )
 
 
-def check(neighbours: Neighbours, group: Group, gate: Gate, port: int) -> Iterator[Finding]:
+def check(group: Group, gate: Gate, port: int) -> Iterator[Finding]:
     for role in group.roles:
         if gate != "exec":
             yield from check_mesh(role.pod, port)
         # A launcher uses only the port that mpirun needs anyway.
         if not group.is_launcher and group.size > 1 and not role.pod.spec["hostNetwork"].flag():
-            yield from _check_policies(neighbours, group, role, port)
+            yield from _check_policies(group, role, port)
 
 
-def _check_policies(
-    neighbours: Neighbours, group: Group, role: ReplicaRole, port: int
-) -> Iterator[Finding]:
+def _check_policies(group: Group, role: ReplicaRole, port: int) -> Iterator[Finding]:
     """A policy is never repaired, because its owner decides what it allows."""
     ours = {GROUP_LABEL: group.workload.label}
-    policies = neighbours.policies_selecting(group.workload.namespace, role.labels | ours)
+    policies = group.neighbours.policies_selecting(role.labels | ours)
     for direction, side in (("ingress", "from"), ("egress", "to")):
         binding = [each["spec"] for each in policies if _binds(each["spec"], direction)]
         rules = [rule for spec in binding for rule in spec[direction] if _opens(rule, port)]

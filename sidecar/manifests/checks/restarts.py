@@ -16,7 +16,6 @@ from sidecar.manifests.evidence import starts_ranks_over_ssh
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, wrong_value
 from sidecar.manifests.read.group import DELETED, PEER_FAILED, Group, Restarts
-from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import matches_exit_code
 
 _TERMINAL_CODES = "workload.codeflare.dev.appwrapper/terminalExitCodes"
@@ -28,20 +27,20 @@ _SSHD = re.compile(r"\bsshd\b|\bssh (re)?start\b")
 _FOLLOWS = {"action": "Restart", "exitCodes": {"operator": "In", "values": [PEER_FAILED]}}
 
 
-def obstacle(neighbours: Neighbours, group: Group) -> Finding | None:
+def obstacle(group: Group) -> Finding | None:
     """Why the group cannot be restarted in place."""
     for pod in group.pods:
         if others := pod.trainers[1:]:
             problem = "Muster restarts one command in a pod, and this is a second trainer"
             return Finding(others[0], problem, "give it a pod of its own")
-    text = "\n".join(neighbours.instructions(group.workload, pod) for pod in group.pods)
+    text = "\n".join(group.neighbours.instructions(pod) for pod in group.pods)
     if starts_ranks_over_ssh(text) and _SSHD.search(text):
         problem = "its ranks are started over ssh, so only retrying the launcher restarts them"
         return Finding(group.workload.manifest, problem)
     return group.cannot_restart
 
 
-def check(neighbours: Neighbours, group: Group, choices: Choices) -> Iterator[Finding]:
+def check(group: Group, choices: Choices) -> Iterator[Finding]:
     if "restarts" not in choices:
         return
     had, fatal = earlier(group.pods), _fatal_codes(choices)
@@ -57,7 +56,7 @@ def check(neighbours: Neighbours, group: Group, choices: Choices) -> Iterator[Fi
     yield from group.restart_findings(Restarts(fatal, group.size, _fatal_codes(had), is_new))
     is_blind = bool(fatal) and choices.get("diagnose") == "false"
     for pod in group.pods:
-        script = neighbours.instructions(group.workload, pod)
+        script = group.neighbours.instructions(pod)
         yield from _check_own_policy(pod.trainer, bool(fatal))
         yield from _check_command(pod.trainer, script, is_blind)
     wrapper = group.workload.wrapper

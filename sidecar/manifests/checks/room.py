@@ -8,17 +8,15 @@ from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.read.budget import Budget, bounded
 from sidecar.manifests.read.group import Group, ReplicaRole
-from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import has_our_name
 from sidecar.manifests.read.quantity import MI, amount, spell
 
 _LEAST_MEMORY = 72 * MI  # a sidecar uses about 57, and its hooks the rest
 
 
-def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
-    namespace = group.workload.namespace
-    limit_ranges = neighbours.all("LimitRange", namespace)
-    all_quotas = neighbours.all("ResourceQuota", namespace)
+def check(group: Group) -> Iterator[Finding]:
+    limit_ranges = group.neighbours.all("LimitRange")
+    all_quotas = group.neighbours.all("ResourceQuota")
     if not group.is_asked:
         yield from _check_host_port(group)
     for role in group.roles:
@@ -35,7 +33,7 @@ def check(neighbours: Neighbours, group: Group) -> Iterator[Finding]:
             (hard[key], "requests") for hard in quotas for key in (resource, f"requests.{resource}")
         ]
         bounds += [(hard[f"limits.{resource}"], "limits") for hard in quotas]
-        bounds += [(each, "requests") for each in _queue_quota(neighbours, group, resource)]
+        bounds += [(each, "requests") for each in _queue_quota(group, resource)]
         for bound, side in bounds:
             if bound:
                 totals = [_totals(budget, side, budget.role.count) for budget in budgets]
@@ -126,13 +124,15 @@ def _check_bound(
         yield Finding(bound, problem, f"raise it, or lower muster/{resource}", Reason.NO_ROOM)
 
 
-def _queue_quota(neighbours: Neighbours, group: Group, resource: str) -> list[Field]:
+def _queue_quota(group: Group, resource: str) -> list[Field]:
     """The largest that a flavor has, if the workload's ClusterQueue is here and cannot borrow."""
     workload = group.workload
     for owner in workload.owners:
         name = owner["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].text()
-        local = neighbours.named("LocalQueue", workload.namespace, name)
-        queue = local and neighbours.named("ClusterQueue", "", local["spec"]["clusterQueue"].text())
+        local = workload.neighbours.named("LocalQueue", name)
+        queue = local and group.neighbours.named(
+            "ClusterQueue", local["spec"]["clusterQueue"].text()
+        )
         if queue and not queue["spec"]["cohort"] and not queue["spec"]["cohortName"]:
             flavors = (f for each in queue["spec"]["resourceGroups"] for f in each["flavors"])
             found = filter(None, (flavor["resources"].named(resource) for flavor in flavors))

@@ -7,7 +7,6 @@ from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.read.budget import Budget
 from sidecar.manifests.read.call import call_in
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import Gate, PodTemplate, asks_ready, own_command
 from sidecar.manifests.read.quantity import MI, amount
 
@@ -17,7 +16,7 @@ NAMELESS = "this kind's pods have DNS names only while Ready"
 _LEAST = {"memory": 256, "ephemeral-storage": 64}  # MiB
 
 
-def check(neighbours: Neighbours, group: Group, gate: Gate) -> Iterator[Finding]:
+def check(group: Group, gate: Gate) -> Iterator[Finding]:
     for pod in group.pods:
         systems = (pod.spec["os"]["name"], pod.spec["nodeSelector"]["kubernetes.io/os"])
         if any(each.text() == "windows" for each in systems):
@@ -28,25 +27,25 @@ def check(neighbours: Neighbours, group: Group, gate: Gate) -> Iterator[Finding]
             problem = f"the {gate} gate keeps the pod from being Ready, and {NAMELESS}"
             yield Finding(pod.spec["initContainers"], problem, "use --gate exec")
     if gate == "exec":
-        if why := obstacle(neighbours, group):
+        if why := obstacle(group):
             yield replace(why, problem=f"{why.problem}, and only the exec gate can hold these pods")
-        unasked = None if group.is_asked else too_small(neighbours, group, "memory")
+        unasked = None if group.is_asked else too_small(group, "memory")
         yield from filter(None, (ready_too_early(group), unasked))
 
 
-def obstacle(neighbours: Neighbours, group: Group) -> Finding | None:
+def obstacle(group: Group) -> Finding | None:
     """Why the trainers cannot be wrapped."""
     for trainer in (each for pod in group.pods for each in pod.trainers):
         if not own_command(trainer) and not call_in(trainer):
             fix = "copy the image's ENTRYPOINT into it, or its CMD if it has none"
             return Finding(trainer["command"], "is missing", fix, Reason.CANNOT_WRAP)
-    return group.cannot_wrap or too_small(neighbours, group, "ephemeral-storage")
+    return group.cannot_wrap or too_small(group, "ephemeral-storage")
 
 
-def too_small(neighbours: Neighbours, group: Group, resource: str) -> Finding | None:
+def too_small(group: Group, resource: str) -> Finding | None:
     """A limit that the trainer could not share with the waiter."""
     for role in group.roles:
-        budget = Budget(resource, role, neighbours.all("LimitRange", group.workload.namespace))
+        budget = Budget(resource, role, group.neighbours.all("LimitRange"))
         # Memory is limited for each container, and a volume counts against the whole pod.
         held = [role.pod.trainer] if resource == "memory" else role.pod.own_containers
         limit = budget.total("limits", held) or amount(budget.pod_level("limits"))

@@ -17,13 +17,11 @@ from sidecar.manifests.kinds import (
     training_runtime,
     volcano,
 )
-from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.group import Group, Workload
 from sidecar.manifests.read.pod import templates_in
-from sidecar.manifests.read.workload import Workload
 from sidecar.text import plain
 
-Reader = Callable[[Workload, Neighbours, Choices], list[Group]]
+Reader = Callable[[Workload, Choices], list[Group]]
 
 READERS: dict[tuple[str, str], Reader] = {
     ("batch", "Job"): job.read,
@@ -67,11 +65,11 @@ def makes_pods(workload: Workload) -> bool:
     return is_known or bool(templates_in(workload.manifest))
 
 
-def read_groups(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+def read_groups(workload: Workload, choices: Choices) -> list[Group]:
     if workload.api not in READERS:
         raise unsupported(workload)
     _refuse_a_child(workload)
-    return READERS[workload.api](workload, neighbours, choices)
+    return READERS[workload.api](workload, choices)
 
 
 def _refuse_a_child(workload: Workload) -> None:

@@ -6,16 +6,21 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
 from sidecar.manifests.kinds import job_policy
-from sidecar.manifests.read.group import Group, ReplicaRole, checked_size, name_of, subdomain_for
-from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.group import (
+    Group,
+    ReplicaRole,
+    Workload,
+    checked_size,
+    name_of,
+    subdomain_for,
+)
 from sidecar.manifests.read.pod import PodTemplate
-from sidecar.manifests.read.workload import Workload
 from sidecar.roster import MAX_SIZE
 
 _PARTIAL_ADMISSION = "kueue.x-k8s.io/job-min-parallelism"
 
 
-def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+def read(workload: Workload, choices: Choices) -> list[Group]:
     spec = workload.spec.required()
     size = pod_count(spec)
     if size == 0 or (size == 1 and spec["completionMode"].text() != "Indexed"):

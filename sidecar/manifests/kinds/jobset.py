@@ -8,25 +8,24 @@ from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
 from sidecar.manifests.kinds import job, job_policy
-from sidecar.manifests.kinds.stages import stages
 from sidecar.manifests.read.group import (
     Group,
     ReplicaRole,
     Restarts,
+    Workload,
     checked_size,
     dns_name,
     name_of,
     span,
+    stages,
 )
-from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import PodTemplate
-from sidecar.manifests.read.workload import Workload
 
 RUN_ID = "$(JOBSET_UID)-$(JOBSET_ATTEMPT)"
 HOSTNAME = "$(JOB_NAME)-$(JOB_INDEX)"
 
 
-def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+def read(workload: Workload, choices: Choices) -> list[Group]:
     spec = workload.spec
     refuse_own_barrier(spec, choices)
     jobs = {dns_name(each["name"].required()): each for each in spec["replicatedJobs"].required()}
@@ -38,7 +37,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         sizes = list(map(_pods, members))
         # Single pods that others wait to see finish, such as two downloads, are not peers.
         if sum(sizes) > 1 and not (stage[0] in awaited and max(sizes) == 1):
-            group = _group(workload, neighbours, members, is_all=len(members) == len(jobs))
+            group = _group(workload, members, is_all=len(members) == len(jobs))
             is_awaited = any(own.get(stage[0]) == "Ready" for own in needs.values())
             groups.append(replace(group, is_awaited=is_awaited))
     if not groups:
@@ -47,7 +46,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     return groups
 
 
-def _group(workload: Workload, neighbours: Neighbours, members: list[Field], is_all: bool) -> Group:
+def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
     spec = workload.spec
     name, example = name_of(workload, "JOBSET_NAME")
     coordinator = spec["coordinator"]
@@ -89,7 +88,7 @@ def _group(workload: Workload, neighbours: Neighbours, members: list[Field], is_
         has_coordinator=members[0]["name"].text() == leader,
         title="" if is_all else f"the {size} pods of {names}",
         findings=[
-            *name_findings(workload, spec, neighbours, is_reused=name != example),
+            *name_findings(workload, spec, is_reused=name != example),
             *(finding for each in job_specs for finding in job.completions_findings(each)),
         ],
         gated_findings=[
@@ -167,14 +166,12 @@ def refuse_own_barrier(spec: Field, choices: Choices) -> None:
         raise NotGated(strategy, Reason.UNSUPPORTED, problem, fix)
 
 
-def name_findings(
-    workload: Workload, spec: Field, neighbours: Neighbours, is_reused: bool
-) -> Iterator[Finding]:
+def name_findings(workload: Workload, spec: Field, is_reused: bool) -> Iterator[Finding]:
     """`is_reused` says that many JobSets are made from this one, each with a name of its own."""
     enabled, fixed = spec["network"]["enableDNSHostnames"], spec["network"]["subdomain"]
     if not enabled.flag(default=True):
         yield wrong_value(enabled, "the pods get no headless Service, and so no DNS names", True)
-    is_shared = neighbours.named("Service", workload.namespace, fixed.text())
+    is_shared = workload.neighbours.named("Service", fixed.text())
     if is_reused and fixed.text() and not is_shared:
         problem = "the first run would own the Service of this name, and later runs have no names"
         yield Finding(fixed, problem, "remove it", Reason.NO_NAMES)

@@ -11,10 +11,16 @@ from typing import NamedTuple
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, raised_limit, wrong_value
-from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, checked_size, name_of, span
-from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.group import (
+    Group,
+    ReplicaRole,
+    Restarts,
+    Workload,
+    checked_size,
+    name_of,
+    span,
+)
 from sidecar.manifests.read.pod import PodTemplate
-from sidecar.manifests.read.workload import Workload
 
 
 class _Kind(NamedTuple):
@@ -37,7 +43,7 @@ KINDS = {
 }
 
 
-def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+def read(workload: Workload, choices: Choices) -> list[Group]:
     kind, spec = KINDS[workload.api[1]], workload.spec
     replica_specs = spec[kind.replica_specs].required()
     name, example = name_of(workload, "REPLICA_JOB")

@@ -7,17 +7,23 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, wrong_value
 from sidecar.manifests.kinds import statefulset
-from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, checked_size, name_of, span
-from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.group import (
+    Group,
+    ReplicaRole,
+    Restarts,
+    Workload,
+    checked_size,
+    name_of,
+    span,
+)
 from sidecar.manifests.read.pod import PodTemplate, is_init, port_of
-from sidecar.manifests.read.workload import Workload
 
 _ORDERED = (
     "start-up is ordered: workers are created only once the leader is Ready, and it waits for them"
 )
 
 
-def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+def read(workload: Workload, choices: Choices) -> list[Group]:
     spec = workload.spec
     templates = spec["leaderWorkerTemplate"].required()
     name, example = name_of(workload, "GROUP_NAME")

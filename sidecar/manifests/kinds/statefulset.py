@@ -10,14 +10,13 @@ from sidecar.manifests.read.group import (
     Group,
     ReplicaRole,
     Restarts,
+    Workload,
     checked_size,
     name_of,
     span,
     subdomain_for,
 )
-from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import PodTemplate, has_accelerator
-from sidecar.manifests.read.workload import Workload
 
 # Its pods carry a label of the name, a dash and a hash of up to 10 characters.
 _MAX_NAME = 52
@@ -29,7 +28,7 @@ _SERVER = re.compile(
 _ROLLOUT = "if it runs without Muster now, delete its pods together, or each waits out the deadline"
 
 
-def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+def read(workload: Workload, choices: Choices) -> list[Group]:
     spec = workload.spec
     pod = PodTemplate(spec["template"])
     if not spec["replicas"].number(1):
@@ -61,7 +60,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     )
     # Even given alone, it is more likely to be the database beside a job than a job.
     is_meant = evidence.request_for(workload) or pod.server or has_accelerator(pod.trainer)
-    if not is_meant and _is_a_service(spec, pod) and not evidence.of(group, neighbours):
+    if not is_meant and _is_a_service(spec, pod) and not evidence.of(group):
         problem = (
             "it looks like a database or server, whose pods must be able to start independently"
         )

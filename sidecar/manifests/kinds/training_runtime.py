@@ -6,12 +6,10 @@ from functools import partial
 from sidecar.manifests.choices import Choices, is_set
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason
-from sidecar.manifests.kinds import job, jobset, sshd
+from sidecar.manifests.kinds import job, jobset, mpijob
 from sidecar.manifests.read.call import SIDECAR
-from sidecar.manifests.read.group import Group, ReplicaRole, checked_size
-from sidecar.manifests.read.neighbours import Neighbours
+from sidecar.manifests.read.group import Group, ReplicaRole, Workload, checked_size, names_a_queue
 from sidecar.manifests.read.pod import PodTemplate, own_command
-from sidecar.manifests.read.workload import Workload, names_a_queue
 
 _STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
 # A TrainJob may ask for more nodes than the runtime names, so resources allow for this many.
@@ -20,7 +18,7 @@ _ASSUMED_SIZE = 256
 _HOSTFILE_MOUNT = {"name": "mpi-hostfile", "mountPath": "/etc/mpi", "readOnly": True}
 
 
-def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+def read(workload: Workload, choices: Choices) -> list[Group]:
     workload.manifest["metadata"]["name"].required()
     policy, spec = workload.spec["mlPolicy"], workload.spec["template"]["spec"]
     jobset.refuse_own_barrier(spec, choices)
@@ -29,7 +27,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
     if not policy["torch"] and not policy["mpi"]:
         problem = "each TrainJob sets its own size, and only torch and MPI runtimes tell a sidecar"
         raise NotGated(policy, Reason.UNKNOWN_SIZE, problem)
-    users = neighbours.users_of(workload)
+    users = workload.neighbours.users_of(workload.label)
     sizes = [
         each["numNodes"].number(1) for each in (policy, *(u["spec"]["trainer"] for u in users))
     ]
@@ -43,7 +41,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         overridable=True,
         is_queued=any(map(names_a_queue, users)),
         operator_service=jobset.subdomain(spec, ""),
-        findings=[*group.findings, *jobset.name_findings(workload, spec, neighbours, True)],
+        findings=[*group.findings, *jobset.name_findings(workload, spec, True)],
         gated_findings=list(jobset.not_ready_findings(spec)),
     )
     return [group]
@@ -115,7 +113,7 @@ def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) ->
         declared_by="it is an MPI runtime",
         retries=jobset.retries(spec, [launcher]),
     )
-    return sshd.launcher_group(group, _pod(node), choices)
+    return mpijob.launcher_group(group, _pod(node), choices)
 
 
 def _pod(replicated_job: Field) -> PodTemplate:

@@ -13,21 +13,20 @@ from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.evidence import starts_ranks_over_ssh
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, raised_limit, wrong_value
-from sidecar.manifests.kinds import sshd
-from sidecar.manifests.kinds.stages import stages
+from sidecar.manifests.kinds import mpijob
 from sidecar.manifests.read.group import (
     PEER_FAILED,
     Group,
     ReplicaRole,
     Restarts,
+    Workload,
     checked_size,
     dns_name,
     name_of,
     span,
+    stages,
 )
-from sidecar.manifests.read.neighbours import Neighbours
 from sidecar.manifests.read.pod import PodTemplate
-from sidecar.manifests.read.workload import Workload
 
 _PUBLISH = "--publish-not-ready-addresses"
 _RUNS_SHORT = "Volcano may run only {} of {} pods, so the group may never be whole"
@@ -37,7 +36,7 @@ _LOST = frozenset({137, 143})
 _IMPLY_SVC = ("mpi", "pytorch", "tensorflow", "ray")
 
 
-def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[Group]:
+def read(workload: Workload, choices: Choices) -> list[Group]:
     spec, plugins = workload.spec, workload.spec["plugins"]
     if "ray" in plugins.mapping():
         raise NotGated(plugins["ray"], Reason.UNSUPPORTED, "Ray's workers wait for the head")
@@ -49,7 +48,7 @@ def read(workload: Workload, neighbours: Neighbours, choices: Choices) -> list[G
         master, worker = (_argument(plugins["mpi"], key) or key for key in ("master", "worker"))
         stated = {"ssh-port": _argument(plugins["mpi"], "port")}
         return [_launcher(workload, tasks, master, [worker], {**stated, **choices})]
-    if "ssh" in plugins.mapping() and (master := _mpi_master(workload, neighbours, tasks)):
+    if "ssh" in plugins.mapping() and (master := _mpi_master(workload, tasks)):
         return [_launcher(workload, tasks, master, [n for n in tasks if n != master], choices)]
     needs = {name: dict.fromkeys(t["dependsOn"]["name"].texts(), "") for name, t in tasks.items()}
     groups = []
@@ -93,10 +92,10 @@ def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
     )
 
 
-def _mpi_master(workload: Workload, neighbours: Neighbours, tasks: dict[str, Field]) -> str:
+def _mpi_master(workload: Workload, tasks: dict[str, Field]) -> str:
     """The task whose single pod starts the ranks over ssh, if no other task does."""
     pods = {name: PodTemplate(task["template"]) for name, task in tasks.items()}
-    scripts = {name: neighbours.instructions(workload, pod) for name, pod in pods.items()}
+    scripts = {name: workload.neighbours.instructions(pod) for name, pod in pods.items()}
     masters = [name for name, script in scripts.items() if starts_ranks_over_ssh(script)]
     return masters[0] if len(masters) == 1 and _count(tasks[masters[0]]) == 1 else ""
 
@@ -123,7 +122,7 @@ def _launcher(
         findings=[*_name_findings(workers), *_plugin_findings(spec["plugins"])],
         gated_findings=list(_gang_findings(spec, workers, is_all=False)),
     )
-    return sshd.launcher_group(group, worker, choices)
+    return mpijob.launcher_group(group, worker, choices)
 
 
 def _role(job: str, name: str, task: Field, leads: bool) -> ReplicaRole:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sidecar.config.options import INJECT_OPTIONS
 from sidecar.manifests import migrations
-from sidecar.manifests.field import Document, Field
+from sidecar.manifests.field import Field, root_of
 from sidecar.manifests.patch import containers
 from sidecar.manifests.plan import Plan
 from sidecar.manifests.read import downward
@@ -96,7 +96,7 @@ def _sidecar(plan: Plan, role: ReplicaRole, has_runtime: bool) -> dict[str, Any]
     for url in plan.choices.get("require", "").split():
         path = url.partition("file://")[2].partition("?")[0]
         mount = path and covering_mount(role.pod.trainer, path)
-        if mount and not covering_mount(Field(Document("", 1, sidecar)), path):
+        if mount and not covering_mount(root_of(sidecar), path):
             sidecar["volumeMounts"].append(mount.mapping() | {"readOnly": True})
     return sidecar
 

@@ -1,20 +1,88 @@
-"""What every workload kind comes down to: pods that should start together."""
+"""A workload, and what every kind of workload comes down to: pods that should start together."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
-from sidecar.manifests.read.pod import Gate, PodTemplate
-from sidecar.manifests.read.workload import Workload
+from sidecar.manifests.read.neighbours import Neighbours, api_of, namespace_of
+from sidecar.manifests.read.pod import Gate, PodTemplate, templates_in
 from sidecar.roster import MAX_SIZE
 from sidecar.text import plain
 
+_APP_WRAPPER = ("workload.codeflare.dev", "AppWrapper")
+_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 OPT_OUT = 'annotate it with muster/inject: "false"'
 # How a supervised container exits when another rank failed, and when its pod is deleted.
 PEER_FAILED, DELETED = 125, 143
+_MOST_PARTS = 256
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An object that makes pods. It may be inside an AppWrapper or a CronJob."""
+
+    manifest: Field
+    _input: Neighbours
+    wrapper: Field | None = None
+
+    @property
+    def is_scheduled(self) -> bool:
+        return api_of(self.manifest) == ("batch", "CronJob")
+
+    @property
+    def api(self) -> tuple[str, str]:
+        """The API group and kind of what makes the pods."""
+        return ("batch", "Job") if self.is_scheduled else api_of(self.manifest)
+
+    @property
+    def spec(self) -> Field:
+        spec = self.manifest["spec"]
+        return spec["jobTemplate"]["spec"] if self.is_scheduled else spec
+
+    @property
+    def owners(self) -> list[Field]:
+        """Where its annotations may be, outermost first."""
+        inner = [self.spec.parent] if self.is_scheduled else []
+        return [*([self.wrapper] if self.wrapper else []), self.manifest, *inner]
+
+    @property
+    def namespace(self) -> str:
+        return namespace_of(self.manifest, self.wrapper)
+
+    @property
+    def neighbours(self) -> Neighbours:
+        return replace(self._input, namespace=self.namespace)
+
+    @property
+    def label(self) -> str:
+        metadata = self.manifest["metadata"]
+        return (metadata["name"].text() or metadata["generateName"].text())[:63].rstrip("-.")
+
+    @property
+    def is_queued(self) -> bool:
+        """An AppWrapper, like Kueue, has its own deadline for pods to start."""
+        return bool(self.wrapper) or any(map(names_a_queue, self.owners + templates_in(self.spec)))
+
+    @property
+    def exists(self) -> bool:
+        """Whether it was read back from a cluster. At admission it has no resourceVersion yet."""
+        return bool(self.manifest["metadata"]["resourceVersion"])
+
+
+def unwrapped(manifest: Field, neighbours: Neighbours) -> Iterator[Workload]:
+    """The object, or those that it wraps. Not all of them need make pods."""
+    if api_of(manifest) != _APP_WRAPPER:
+        yield Workload(manifest, neighbours)
+        return
+    for component in manifest["spec"]["components"]:
+        yield Workload(component["template"].required().as_object(), neighbours, manifest)
+
+
+def names_a_queue(owner: Field) -> bool:
+    return bool(owner["metadata"]["labels"][_QUEUE_LABEL])
 
 
 class Restarts(NamedTuple):
@@ -102,6 +170,15 @@ class Group:
     restart_findings: Callable[[Restarts], Iterable[Finding]] = lambda _: ()
 
     @property
+    def neighbours(self) -> Neighbours:
+        return self.workload.neighbours
+
+    @property
+    def service_name(self) -> str:
+        """Of the headless Service that gives the pods their names."""
+        return self.operator_service if self.subdomain is None else self.subdomain.text()
+
+    @property
     def pods(self) -> list[PodTemplate]:
         return [role.pod for role in self.roles]
 
@@ -151,3 +228,20 @@ def checked_size(size: int, where: Field) -> int:
 
 def span(first: int, count: int) -> str:
     return str(first) if count == 1 else f"{{{first}..{first + count - 1}}}"
+
+
+def stages(needs: Mapping[str, Mapping[str, str]], where: Field) -> list[list[str]]:
+    """Splits the parts of a workload, so that no roster spans a dependency.
+
+    `needs` has, for each part, the parts that it waits for and the state that each must reach.
+
+    Parts share a stage only if they wait for the same things and the same things wait for them.
+    Two such parts cannot depend on each other, however indirectly, unless there is a cycle.
+    """
+    if len(needs) > _MOST_PARTS:
+        raise where.error(f"has {len(needs):,} parts, and Muster reads at most {_MOST_PARTS}")
+    found: dict[object, list[str]] = {}
+    for name, own in needs.items():
+        awaited_by = frozenset((other, its[name]) for other, its in needs.items() if name in its)
+        found.setdefault((frozenset(own.items()), awaited_by), []).append(name)
+    return list(found.values())

@@ -1,13 +1,12 @@
 """The other objects of the input, indexed so that a workload's cost does not grow with them."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from itertools import chain
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from sidecar.manifests.field import Field
 from sidecar.manifests.read.pod import PodTemplate, own_command
-from sidecar.manifests.read.workload import Workload, unwrapped
 
 _KINDS = {
     ("", "Service"),
@@ -20,56 +19,55 @@ _KINDS = {
     ("kueue.x-k8s.io", "ClusterQueue"),
     ("trainer.kubeflow.org", "TrainJob"),
 }
+_CLUSTER_WIDE = ("CustomResourceDefinition", "ClusterQueue")
 _ANYWHERE = None
 
 
+@dataclass(frozen=True, eq=False)
 class Neighbours:
-    def __init__(self, objects: Iterable[Field]) -> None:
-        self._index: dict[Hashable, list[Field]] = defaultdict(list)
-        for manifest in objects:
-            for each in unwrapped(manifest):
-                self.add(each)
+    """The objects that can be seen from one namespace. Every namespace shares one index."""
 
-    def add(self, neighbour: Workload) -> None:
-        if neighbour.api not in _KINDS:
+    namespace: str = ""
+    _index: dict[Hashable, list[Field]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, manifest: Field, wrapper: Field | None = None) -> None:
+        if api_of(manifest) not in _KINDS:
             return
-        manifest, kind = neighbour.manifest, neighbour.api[1]
+        kind = manifest["kind"].text()
         keys: list[Hashable] = ["all", ("name", manifest["metadata"]["name"].text())]
         if kind == "TrainJob":
             keys.append(("runtime", manifest["spec"]["runtimeRef"]["name"].text()))
         elif kind in ("Service", "NetworkPolicy"):
             spec = manifest["spec"]
             wanted = spec["selector"] if kind == "Service" else spec["podSelector"]["matchLabels"]
-            # Index it by its rarest label. One label is enough to find it, and the lists stay
-            # short.
+            # One label is enough to find it, and the rarest keeps the lists short.
             labels: list[Hashable] = [("label", k, str(v)) for k, v in wanted.mapping().items()]
             keys.append(min(labels, key=lambda k: len(self._index[kind, None, k]), default="any"))
         for key in keys:
-            for namespace in (_ANYWHERE, neighbour.namespace):
+            for namespace in (_ANYWHERE, namespace_of(manifest, wrapper)):
                 self._index[kind, namespace, key].append(manifest)
 
-    def all(self, kind: str, namespace: str) -> list[Field]:
-        return list(self._find(kind, namespace, "all"))
+    def all(self, kind: str, key: Hashable = "all") -> list[Field]:
+        """An object with no namespace counts too, because `kubectl -n` may put it in this one."""
+        is_local = self.namespace and kind not in _CLUSTER_WIDE
+        places = (self.namespace, "") if is_local else (_ANYWHERE,)
+        return [each for place in places for each in self._index.get((kind, place, key), [])]
 
-    def named(self, kind: str, namespace: str, name: str) -> Field | None:
-        key = ("name", name)
-        certain = self._index.get((kind, namespace, key), [])
-        return next(chain(certain, self._find(kind, namespace, key)), None)
+    def named(self, kind: str, name: str) -> Field | None:
+        certain = self._index.get((kind, self.namespace, ("name", name)))
+        return next(iter(certain or self.all(kind, ("name", name))), None)
 
-    def users_of(self, runtime: Workload) -> list[Field]:
-        return list(self._find("TrainJob", runtime.namespace, ("runtime", runtime.label)))
+    def users_of(self, runtime: str) -> list[Field]:
+        return self.all("TrainJob", ("runtime", runtime))
 
-    def services_selecting(self, namespace: str, labels: Mapping[str, Any]) -> Iterator[Field]:
-        return (s for s in self._candidates("Service", namespace, labels) if selects(s, labels))
+    def services_selecting(self, labels: Mapping[str, Any]) -> list[Field]:
+        return [each for each in self._by_label("Service", labels) if selects(each, labels)]
 
-    def policies_selecting(self, namespace: str, labels: Mapping[str, Any]) -> list[Field]:
-        by_label = self._candidates("NetworkPolicy", namespace, labels)
-        found = chain(by_label, self._find("NetworkPolicy", namespace, "any"))
+    def policies_selecting(self, labels: Mapping[str, Any]) -> list[Field]:
+        found = self._by_label("NetworkPolicy", labels) + self.all("NetworkPolicy", "any")
         return [each for each in found if matches(each["spec"]["podSelector"], labels)]
 
-    def instructions(
-        self, workload: Workload, pod: PodTemplate, container: Field | None = None
-    ) -> str:
+    def instructions(self, pod: PodTemplate, container: Field | None = None) -> str:
         """A container's command and variables, with the scripts that it mounts from the input."""
         container = container or pod.trainer
         parts = [" ".join([*own_command(container), *container["args"].texts()])]
@@ -79,20 +77,21 @@ class Neighbours:
         for mount in container["volumeMounts"]:
             volume = pod.spec["volumes"].named(mount["name"].text())
             name = volume["configMap"]["name"].text() if volume else ""
-            if name and (scripts := self.named("ConfigMap", workload.namespace, name)):
+            if name and (scripts := self.named("ConfigMap", name)):
                 parts += map(str, scripts["data"].mapping().values())
         return "\n".join(parts)
 
-    def _candidates(self, kind: str, namespace: str, labels: Mapping[str, Any]) -> Iterator[Field]:
-        for key, value in labels.items():
-            yield from self._find(kind, namespace, ("label", key, str(value)))
+    def _by_label(self, kind: str, labels: Mapping[str, Any]) -> list[Field]:
+        return [each for k, v in labels.items() for each in self.all(kind, ("label", k, str(v)))]
 
-    def _find(self, kind: str, namespace: str, key: Hashable) -> Iterator[Field]:
-        """The objects in that namespace, and those with no namespace, which `kubectl -n` may put
-        there.
-        """
-        for place in (namespace, "") if namespace else (_ANYWHERE,):
-            yield from self._index.get((kind, place, key), [])
+
+def api_of(manifest: Field) -> tuple[str, str]:
+    return manifest["apiVersion"].text().rpartition("/")[0], manifest["kind"].text()
+
+
+def namespace_of(manifest: Field, wrapper: Field | None) -> str:
+    outer = wrapper["metadata"]["namespace"].text() if wrapper else ""
+    return manifest["metadata"]["namespace"].text(outer)
 
 
 def selects(service: Field, labels: Mapping[str, Any]) -> bool:

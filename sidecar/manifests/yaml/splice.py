@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from typing import Any
 
-from sidecar.manifests.yaml import render, scalars
+from sidecar.manifests.yaml import spelling
 from sidecar.manifests.yaml.tree import MERGE, Node, merged
 
 _DASH = re.compile(r"^ *-(?=\s)", re.MULTILINE)
@@ -18,7 +18,7 @@ def splice(text: str, changes: Iterable[tuple[Node, Any]]) -> str:
     for root, wanted in changes:
         editor = _Editor(text)
         if not editor.edit(root, wanted):
-            editor.replace(root.start, root.end, render.flow(wanted))
+            editor.replace(root.start, root.end, spelling.flow(wanted))
         for start, end, replacement in sorted(editor.edits, key=lambda edit: edit[:2]):
             pieces += text[done:start], replacement
             done = end
@@ -72,10 +72,10 @@ class _Editor:
         }
         if added and node.flow:
             end = node.entries[-1][1].end
-            self.replace(end, end, ", " + render.flow(added)[1:-1])
+            self.replace(end, end, ", " + spelling.flow(added)[1:-1])
         elif added:
             end = self._line_end(node)
-            self.replace(end, end, render.block(added, node.entries[0][0].column))
+            self.replace(end, end, spelling.block(added, node.entries[0][0].column))
         return True
 
     def _inherited(self, sources: Node) -> dict[str, Any] | None:
@@ -88,7 +88,9 @@ class _Editor:
         return merged([self.anchors[node.alias] if node.alias else node.value for node in nodes])
 
     def _replace_value(self, parent: Node, key: Node, item: Node, wanted: Any) -> None:
-        spelled = " " + render.flow(wanted) if parent.flow else render.after_key(wanted, key.column)
+        spelled = (
+            " " + spelling.flow(wanted) if parent.flow else spelling.after_key(wanted, key.column)
+        )
         if spelled.startswith("\n") and item.line == key.line and not (item.entries or item.items):
             # A comment after `key: []` stays on the key's line.
             comment = self.text[item.end : self._line_end(item)].rstrip("\n")
@@ -120,7 +122,7 @@ class _Editor:
     def _replace_items(self, node: Node, first: int, stop: int, values: list[Any]) -> None:
         items = node.items
         if node.flow:
-            spelled = render.flow(values)[1:-1]
+            spelled = spelling.flow(values)[1:-1]
             if stop > first:
                 self.replace(items[first].start, items[stop - 1].end, spelled)
             elif first:
@@ -133,7 +135,7 @@ class _Editor:
             start, end = self._dash(node, first).start(), self._line_end(items[stop - 1])
         else:
             start = end = self._line_end(items[first - 1]) if first else dash.start()
-        self.replace(start, end, render.block(values, len(dash[0]) - 1) if values else "")
+        self.replace(start, end, spelling.block(values, len(dash[0]) - 1) if values else "")
 
     def _dash(self, node: Node, index: int) -> re.Match[str]:
         """The dash of an item, with its indentation."""
@@ -157,4 +159,4 @@ class _Editor:
 def _identity(item: Any) -> str:
     """Kubernetes tells list items apart by name."""
     name = item.get("name") if isinstance(item, dict) else None
-    return scalars.write(name) if isinstance(name, str) else render.flow(item)
+    return spelling.scalar(name) if isinstance(name, str) else spelling.flow(item)

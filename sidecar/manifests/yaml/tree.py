@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from sidecar.manifests.yaml import scalars
+from sidecar.manifests.yaml import spelling
 
 MAX_DEPTH = 100
 # What the aliases of one input may stand for, in all.
@@ -91,7 +91,7 @@ class _Builder:
                 problem = f"one value is over {LONGEST_TEXT >> 20} MiB, more than a cluster stores"
                 raise YamlError(node.line, problem)
             is_text = is_key or event.style or str(event.tag).endswith("str")
-            node.value = str(event.value) if is_text else scalars.read_plain(event.value)
+            node.value = str(event.value) if is_text else spelling.read_plain(event.value)
             node.weight += len(event.value) // 64  # long text is written out for each alias too
         elif depth < MAX_DEPTH:
             self._fill(node, event, depth)

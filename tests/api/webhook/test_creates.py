@@ -5,7 +5,7 @@ from copy import deepcopy
 import pytest
 
 from sidecar.manifests.kinds import READERS
-from sidecar.webhook.services import SHARED, shared_service
+from sidecar.webhook.cluster import SHARED, shared_service
 from tests.api.webhook.workloads import (
     EVERY_KIND,
     RECORD,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sidecar.manifests.field import Document, Field
 from sidecar.manifests.read import quantity
-from sidecar.manifests.yaml import render, scalars, tree
+from sidecar.manifests.yaml import spelling, tree
 from sidecar.manifests.yaml.splice import splice
 
 KEYS = st.sampled_from(["name", "a", "b", "c", "d/e"])
@@ -50,7 +50,7 @@ def test_an_edited_document_means_what_was_wanted(value, flow, indent, data):
 
 @given(st.text())
 def test_any_text_is_written_as_text(text):
-    written = render.block({"key": [text], "other": text})
+    written = spelling.block({"key": [text], "other": text})
 
     assert yaml.safe_load(written) == {"key": [text], "other": text}
     assert next(tree.parse(written)).value == {"key": [text], "other": text}
@@ -61,7 +61,7 @@ def test_any_text_is_written_as_text(text):
     [("yes", True), ("Off", False), ("~", None), ("0644", 420), ("1_000", 1000), ("None", "None")],
 )
 def test_plain_scalars_mean_what_they_do_to_kubernetes(text, value):
-    assert scalars.read_plain(text) == value
+    assert spelling.read_plain(text) == value
 
 
 @given(st.integers(0, 10**9))
