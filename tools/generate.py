@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sidecar import __version__
-from sidecar.config.option import Option
-from sidecar.config.options import OF_INJECT, OF_SIDECAR, SHARED
+from sidecar.config.options import OF_INJECT, OF_SIDECAR, SHARED, Option
 
 ROOT = Path(__file__).parents[1]
 PATTERNS = (

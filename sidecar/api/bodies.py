@@ -8,8 +8,7 @@ from sidecar.messages.states import AbsenceReason, Phase
 from sidecar.messages.status import Problem
 from sidecar.probes import network
 from sidecar.report import history_text, overview, record
-from sidecar.report.overview import FirstFailure, Headline, TimelineEntry, age
-from sidecar.report.ranks import state_of
+from sidecar.report.overview import FirstFailure, Headline, TimelineEntry, age, state_of
 from sidecar.report.summary import current_hint
 from sidecar.report.view import Snapshot
 from sidecar.roster import Roster

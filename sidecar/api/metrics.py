@@ -15,7 +15,6 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from sidecar import __version__
-from sidecar.core.member import Member
 from sidecar.messages.states import AbsenceReason, Cause
 from sidecar.messages.status import MOST_CHECKS
 from sidecar.messages.wire import Failure
@@ -146,7 +145,7 @@ class _Collector(Collector):
         pod that refuses connections is not hidden by a thousand that are not scheduled.
         """
         participant, view = self._sidecar.participant, self._sidecar.view
-        if isinstance(participant, Member) and not self._seen.leaderless:
+        if self._seen.pod.is_member and not self._seen.leaderless:
             return []
         ranks = view.rank_table().ranks
         turns: Counter[AbsenceReason] = Counter()

@@ -9,8 +9,7 @@ import click
 from click.core import ParameterSource
 
 from sidecar.config.from_options import make_settings
-from sidecar.config.option import Option
-from sidecar.config.options import GROUP_OPTIONS, OPTIONS
+from sidecar.config.options import GROUP_OPTIONS, OPTIONS, Option
 from sidecar.config.pod import read_pod
 from sidecar.config.settings import Settings
 

@@ -2,7 +2,6 @@
 
 import socket
 from contextlib import suppress
-from typing import NamedTuple
 
 from sidecar.config.discovery import discover
 from sidecar.config.discovery.facts import PlatformFacts, Stated
@@ -26,11 +25,8 @@ _BY_NAME = "its name or address"
 _SIZES = ("LWS_GROUP_SIZE", "PET_NNODES", "NNODES")
 _RANKS = ("LWS_WORKER_INDEX", "PET_NODE_RANK", "NODE_RANK", "SLURM_NODEID", "TPU_WORKER_ID")
 
-
-class Membership(NamedTuple):
-    roster: Roster
-    rank: int
-    derived: str  # what was worked out, and from where
+# The roster, this pod's rank, and what was worked out from where.
+Membership = tuple[Roster, int, str]
 
 
 def alone(listen: Endpoint) -> Roster:
@@ -49,7 +45,7 @@ def find_group(
         if size not in (None, 1):
             raise ConfigError(f"--peers: 'none' is this pod alone, but --size is {size}")
         check_rank(facts.rank or 0, 1, "--rank")
-        return Membership(alone(listen), 0, "")
+        return alone(listen), 0, ""
     if peers_file:
         source = f"--peers-file {plain(peers_file, 120)}"
         roster = _roster(read_hostfile(peers_file, source), size, listen.port, source)
@@ -58,9 +54,9 @@ def find_group(
         stated = facts.stated_size(*_SIZES) if "{rank}" in peers and size is None else None
         roster = parse_peers(peers, stated.value if stated else size, listen.port)
         source = f"--peers and {stated.source}" if stated else "--peers"
-        found = _listed(roster, source, facts, listen, may_be_outside)
+        _, rank, derived = _listed(roster, source, facts, listen, may_be_outside)
         # A pod that was told everything has nothing to say about it.
-        return found if stated or facts.rank is None else found._replace(derived="")
+        return roster, rank, derived if stated or facts.rank is None else ""
     return _discovered(facts, listen)
 
 
@@ -80,7 +76,7 @@ def _listed(
             return _group(roster, source, stated)
         if may_be_outside:
             place = "this pod is not one of them, and waits for all"
-            return Membership(roster, len(roster), f"{_described(roster, source)}; {place}")
+            return roster, len(roster), f"{_described(roster, source)}; {place}"
         raise
 
 
@@ -112,7 +108,7 @@ def _roster(hosts: list[str], size: int | None, port: int, source: str) -> Roste
 def _group(roster: Roster, source: str, rank: Stated) -> Membership:
     check_rank(rank.value, len(roster), rank.source)
     place = f"this pod is rank {rank.value}, from {rank.source}"
-    return Membership(roster, rank.value, f"{_described(roster, source)}; {place}")
+    return roster, rank.value, f"{_described(roster, source)}; {place}"
 
 
 def _described(roster: Roster, source: str) -> str:

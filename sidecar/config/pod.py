@@ -9,6 +9,7 @@ from pathlib import Path
 from sidecar.errors import ConfigError
 from sidecar.roster import Endpoint, is_address, parse_endpoint, same_host
 from sidecar.text import plain
+from sidecar.wait_client.kernel import read_text
 
 _MAX_SERVERS = 3  # glibc ignores the rest, so the trainer would never ask them
 
@@ -65,21 +66,18 @@ class Pod:
 
 def read_pod(environ: Mapping[str, str]) -> Pod:
     hostname = socket.gethostname().lower()
+    # Under hostNetwork the hostname is the node's, so a manifest passes the pod's.
+    named = environ.get("MUSTER_HOSTNAME", "").strip().lower().removesuffix(".")
     resolv_conf = _system_file(environ, "MUSTER_RESOLV_CONF", "/etc/resolv.conf")
     return Pod(
-        hostname=_named(environ) or hostname,
+        hostname=named or hostname,
         hosts=parse_hosts(_system_file(environ, "MUSTER_ETC_HOSTS", "/etc/hosts")),
         dns=parse_resolv_conf(resolv_conf, hostname, environ),
         uid=environ.get("MUSTER_POD_UID") or _uid_from_mounts(),
         node=plain(environ.get("MUSTER_NODE_NAME", ""), 253),
-        boot_id=_read("/proc/sys/kernel/random/boot_id").strip(),
+        boot_id=read_text("/proc/sys/kernel/random/boot_id").strip(),
         in_kubernetes="KUBERNETES_SERVICE_HOST" in environ,
     )
-
-
-def _named(environ: Mapping[str, str]) -> str:
-    """Under hostNetwork the hostname is the node's, so a manifest passes the pod's."""
-    return environ.get("MUSTER_HOSTNAME", "").strip().lower().removesuffix(".")
 
 
 def parse_hosts(text: str) -> dict[str, tuple[str, ...]]:
@@ -131,24 +129,19 @@ def _name_server(text: str) -> list[Endpoint]:
 
 def _uid_from_mounts() -> str:
     """The kubelet mounts /etc/hosts from a directory named after the pod's UID."""
-    found = re.search(r"/([0-9a-f-]{32,36})/etc-hosts /etc/hosts ", _read("/proc/self/mountinfo"))
+    found = re.search(
+        r"/([0-9a-f-]{32,36})/etc-hosts /etc/hosts ", read_text("/proc/self/mountinfo")
+    )
     return found[1] if found else ""
 
 
 def _system_file(environ: Mapping[str, str], variable: str, default: str) -> str:
     path = environ.get(variable)
     if not path:
-        return _read(default)
+        return read_text(default)
     try:
         return Path(path).read_text(errors="replace")
     except OSError as error:
         raise ConfigError(
             f"{variable}: cannot read {path!r} ({error.strerror}); unset it to use {default}"
         ) from None
-
-
-def _read(path: str) -> str:
-    try:
-        return Path(path).read_text(errors="replace")
-    except OSError:
-        return ""

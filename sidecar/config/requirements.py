@@ -3,7 +3,7 @@
 import base64
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote, unquote_to_bytes
 
@@ -47,9 +47,7 @@ class _Malformed(Exception):
 
 
 def parse_requirements(urls: Sequence[str], where: str = "--require") -> tuple[Requirement, ...]:
-    requirements = tuple(
-        dict.fromkeys(parse_requirement(url, where) for url in urls if url.strip())
-    )
+    requirements = dict.fromkeys(parse_requirement(url, where) for url in urls if url.strip())
     if len(requirements) > MAX_REQUIREMENTS:
         raise ConfigError(
             f"{where}: {len(requirements)} requirements are too many; "
@@ -58,20 +56,13 @@ def parse_requirements(urls: Sequence[str], where: str = "--require") -> tuple[R
     return tuple(_told_apart(requirements))
 
 
-def _told_apart(requirements: Sequence[Requirement]) -> Iterator[Requirement]:
-    """Give each requirement a label of its own.
-
-    Two URLs may differ only in what is hidden.
-    """
+def _told_apart(requirements: Iterable[Requirement]) -> Iterator[Requirement]:
+    """Each gets a label of its own, because two URLs may differ only in what is hidden."""
     seen: Counter[str] = Counter()
-    for requirement in requirements:
-        seen[requirement.label] += 1
-        number = seen[requirement.label]
-        yield (
-            replace(requirement, label=f"#{number} {requirement.label}")
-            if number > 1
-            else requirement
-        )
+    for each in requirements:
+        seen[each.label] += 1
+        number = seen[each.label]
+        yield replace(each, label=f"#{number} {each.label}") if number > 1 else each
 
 
 def parse_requirement(url: str, where: str = "--require") -> Requirement:

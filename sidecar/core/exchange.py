@@ -87,10 +87,8 @@ class Exchange:
     def ask(self, question: Question) -> Channel | None:
         """The channel on which to hold this caller; None if it is to be answered now."""
         channel = self._channel(question)
-        if (
-            question.since in channel.goodbyes
-            and (rank := self.verified_rank(question)) is not None
-        ):
+        rank = self.verified_rank(question) if question.since in channel.goodbyes else None
+        if rank is not None:
             self._told_goodbye.add(rank)
         return channel if question.wait > 0 and question.since == channel.tag else None
 
@@ -179,13 +177,8 @@ class Exchange:
         pod = self._pod
         state, history = pod.state, pod.history
         # The end of a round is sent at once, because this pod may be about to exit.
-        ends = (
-            pod.leaving,
-            pod.leaving and state.runner,
-            history.given_up,
-            state.evidence,
-            *self._inquiry_state(),
-        )
+        goodbye = pod.leaving, pod.leaving and state.runner
+        ends = *goodbye, history.given_up, state.evidence, *self._inquiry_state()
         if not isinstance(pod, Member):
             over = pod.supervised and (history.has_failed, rules.is_over(history))
             return *ends, over, history.round, state.round, state.master_seen
@@ -199,11 +192,5 @@ class Exchange:
 def _for_neighbours(report: Report) -> tuple[object, ...]:
     history = report.history
     failed = history and history.has_failed and (history.judge, history.given_up)
-    return (
-        report.leaving,
-        report.leaving and report.busy,
-        failed or None,
-        report.watch,
-        report.question,
-        report.stall,
-    )
+    goodbye = report.leaving, report.leaving and report.busy
+    return *goodbye, failed or None, report.watch, report.question, report.stall

@@ -134,6 +134,7 @@ def next_round(history: History, began: float, is_attempt: bool) -> History:
     failed = history.has_failed
     attempt = history.attempt + (failed and is_attempt)
     lost = history.lost_by(began, is_attempt, 0.0)
+    recovery = min(max(began - history.failures[-1].when, 0), 1e9) if failed else history.recovery
     return History(
         round=history.round + 1,
         attempt=attempt,
@@ -142,9 +143,7 @@ def next_round(history: History, began: float, is_attempt: bool) -> History:
         began=began,
         failures=history.failures,
         failure_count=history.failure_count,
-        recovery=min(max(began - history.failures[-1].when, 0), 1e9)
-        if failed
-        else history.recovery,
+        recovery=recovery,
         last_arrival=history.last_arrival,
         replacement=history.replacement,
         false_starts=0 if history.given_up or not is_attempt else _false_starts(history),

@@ -1,11 +1,9 @@
 """Any rank but 0: it reports to the leader, and is released by it."""
 
-from dataclasses import replace
 from typing import Any
 
 from sidecar.core import history as rules
 from sidecar.core.participant import Participant
-from sidecar.messages.facts import Facts, Following
 from sidecar.messages.states import Cause, Phase
 from sidecar.messages.wire import Answer, Blocker, BrokenLink, History, Report
 
@@ -18,7 +16,6 @@ class Member(Participant):
 
     @property
     def leader(self) -> Report | None:
-        """The leader's latest report, or None while the leader is missing."""
         return None if self.peers[0].cause else self.peers[0].report
 
     @property
@@ -41,9 +38,6 @@ class Member(Participant):
         if peer.answers and not peer.said_goodbye and peer.report:
             return self.state.leader not in ("", peer.report.incarnation)
         return not (history.has_finished(0) or int(history.goodbyes.ended, 16) & 1)
-
-    def _gather_facts(self) -> Facts:
-        return replace(super()._gather_facts(), following=Following(self.leader, self.is_counted))
 
     def blockers(self) -> tuple[Blocker, ...]:
         found, leader, options = super().blockers(), self.leader, self.options

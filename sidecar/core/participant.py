@@ -23,7 +23,7 @@ from sidecar.core.pod_state import (
     apply,
 )
 from sidecar.core.supervision import Situation
-from sidecar.core.supervision_policies import supervision_for
+from sidecar.core.supervision_policies import Restarting, Watching
 from sidecar.messages.facts import GOODBYE, Facts, Onsets, Peer
 from sidecar.messages.observation import Observation
 from sidecar.messages.order import Order
@@ -42,13 +42,12 @@ class Participant(ABC):
         self.supervised = options.restarts is not None
         self.resumed_at = now  # above 0 if the sidecar has restarted
         self.peers = Peers(options, now)
-        self.supervision = supervision_for(options, now)
+        self.supervision = (Restarting if self.supervised else Watching)(options, now)
         self._judge = Judge(options, state.incarnation, self.peers.silent)
         self.inquiry = self._judge.inquiry
         self.unmet = dict.fromkeys(options.requirements, "not checked yet")
-        self.not_listening = tuple(
-            Blocker(Cause.NOT_LISTENING, str(p)) for p in options.expected_ports
-        )
+        ports = map(str, options.expected_ports)
+        self.not_listening = tuple(Blocker(Cause.NOT_LISTENING, port) for port in ports)
         self.checking = False  # the built-in checks of the trainer have not ended
         self.left_at: float | None = None
         self.onsets = Onsets(now)
@@ -88,6 +87,11 @@ class Participant(ABC):
     def whole(self) -> bool:
         between_attempts = self.supervised and not self.released
         return self.all_unblocked and not self.not_listening and not between_attempts
+
+    @property
+    def leader(self) -> Report | None:
+        """For a member, the leader's latest report. It is None while the leader is missing."""
+        return None
 
     @property
     def is_counted(self) -> bool:
@@ -154,7 +158,8 @@ class Participant(ABC):
             stall=self.stall,
             stall_count=self.inquiry.stall_count,
             waiting=self.inquiry.waiting,
-            stacks=self.inquiry.stacks,
+            leader=self.leader,
+            is_counted=self.is_counted,
         )
 
     def order(self, waiter: Command) -> Order:
@@ -209,10 +214,8 @@ class Participant(ABC):
     def leave(self, now: float) -> None:
         if self.left_at is not None:
             return
-        state = self.state
-        self._cut_short = bool(
-            state.runner or state.down or self.supervised or not self.options.may_finish
-        )
+        is_unfinished = bool(self.state.runner or self.state.down)
+        self._cut_short = is_unfinished or self.supervised or not self.options.may_finish
         self._apply(self.supervision.pod_leaves(self.state, now), now)
         self.left_at = now
         self.changed(now)

@@ -51,9 +51,7 @@ class Launched:
 
 @dataclass(frozen=True)
 class Retries:
-    """This pod's waiter came after the group had given up on this round. 0 means that it is not
-    such a retry.
-    """
+    """This pod's waiter is the workload's own retry of this round. 0 means that it is not."""
 
     after: int
 

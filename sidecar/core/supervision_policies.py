@@ -6,7 +6,6 @@ from sidecar.core import history as rules
 from sidecar.core.pod_state import Fact, PhaseEvent, PodEvent, Retries, RunnerChosen
 from sidecar.core.supervision import Situation, Supervision, down, runner_ended
 from sidecar.messages.order import Order, shell_code
-from sidecar.messages.pod_options import PodOptions
 from sidecar.messages.states import Phase
 from sidecar.messages.stored import Down, End, PodState
 from sidecar.messages.waiter import OTHERS_EXIT_CODE, Command
@@ -14,10 +13,6 @@ from sidecar.messages.waiter import OTHERS_EXIT_CODE, Command
 # A controller that names a failed pod takes any that it sees. The culprit's sidecar stays for its
 # Event, the kubelet needs two one-second ticks to report a pod, and the controller one more.
 _CULPRITS_HEAD_START = 7.0
-
-
-def supervision_for(options: PodOptions, resumed_at: float) -> Supervision:
-    return (Watching if options.restarts is None else Restarting)(options, resumed_at)
 
 
 class Watching(Supervision):

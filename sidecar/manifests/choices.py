@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sidecar.config.option import Option
-from sidecar.config.options import INJECT_OPTIONS, OPTIONS, SHARED
+from sidecar.config.options import INJECT_OPTIONS, OPTIONS, SHARED, Option
 from sidecar.errors import ConfigError
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding

@@ -14,7 +14,7 @@ from sidecar.manifests.finding import Finding, NotGated, Reason
 from sidecar.manifests.patch import resources
 from sidecar.manifests.patch.install import install, uninstall
 from sidecar.manifests.plan import Plan, make_plan
-from sidecar.manifests.read.group import Workload, default_subdomain
+from sidecar.manifests.read.group import Workload
 from sidecar.manifests.read.pod import pods_in
 from sidecar.manifests.survey import Survey
 
@@ -161,7 +161,7 @@ def _install(outcome: Outcome, plan: Plan, flags: Choices) -> None:
     group, place = plan.group, outcome.workload.manifest.place
     outcome.notes += [f"{place}: {each}" for each in _advice(plan)]
     # Applying a Service of any other name than Muster's own would replace its owner's.
-    missing, name = names.missing_service(group), default_subdomain(group.workload)
+    missing, name = names.missing_service(group), group.workload.default_subdomain
     if missing and missing.where.text() == name:
         outcome.services.append(names.headless_service(group, name))
         outcome.notes.append(f"{place}: added the headless Service {name!r}")

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 from sidecar.manifests.choices import earlier, is_set
 from sidecar.manifests.field import Field
-from sidecar.manifests.read.call import SIDECAR, WAIT
 from sidecar.manifests.read.group import Workload
-from sidecar.manifests.read.pod import PodTemplate, pods_in
+from sidecar.manifests.read.pod import SIDECAR, WAIT, PodTemplate, pods_in
 
 _EVICTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 _CLIENT = "/run/muster/muster-wait.py"

@@ -12,9 +12,8 @@ from sidecar.manifests import deadline
 from sidecar.manifests.checks import init_containers, names, network, restarts, wiring, wrapping
 from sidecar.manifests.choices import Choices, Request, is_set
 from sidecar.manifests.finding import Finding
-from sidecar.manifests.read.call import port_in
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.pod import Gate
+from sidecar.manifests.read.pod import Gate, port_in
 
 # Below the node ports, the ports that the kernel picks, and torch's own.
 _HOST_PORTS = range(24000, 29000)

@@ -83,7 +83,9 @@ class Stream:
                 f"is not valid YAML or JSON: {error}"
             ) from None
         # Only now is it known that the aliases of the whole input are within the limit.
-        return [Document(self.source, n, _unshared(r.value), r) for n, r in enumerate(roots, 1)]
+        # In a copy through JSON they are separate values, so that editing one leaves the others.
+        copies = ((json.loads(json.dumps(root.value)), root) for root in roots)
+        return [Document(self.source, number, *each) for number, each in enumerate(copies, 1)]
 
     def _write_json(self) -> str:
         values = [document.data for document in self._documents + self._added]
@@ -145,18 +147,9 @@ def _json_values(text: str) -> list[Any]:
 
 def _is_too_deep(level: list[Any]) -> bool:
     for _ in range(tree.MAX_DEPTH + 1):
-        nested = (
-            v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
-        )
+        nested = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
         level = [item for items in nested for item in items]
     return bool(level)
-
-
-def _unshared(value: Any) -> Any:
-    """A copy in which aliases are separate values, so that editing one leaves the others."""
-    if isinstance(value, dict):
-        return {key: _unshared(item) for key, item in value.items()}
-    return [_unshared(item) for item in value] if isinstance(value, list) else value
 
 
 def _objects(root: Field) -> Iterator[Field]:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from sidecar.messages.pod_options import PodOptions
-from sidecar.messages.stalls import Stacks, Stall, Waiting
+from sidecar.messages.stalls import Stall, Waiting
 from sidecar.messages.states import Cause, Phase
 from sidecar.messages.stored import PodState
 from sidecar.messages.wire import Blocker, History, Lost, Report
@@ -69,14 +69,6 @@ class Leading:
 
 
 @dataclass(frozen=True, slots=True)
-class Following:
-    """What only a member knows."""
-
-    leader: Report | None  # It is None while the leader is missing.
-    is_counted: bool  # The leader counts no other pod at this rank.
-
-
-@dataclass(frozen=True, slots=True)
 class Facts:
     options: PodOptions
     state: PodState
@@ -94,9 +86,9 @@ class Facts:
     stall: Stall | None
     stall_count: int
     waiting: Waiting | None
-    stacks: Stacks | None
+    leader: Report | None  # It is None while the leader is missing, and if this pod is no member.
+    is_counted: bool  # The leader counts no other pod at this rank.
     leading: Leading | None = None
-    following: Following | None = None
 
     @property
     def rank(self) -> int:
@@ -105,6 +97,10 @@ class Facts:
     @property
     def size(self) -> int:
         return self.options.identity.size
+
+    @property
+    def is_member(self) -> bool:
+        return self.rank > 0 and not self.options.bare_peers
 
     @property
     def history(self) -> History:

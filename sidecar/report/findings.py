@@ -19,7 +19,7 @@ from sidecar.messages.status import (
 from sidecar.messages.wire import Blocker, Evidence, Report
 from sidecar.neighbours import neighbours
 from sidecar.report import history_text, wording
-from sidecar.report.hints import Surroundings, link_problem, refine
+from sidecar.report.hints import Surroundings, refine
 from sidecar.report.links import Edge, assign_blame
 from sidecar.report.summary import needs_a_person
 from sidecar.report.warnings import warnings
@@ -30,7 +30,7 @@ _CLEARLY_APART = 10.0  # two ages that differ by less are given as one
 _SETTLED = 3.0
 _EXITED = Blocker(Cause.LEAVING, wording.EXITED)
 # The details of a check or requirement that has no result yet.
-_NO_RESULT_YET = ("still running", "not run yet", "not checked yet")
+_NO_RESULT = ("still running", "not run yet", "not checked yet")
 
 
 class _Fault(NamedTuple):
@@ -72,10 +72,8 @@ class _Examination:
             None, node=pod.options.node, arrived=pod.state.arrived, phase=pod.phase
         )
         if pod.leaving:
-            was_released = pod.released or pod.state.round > 0
-            self._add_goodbye(
-                pod.rank, _goodbye(pod.phase, was_released, pod.cut_short), pod.onsets
-            )
+            goodbye = _goodbye(pod.phase, pod.released or pod.state.round > 0, pod.cut_short)
+            self._add_goodbye(pod.rank, goodbye, pod.onsets)
             return
         blockers = pod.blockers + (pod.not_listening if pod.released else ())
         self._add_blockers(pod.rank, blockers, pod.onsets, pod.state.round)
@@ -210,9 +208,8 @@ class _Examination:
             self._set(rank, cause, words.what, unready_since)
             self._edges.append(Edge(pod.rank, rank, cause, peer.since, detail))
         else:
-            self._add(
-                rank, Blocker(cause, self._form(peer), peer.detail), peer.since, unready_since
-            )
+            blocker = Blocker(cause, self._form(peer), peer.detail)
+            self._add(rank, blocker, peer.since, unready_since)
 
     def _form(self, peer: Peer) -> str:
         """What else is known of an absent peer that changes the likeliest cause."""
@@ -318,10 +315,7 @@ class _Examination:
             problem = refine(problem, first.blocker, self._pod, self._around, everyone)
             if problem.cause is not cause and problem.cause in seen:  # it speaks of every rank
                 continue
-            kind, is_pending = (
-                (cause, first.blocker.subject),
-                first.blocker.detail in _NO_RESULT_YET,
-            )
+            kind, is_pending = (cause, first.blocker.subject), first.blocker.detail in _NO_RESULT
             found.append((2 if is_pending else int(kind in seen), problem))
             seen.update([] if is_pending else [kind, problem.cause])
         return found
@@ -348,12 +342,12 @@ class _Examination:
 
     def _link_problems(self, nodes: dict[int, str]) -> list[Problem]:
         problems, own_rank = [], self._pod.rank
-        for blame in assign_blame(self._edges, nodes):
-            problems.append(link_problem(blame))
-            for rank in blame.ranks:
+        for ranks, cause, problem in assign_blame(self._edges, nodes):
+            problems.append(problem)
+            for rank in ranks:
                 # If only we cannot reach a rank, that rank is shown as absent and this pod is not.
                 if rank != own_rank or any(edge.target == own_rank for edge in self._edges):
-                    self._set(rank, blame.cause, blame.what, blame.since)
+                    self._set(rank, cause, problem.what, problem.since)
         return problems
 
     def _twin_problems(self) -> list[Problem]:

@@ -7,11 +7,10 @@ from sidecar.messages.states import Cause
 from sidecar.messages.status import Problem
 from sidecar.messages.wire import Blocker
 from sidecar.report import wording
-from sidecar.report.links import Blame
 from sidecar.roster import Roster
 
 # CoreDNS keeps a record for 30 s, and a node-local cache in front of it for as long again.
-_ONE_CACHE, _ANY_CACHE = 35.0, 65.0
+_ANY_CACHE = 65.0
 _PROBABLY_DEAD = 30.0
 
 _DNS_POLICY = "this pod lacks cluster DNS; with hostNetwork, set dnsPolicy: ClusterFirstWithHostNet"
@@ -42,13 +41,11 @@ def refine(
         what = "no pod has a DNS record, not even this one,"
         return Problem(Cause.NOBODY_RESOLVES, what, _SERVICE, problem.since)
     if cause is Cause.MISSING and everyone and not fault.subject:
-        is_first = (
-            pod.leading and pod.size > 1 and not pod.options.may_finish
-        )  # A Job has no order.
+        is_first = pod.leading and pod.size > 1 and not pod.options.may_finish  # It is no Job.
         return replace(problem, hint=_START_ORDER) if is_first else problem
     if cause is Cause.UNREACHABLE:
         return _unreachable(problem, fault, pod, around, everyone)
-    if cause is Cause.UNKNOWN and _misses_leader(pod):
+    if cause is Cause.UNKNOWN and pod.is_member and pod.peers[0].cause not in (None, Cause.UNKNOWN):
         return replace(problem, hint="lookups are slow until the leader is found")
     if cause is Cause.REFUSED and pod.options.bare_peers:
         is_over = pod.released
@@ -56,16 +53,6 @@ def refine(
     if cause is Cause.STALE_ADDRESS:
         later_hint = "too long for a DNS cache; check that pod's --rank, --peers and the Service"
         return replace(problem, later_hint=later_hint, later=problem.since + _ANY_CACHE)
-    return problem
-
-
-def link_problem(blame: Blame) -> Problem:
-    if blame.seen is Cause.MTU:
-        return Problem(Cause.MTU, blame.what, blame.hint, blame.since)
-    problem = Problem(Cause.LINK, blame.what, blame.hint, blame.since, settles=not blame.hung)
-    if blame.seen is Cause.UNREACHABLE and not blame.hung:
-        early = "a cached DNS record of an earlier pod, or a NetworkPolicy?"
-        return replace(problem, hint=early, later_hint=blame.hint, later=blame.since + _ONE_CACHE)
     return problem
 
 
@@ -84,7 +71,3 @@ def _unreachable(
     if fault.subject == wording.LEFT or not (pod.history.round or pod.state.launch):
         return problem
     return replace(problem, later_hint=later_hint, later=problem.since + _PROBABLY_DEAD)
-
-
-def _misses_leader(pod: Facts) -> bool:
-    return bool(pod.following) and pod.peers[0].cause not in (None, Cause.UNKNOWN)

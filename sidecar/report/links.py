@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 from sidecar.messages.states import Cause
+from sidecar.messages.status import Problem
 from sidecar.text import name, shared_node, who
 
 _MOST_CULPRITS = 3
+_ONE_DNS_CACHE = 35.0
 _FAULTS_OF_THE_SOURCE = (Cause.DNS_FAILURE, Cause.UNKNOWN)  # these say nothing about the target
 
 _WHY = {
@@ -33,15 +35,10 @@ class Edge(NamedTuple):
     hung: bool = False  # the target had been answering, and nothing about it is new
 
 
-@dataclass(frozen=True)
-class Blame:
+class Blame(NamedTuple):
     ranks: list[int]
     cause: Cause  # what those ranks are shown with
-    what: str
-    hint: str
-    since: float
-    seen: Cause  # on most of its edges
-    hung: bool
+    problem: Problem
 
 
 def assign_blame(edges: list[Edge], nodes: Mapping[int, str]) -> list[Blame]:
@@ -100,8 +97,12 @@ def _blame(ranks: list[int], edges: list[Edge], node: str) -> Blame:
     why = next((edge.detail for edge in edges if edge.cause is cause and edge.detail), why)
     if len(causes) > 1 and cause is not Cause.MTU:
         why += ", among other errors"
-    hung = cause is Cause.UNREACHABLE and all(edge.hung for edge in edges)
-    if hung:
-        hint = f"has that pod hung or died? If not, {hint}"
-    shown = Cause.LINK if targets else cause
-    return Blame(ranks, shown, f"{what} [{why}]", hint, since, cause, hung)
+    problem = Problem(Cause.LINK, f"{what} [{why}]", hint, since, settles=True)
+    if cause is Cause.MTU:
+        problem = Problem(cause, problem.what, hint, since)
+    elif cause is Cause.UNREACHABLE and all(edge.hung for edge in edges):
+        problem = replace(problem, hint=f"has that pod hung or died? If not, {hint}", settles=False)
+    elif cause is Cause.UNREACHABLE:
+        early = "a cached DNS record of an earlier pod, or a NetworkPolicy?"
+        problem = replace(problem, hint=early, later_hint=hint, later=since + _ONE_DNS_CACHE)
+    return Blame(ranks, Cause.LINK if targets else cause, problem)

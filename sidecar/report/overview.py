@@ -1,10 +1,12 @@
-"""What the page and `muster status` draw: this pod's state, and the timeline."""
+"""What the page and `muster status` draw: this pod's state, each rank's, and the timeline."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from sidecar.messages.states import Cause, FailureCause, Phase
+from sidecar.messages.stalls import WaitingKind
+from sidecar.messages.states import AbsenceReason, Cause, FailureCause, Phase
+from sidecar.messages.status import RankStatus
 from sidecar.report import history_text
 from sidecar.report.view import Snapshot
 from sidecar.text import duration
@@ -16,6 +18,14 @@ _PHASES = {
     Phase.GIVEN_UP: ("Given up", "failed"),
     Phase.GONE: ("Shutting down", "leaving"),
 }
+_MARKS = {
+    Cause.DISAGREE: "disagrees",
+    Cause.HELD_TWICE: "held_twice",
+    Cause.PREFLIGHT: "warning",
+    Cause.STALL: "suspect",
+}
+# In a stall every rank is stalled, and after a failure every rank ends, which singles out none.
+_NO_TROUBLE = ("ready", "finished", "unknown", "stalled", "ended")
 
 
 @dataclass(slots=True)
@@ -138,3 +148,49 @@ def _past(seen: Snapshot) -> Iterator[TimelineEntry]:
 
 def age(since: float, now: float) -> float:
     return round(max(0.0, now - since), 3)
+
+
+class State(NamedTuple):
+    word: str
+    since: float | None = None  # On the clock of the snapshot. It is None if nothing is wrong.
+    note: str = ""
+
+    @property
+    def is_trouble(self) -> bool:
+        return self.word not in _NO_TROUBLE
+
+
+def state_of(rank: int, seen: Snapshot) -> State:
+    status, crash = seen.ranks[rank], history_text.crash(seen.pod.history)
+    if crash and crash.named and crash.rank == rank:
+        return State("failed", seen.clock - (seen.wall - crash.when), crash.how)
+    if seen.has_finished(rank):
+        return State("finished")
+    has_exited = crash and status.cause in (Cause.COMMAND, Cause.LEAVING)
+    if seen.is_over or has_exited or _phase(status) is Phase.GIVEN_UP:
+        return State("ended")
+    if status.cause is Cause.STOPPING or _phase(status) is Phase.STOPPING:
+        return State("stopping", status.since, status.note)
+    if status.cause:
+        return State(status.cause.reason.value, status.since, status.note)
+    return _of_a_present_rank(rank, status, seen)
+
+
+def _of_a_present_rank(rank: int, status: RankStatus, seen: Snapshot) -> State:
+    if seen.was_stalled:
+        return State("unknown", note="the group was stalled when the leader was last heard")
+    if (stall := seen.group.stall) and status.mark is not Cause.STALL:
+        return State("stalled", stall.since)
+    waiting = seen.group.waiting
+    if waiting and rank in waiting.ranks and status.mark is not Cause.STALL:
+        word = "slow" if waiting.kind is WaitingKind.SLOW else "awaited"
+        return State(word, waiting.since, waiting.detail)
+    if status.mark:
+        return State(_MARKS[status.mark], status.since, status.note)
+    return State("ready")
+
+
+def _phase(status: RankStatus) -> Phase | None:
+    """The phase of a rank that no longer answers is out of date."""
+    reason = status.cause.reason if status.cause else None
+    return status.phase if reason in (None, AbsenceReason.BLOCKED, AbsenceReason.LEAVING) else None

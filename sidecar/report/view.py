@@ -17,6 +17,7 @@ from sidecar.report.summary import Sentence, summarise
 from sidecar.text import duration
 
 _WORTH_DATING = 15.0
+_HELD_TWICE_HINT = wording.describe(Cause.HELD_TWICE, False).hint
 _NEVER_RELEASED = Sentence("so this pod can never be released; start the whole job again")
 _LEADERLESS = Sentence("without the leader, only neighbours are known")
 _LEADER_SILENT = Sentence("only neighbours are known, and the leader does not answer")
@@ -85,15 +86,14 @@ class View:
         return self.rank_table().group
 
     def snapshot(self, now: float) -> Snapshot:
-        group, silent_since = self._leaders_status(), self._leader_silent_since(now)
-        if group is None or silent_since is not None:
+        leader, silent_since = self._pod.leader, self._leader_silent_since(now)
+        if not (leader and leader.status) or silent_since is not None:
             return self._own_snapshot(now, silent_since)
-        return self._leaders_snapshot(group, now, self._pod.peers[0].heard)
+        return self._leaders_snapshot(leader.status, now, self._pod.peers[0].heard)
 
     def with_ranks(self, now: float) -> Snapshot:
         """A member uses the last table that `table_fetched` was given."""
-        leader = following.leader if (following := self._pod.following) else None
-        silent_since = self._leader_silent_since(now)
+        leader, silent_since = self._pod.leader, self._leader_silent_since(now)
         if leader and self._table and silent_since is None:
             table, fetched_at = self._table
             if table.incarnation == leader.incarnation:
@@ -112,15 +112,11 @@ class View:
         self._around = replace(self._around, self_in_dns=found)
         self._diagnoses.clear()
 
-    def _leaders_status(self) -> GroupStatus | None:
-        leader = following.leader if (following := self._pod.following) else None
-        return leader.status if leader else None
-
     def _leader_silent_since(self, now: float) -> float | None:
         """A frozen leader keeps its connections. It shows by not answering a request for its
         table, or by not reporting something that this pod has seen for itself.
         """
-        said = self._leaders_status()
+        said = leader.status if (leader := self._pod.leader) else None
         if said is None:
             return None
         heard = self._pod.peers[0].heard
@@ -146,7 +142,7 @@ class View:
 
     def _own_snapshot(self, now: float, silent_since: float | None) -> Snapshot:
         group, is_silent = self.rank_table(silent_since).group, silent_since is not None
-        leaderless = self._pod.following is not None
+        leaderless = self._pod.is_member
         age = now - self._pod.peers[0].heard if is_silent else 0.0
         remarks = [_LEADER_SILENT if is_silent else _LEADERLESS] if leaderless else []
         return self._snapshot(group, now, now, remarks, age, is_silent, leaderless)
@@ -187,16 +183,14 @@ class View:
     def _as_uncounted(self, group: GroupStatus, now: float, clock: float) -> GroupStatus:
         """The leader cannot speak for this pod while it counts another at the same rank."""
         pod = self._pod
-        if not pod.following or pod.following.is_counted:
+        if pod.is_counted:
             self._uncounted_since = None
             return group
         if self._uncounted_since is None:
             self._uncounted_since = now
         what = f"rank {pod.rank} is held twice, and the leader counts the other pod, not this one,"
         since = clock - (now - self._uncounted_since)
-        ours = Problem(
-            Cause.HELD_TWICE, what, wording.describe(Cause.HELD_TWICE, False).hint, since
-        )
+        ours = Problem(Cause.HELD_TWICE, what, _HELD_TWICE_HINT, since)
         others = [problem for problem in group.findings if problem.cause is not Cause.HELD_TWICE]
         return replace(group, whole=False, findings=(ours, *others[:4]))
 

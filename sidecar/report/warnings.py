@@ -33,9 +33,9 @@ def warnings(pod: Facts, nodes: Mapping[int, str]) -> list[Warned]:
             flawed[flaw][rank] = onsets.of(flaw)
         edges += [Edge(rank, to, Cause.PREFLIGHT, onsets.of(to)) for to in closed if to < pod.size]
     found = [_shared(flaw, ranks, min(ranks.values()), nodes) for flaw, ranks in flawed.items()]
-    for blame in assign_blame(edges, nodes):
-        problem = _warning("ports", blame.what, _PORTS_HINT, blame.since)
-        found.append(Warned(blame.ranks, problem, blame.what))
+    for blamed, _, link in assign_blame(edges, nodes):
+        problem = _warning("ports", link.what, _PORTS_HINT, link.since)
+        found.append(Warned(blamed, problem, link.what))
     if pod.leading:
         found += _of_the_whole_group(pod, pod.leading, nodes)
     # Only a few are shown, so one of each check comes first.
@@ -50,10 +50,8 @@ def _of_the_whole_group(pod: Facts, leading: Leading, nodes: Mapping[int, str]) 
     if clocks := leading.odd_clocks:
         offsets = {duration(abs(offset)) for offset in clocks.values()}
         apart = "up to " * (len(offsets) > 1) + duration(max(map(abs, clocks.values())))
-        flaw = Flaw(
-            "clock", f"the clock is {apart} off the others'", "is time synchronised on that node?"
-        )
-        yield _shared(flaw, clocks, min(map(found_at, clocks)), nodes)
+        what, hint = f"the clock is {apart} off the others'", "is time synchronised on that node?"
+        yield _shared(Flaw("clock", what, hint), clocks, min(map(found_at, clocks)), nodes)
     if commands := leading.uncompared:
         sides = [f"`{shorten(text, 60)}` on {who(ranks)}" for text, ranks in commands.items()]
         what = f"--agree cannot compare {' with '.join(sides)}"

@@ -20,16 +20,11 @@ from sidecar.messages.status import GroupStatus
 from sidecar.messages.stored import PodState
 from sidecar.report.hints import Surroundings
 from sidecar.report.view import View
-from sidecar.runtime.intervals import (
-    GOODBYE_POLL,
-    HOOK_TO_SIGTERM,
-    LOCAL_POLL,
-    Intervals,
-    RateLimit,
-)
+from sidecar.runtime.intervals import LOCAL_POLL, Intervals, RateLimit
 from sidecar.runtime.long_polls import LongPolls
 from sidecar.runtime.machine import Machine, Timings
 
+GOODBYE_POLL, HOOK_TO_SIGTERM = 0.005, 5.0
 SIGTERM_TO_SIGTERM = 0.25  # Between two containers that are stopped together.
 
 

@@ -1,24 +1,15 @@
-"""Every interval of the watching loop, and how each stretches with the size of the group."""
+"""The intervals of the watching loops, and how each stretches with the size of the group."""
 
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-CALL_LINGERS = 2.0  # A caller is looked for eagerly this long after its call should have ended.
-HINT_LASTS = 10.0
-OLD_POD_PATIENCE = 1.0  # A name's other addresses get this long after one has answered.
 PACKET_PATIENCE = 0.5  # A peer that has just answered a small request gets this long.
 CHECK_PATIENCE = 1.0
 PEERS_POLL = 0.02
 LOCAL_POLL = 0.05
-GOODBYE_POLL = 0.005
 TABLE_PATIENCE = 2.0
 REQUIREMENT_AUDIT = 15.0
-HOOK_TO_SIGTERM = 5.0
-FLAPPING = 1.0  # A peer that is lost this soon after it was found is retried slowly.
-OVER_LIMIT = 0.1  # The pause before a poll that exceeds the rate limit.
-NOT_HELD = 1.0  # The pause after a poll that the peer was too busy to hold open.
-BETWEEN_BAD_LOOKUPS = 0.3  # Without a pause, one brief DNS fault could cause all of them.
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ import os
 
 from sidecar.report.events import Events
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.long_polls import Caller, LongPolls
-from sidecar.runtime.visitors import Visitors
+from sidecar.runtime.long_polls import Caller, LongPolls, Visitors
 
 # A manifest sets this beside the probe: the seconds for which a wait is still ordinary.
 EXPLAIN_AFTER = "MUSTER_EXPLAIN_AFTER"

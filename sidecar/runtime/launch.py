@@ -3,7 +3,6 @@
 import shlex
 from functools import lru_cache
 
-from sidecar.core.member import Member
 from sidecar.core.participant import Participant
 from sidecar.messages.wire import Launch
 from sidecar.probes import network
@@ -18,9 +17,8 @@ def environment(pod: Participant) -> dict[str, str] | None:
     launch = pod.state.launch
     if launch is None or not pod.released:
         return None
-    leader = pod.leader if isinstance(pod, Member) else None
     # Another leader's address must not be paired with this one's port.
-    is_verified = leader and pod.state.leader in ("", leader.incarnation)
+    is_verified = pod.leader and pod.state.leader in ("", pod.leader.incarnation)
     values = _environment(launch, pod.rank, pod.peers[0].address if is_verified else "")
     return values | {"MUSTER_ATTEMPT": str(pod.history.attempt)} if pod.supervised else values
 

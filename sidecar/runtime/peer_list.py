@@ -2,7 +2,6 @@
 
 import asyncio
 
-from sidecar.core.member import Member
 from sidecar.messages.stalls import Stacks
 from sidecar.messages.wire import Report
 from sidecar.report.view import Snapshot
@@ -22,8 +21,7 @@ class PeerList:
     async def take(self) -> Snapshot:
         pod, now = self._pod, self._machine.now
         async with self._turn:
-            leader = pod.leader if isinstance(pod, Member) else None
-            report, when = self._fetched
+            leader, (report, when) = pod.leader, self._fetched
             is_due = leader != report or now() - when > self._keep_for
             if leader and is_due:
                 patience = _WHILE_LEAVING if pod.leaving else TABLE_PATIENCE

@@ -18,13 +18,12 @@ from sidecar.report.hints import Surroundings
 from sidecar.roster import DEFAULT_PORT, is_address
 from sidecar.runtime.driver import Driver
 from sidecar.runtime.kubelet import Kubelet
-from sidecar.runtime.long_polls import LongPolls
+from sidecar.runtime.long_polls import LongPolls, Visitors
 from sidecar.runtime.machine import Machine
 from sidecar.runtime.peer_list import PeerList
 from sidecar.runtime.pod_options import options_for
 from sidecar.runtime.state_dir import StateDir, StateFile
 from sidecar.runtime.summary_log import SummaryLog
-from sidecar.runtime.visitors import Visitors
 from sidecar.runtime.waiters import Waiters
 from sidecar.runtime.watch.own_pod import watch_expected_ports, watch_requirement
 from sidecar.runtime.watch.peers import Peers

@@ -272,9 +272,8 @@ class Inquiry:
         if not doubtful:
             return replace(first, origin=Origin.NOBODY), at
         first, at = min(doubtful, key=lambda timed: timed[0].cause is not FailureCause.STALL)
-        is_blind = (
-            is_widespread or kept or first.origin is Origin.BLIND or len(looks) < self._running
-        )
+        is_unsure = is_widespread or kept or len(looks) < self._running
+        is_blind = is_unsure or first.origin is Origin.BLIND
         return replace(first, origin=Origin.BLIND if is_blind else Origin.OWN), at
 
     def _kept(self, origin: Origin, at: float, has_timed_out: bool) -> Wording | None:

@@ -49,11 +49,7 @@ def look_at(seen: Watched) -> Look:
     )
     aside = {each for worker in seen_at if worker.is_waiting for each in _entered(worker)}
     joined = [each.joined for each in workers if each.joined and each.ended_at is None]
-    static = [
-        each
-        for each in launchers
-        if each.is_waiting and "dynamic_rendezvous" not in str(each.stack)
-    ]
+    static = [x for x in launchers if x.is_waiting and "dynamic_rendezvous" not in str(x.stack)]
     return Look(
         seen.question,
         _grouped(_workers(workers or launchers, processes, seen.unhooked)),
@@ -69,11 +65,8 @@ def look_at(seen: Watched) -> Look:
 def _workers(shown: Sequence[Process], everyone: Sequence[Process], unhooked: str) -> list[Worker]:
     first, workers = first_ending(everyone), []
     for process in shown:
-        if (
-            first
-            and first.origin.is_firm
-            and first.process in (process, *_under(process, everyone))
-        ):
+        family = process, *_under(process, everyone)
+        if first and first.origin.is_firm and first.process in family:
             worker = Worker(Activity.FAILED, plain(first.how, 200), cause=first.cause)
         elif first and first.origin.is_echo and (process.ended_at or first_ending([process])):
             worker = Worker(Activity.ECHOED)
@@ -96,9 +89,8 @@ def _under(parent: Process, everyone: Sequence[Process]) -> list[Process]:
 
 def _held(process: Process) -> Activity | None:
     states = set(process.states or "S")
-    return (
-        Activity.STOPPED if states <= set("Tt") else Activity.BLOCKED if states == {"D"} else None
-    )
+    is_stopped = states <= set("Tt")
+    return Activity.STOPPED if is_stopped else Activity.BLOCKED if states == {"D"} else None
 
 
 def _living(process: Process, children: Sequence[Process]) -> Worker:

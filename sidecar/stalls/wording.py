@@ -54,9 +54,8 @@ class Wording:
         self.found, self._looks, self._nodes = found, looks, nodes
         self._seen = [(rank, worker) for rank, look in looks.items() for worker in look.workers]
         # Most ranks may be behind. Then they are not blamed, but they are still waited for.
-        self._about = found.ranks or (
-            ranks_of(found.odd) if found.cause is StallCause.BEHIND else ()
-        )
+        behind = ranks_of(found.odd) if found.cause is StallCause.BEHIND else ()
+        self._about = found.ranks or behind
         odd = [worker for _, worker in found.odd]
         self._worker = odd[0].number if len(odd) == 1 else None
         self._doing = found.note or (_doing(odd[0], len(self._about) > 1) if odd else "")

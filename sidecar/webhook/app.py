@@ -1,10 +1,12 @@
 """The injector's routes. Any reply but 200 makes the API server admit the object as it is."""
 
 import asyncio
+import hmac
 import logging
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
@@ -13,15 +15,47 @@ from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from sidecar.text import plain
-from sidecar.webhook.api import ApiError
-from sidecar.webhook.callers import Callers
+from sidecar.webhook.api import Api, ApiCall, ApiError
 from sidecar.webhook.review import AdmissionReview, Reviewer, Terms, too_late
 
+_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+# Seconds between reads, so that strangers cannot make the injector flood the API server.
+_PAUSE = 0.5
 # An update holds two objects, and etcd stores none over 1.5 MiB.
 MAX_BODY = 3 << 20
 _MOST_BYTES_AT_ONCE = 8 * MAX_BODY
 _DEFAULT_PATIENCE = 10
 _TIME_TO_REPLY = 0.15
+
+
+class Callers:
+    """Tells the API server from any other caller.
+
+    The API server shows no credential to a webhook unless its own flags are changed. So the chart
+    ends each webhook's path with a random word, which only a reader of the configuration can know.
+    The injector reads the paths from there too, so an upgrade may change them at any moment.
+    """
+
+    def __init__(self, api: Api, configuration: str) -> None:
+        self._api, self._paths = api, list[bytes]()
+        path = f"{_CONFIGURATIONS}/{quote(configuration, safe='')}"
+        self._call = ApiCall("read the webhook configuration", path)
+        self._next_read = 0.0
+
+    async def is_api_server(self, path: str, deadline: float) -> bool:
+        """Raises ApiError if the path is new and the configuration cannot be read."""
+        if not self._knows(path):
+            arrival = time.monotonic()
+            if self._next_read < arrival:  # otherwise this caller shares the read that is planned
+                self._next_read = max(arrival, self._next_read + _PAUSE)
+            await asyncio.sleep(self._next_read - arrival)
+            found = await asyncio.wrap_future(self._api.start(self._call, arrival, deadline)) or {}
+            services = (each["clientConfig"].get("service") for each in found.get("webhooks", []))
+            self._paths = [each.get("path", "").encode() for each in services if each]
+        return self._knows(path)
+
+    def _knows(self, path: str) -> bool:
+        return any(hmac.compare_digest(path.encode(), each) for each in self._paths)
 
 
 def make_app(reviewer: Reviewer, callers: Callers | None) -> FastAPI:

@@ -11,9 +11,8 @@ from dataclasses import replace
 
 from sidecar.manifests.field import Manifest, root_of
 from sidecar.manifests.finding import Reason
-from sidecar.manifests.read.call import WAITER
 from sidecar.manifests.read.neighbours import api_of
-from sidecar.manifests.read.pod import SERVICE_LABEL, PodTemplate, templates_in
+from sidecar.manifests.read.pod import SERVICE_LABEL, WAITER, PodTemplate, templates_in
 from sidecar.webhook import basis
 from sidecar.webhook.api import ApiError
 from sidecar.webhook.cluster import SHARED, Cluster

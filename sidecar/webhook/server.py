@@ -15,8 +15,7 @@ from sidecar.manifests.inject import inject
 from sidecar.manifests.survey import Survey
 from sidecar.probes import tcp
 from sidecar.webhook.api import Api
-from sidecar.webhook.app import make_app
-from sidecar.webhook.callers import Callers
+from sidecar.webhook.app import Callers, make_app
 from sidecar.webhook.gating import Defaults
 from sidecar.webhook.review import Reviewer
 

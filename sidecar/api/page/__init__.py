@@ -18,9 +18,8 @@ def _bundle(name: str, seen: set[str]) -> str:
         return ""
     seen.add(name)
     source = _read(name)
-    return "".join(_bundle(each, seen) for each in _IMPORT.findall(source)) + _IMPORT.sub(
-        "", source
-    )
+    imported = [_bundle(each, seen) for each in _IMPORT.findall(source)]
+    return "".join([*imported, _IMPORT.sub("", source)])
 
 
 def _digest(source: str) -> str:

@@ -1,5 +1,4 @@
 // Asks the sidecar for its group, and puts into words why it gave none.
-import { readGroup } from "./group.js";
 
 const SLOW_MS = 4000;
 const PATIENCE_MS = 30_000;
@@ -36,3 +35,20 @@ export async function ask(hold, cancelled, onSlow) {
     return { fault: stranger(response.status, body) };
   }
 }
+
+// The body of /peers, with its ranks sorted by state. Throws if it is not a sidecar's.
+function readGroup(body) {
+  const listed = body.peers.length === body.size && body.peers.every(({ rank }, index) => rank === index);
+  if (!listed || !body.size || !body.headline) throw new TypeError("not a group");
+  const states = new Map([["ready", []]]);
+  for (const peer of body.peers) {
+    if (!states.has(peer.state)) states.set(peer.state, []);
+    states.get(peer.state).push(peer);
+  }
+  const [ready, ...others] = states;
+  // [state, peers], with ready first and the rest from the commonest to the rarest.
+  const sorted = [ready, ...others.sort((a, b) => b[1].length - a[1].length)];
+  return { ...body, states: sorted.filter(([, peers]) => peers.length) };
+}
+
+export const detailOf = ({ detail, note }) => [detail, note].filter(Boolean).join("; ");

@@ -1,6 +1,6 @@
 // All that is known of one rank, beside the cell that is pointed at or has the focus.
+import { detailOf } from "./asking.js";
 import { $, html, show } from "./dom.js";
-import { detailOf } from "./group.js";
 import { duration, precisely, words } from "./wording.js";
 
 const GAP = 8;

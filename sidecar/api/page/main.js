@@ -3,15 +3,10 @@ import { drawArrivals } from "./arrivals.js";
 import { ask } from "./asking.js";
 import { drawDetails } from "./details.js";
 import { $ } from "./dom.js";
-import { drawFindings } from "./findings.js";
 import { drawGrid } from "./grid.js";
-import "./keys.js";
-import { drawNotices, drawFault } from "./notice.js";
-import { drawFound } from "./search.js";
-import { drawStall } from "./stacks.js";
-import { drawAbsent } from "./table.js";
-import { drawTimeline } from "./timeline.js";
-import { drawVerdict } from "./verdict.js";
+import { drawAbsent, drawFound } from "./table.js";
+import { drawFindings, drawStall, drawTimeline } from "./trouble.js";
+import { drawFault, drawNotices, drawVerdict } from "./verdict.js";
 
 const PARTS = [
   drawNotices, drawVerdict, drawStall, drawFindings, drawTimeline, drawGrid, drawFound, drawAbsent, drawArrivals,

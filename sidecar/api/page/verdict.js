@@ -1,4 +1,4 @@
-// The count, this pod's state, and the summary.
+// The top of the page: the count, this pod's state, the summary, and why they may be out of date.
 import { $, html, say } from "./dom.js";
 import { duration } from "./wording.js";
 
@@ -21,4 +21,26 @@ export function drawVerdict(group) {
     part.style.flexGrow = peers.length;
     return part;
   }));
+}
+
+function notify(tone, text, old) {
+  say("notice", text);
+  $("notice").hidden = !text;
+  $("notice").dataset.state = tone;
+  $("view").classList.toggle("stale", old);
+}
+
+export function drawFault({ title, text }, answeredAt, last) {
+  const below = answeredAt ? ` Below is what it said at ${answeredAt.toLocaleTimeString()}.` : "";
+  // A pod is expected to exit after these, so its last answer is the outcome. Its address may
+  // then refuse, stay silent or be answered by Kubernetes.
+  if (title !== "Busy" && ["given_up", "finished", "gone"].includes(last?.phase)) {
+    return notify("leaving", `The sidecar no longer answers.${below}`, false);
+  }
+  document.title = `${title} · Muster`;
+  notify("refused", text + below, true);
+}
+
+export function drawNotices({ notices, peers }) {
+  notify(peers[0].state === "finished" ? "leaving" : "blocked", notices.join(" "), false);
 }

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 
 from sidecar.manifests.finding import Finding, Reason
-from sidecar.manifests.read.call import call_in
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.pod import is_init
+from sidecar.manifests.read.pod import call_in, is_init
 
 _PEER_VARIABLES = (
     r"LWS_LEADER_ADDRESS|MASTER_ADDR|COORDINATOR|(LEADER|HEAD|MASTER)_(HOST|ADDR|IP|SERVICE)"

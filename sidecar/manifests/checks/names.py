@@ -10,10 +10,9 @@ from sidecar.errors import ConfigError
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, wrong_value
 from sidecar.manifests.read import downward
-from sidecar.manifests.read.call import SIDECAR, Call, Given
-from sidecar.manifests.read.group import Group, default_subdomain
+from sidecar.manifests.read.group import Group
 from sidecar.manifests.read.neighbours import selects
-from sidecar.manifests.read.pod import GROUP_LABEL, SERVICE_LABEL, PodTemplate
+from sidecar.manifests.read.pod import GROUP_LABEL, SERVICE_LABEL, SIDECAR, Call, Given, PodTemplate
 from sidecar.manifests.yaml import spelling
 from sidecar.roster import DEFAULT_PORT, is_address, parse_peers, same_host
 
@@ -64,7 +63,7 @@ def check_service(group: Group, is_gated: bool) -> Iterator[Finding]:
         services = group.neighbours.services_selecting(group.roles[0].labels)
         fitting = (each["metadata"]["name"].text() for each in services if _is_headless(each))
         problem = "without a headless Service's name here, the pods have no DNS names"
-        name = next(fitting, "") or default_subdomain(group.workload)
+        name = next(fitting, "") or group.workload.default_subdomain
         yield replace(wrong_value(group.subdomain, problem, name), is_routine=True, repaired="")
     # An operator makes its Service only if none has that name.
     elif name and (service := group.neighbours.named("Service", name)):
@@ -84,7 +83,7 @@ def missing_service(group: Group) -> Finding | None:
 def headless_service(group: Group, name: str) -> dict[str, Any]:
     workload = group.workload
     # A subdomain that the user named may be shared, so its Service cannot select just one group.
-    is_ours = name == default_subdomain(workload)
+    is_ours = name == workload.default_subdomain
     labels = {GROUP_LABEL: workload.label} if is_ours else {SERVICE_LABEL: name}
     namespace = {"namespace": workload.namespace} if workload.namespace else {}
     return service_for(labels, {"name": name, **namespace, "labels": dict(labels)})

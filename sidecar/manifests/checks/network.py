@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason
-from sidecar.manifests.read.call import SIDECAR
 from sidecar.manifests.read.group import Group, ReplicaRole
 from sidecar.manifests.read.neighbours import matches
-from sidecar.manifests.read.pod import GROUP_LABEL, Gate, PodTemplate
+from sidecar.manifests.read.pod import GROUP_LABEL, SIDECAR, Gate, PodTemplate
 
 _MESHES = {"sidecar.istio.io/inject": "true", "linkerd.io/inject": "enabled"}
 _EXEMPTIONS = (

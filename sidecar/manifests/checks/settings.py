@@ -4,21 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from sidecar.config.from_options import Options, make_settings
-from sidecar.config.option import OptionError
-from sidecar.config.options import GROUP_OPTIONS
+from sidecar.config.options import GROUP_OPTIONS, OptionError
 from sidecar.config.pod import Pod as Host
 from sidecar.config.requirements import parse_requirement
 from sidecar.errors import ConfigError
 from sidecar.manifests.checks.names import pod_hosts
 from sidecar.manifests.finding import Finding
-from sidecar.manifests.read.call import Call, words_of
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.pod import PodTemplate, covering_mount, is_init
+from sidecar.manifests.read.pod import Call, PodTemplate, covering_mount, is_init, words_of
 from sidecar.roster import same_host
 
 # The roster has a check of its own, and only a running pod can find its rank.
 _STAND_IN = {"peers": "leader.invalid,member.invalid", "rank": "0"}
-_NOT_JUDGED = ("peers", "peers-file", "size", "rank", "log-format")
+_NOT_JUDGED = ("peers", "peers-file", "size", "rank")
 # For an option that is set to something that only the cluster knows.
 _PLAUSIBLE = {"master-port": "29500", "state-dir": "/run/muster"}
 
@@ -29,14 +27,9 @@ def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
     for option in GROUP_OPTIONS:
         if option.name not in given:
             continue
-        where, value = given[option.name]
-        value = value or _PLAUSIBLE.get(option.name)
-        if value and option.choices and value not in option.choices:
-            yield Finding(where, f"{option.flag}: is not one of {', '.join(option.choices)}")
-        elif value and option.name not in _NOT_JUDGED:
-            parts = value.splitlines() if option.separator == "\n" else value.split()
-            repeats = tuple(parts) if option.repeats else value
-            values[option.key] = repeats if option.metavar else server.is_switched_on(option.name)
+        value = given[option.name].value or _PLAUSIBLE.get(option.name)
+        if value and option.name not in _NOT_JUDGED:
+            values[option.key] = value if option.metavar else server.is_switched_on(option.name)
     try:
         settings = make_settings(Options(**values), Host(), server.environ | _trainer_ports(pod))
     except ConfigError as error:

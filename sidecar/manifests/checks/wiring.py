@@ -7,9 +7,19 @@ from collections.abc import Iterator
 from sidecar.manifests.choices import seconds
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, wrong_value
-from sidecar.manifests.read.call import SIDECAR, WAIT, WAITER, Call, call_in
 from sidecar.manifests.read.group import OPT_OUT, Group
-from sidecar.manifests.read.pod import PodTemplate, asks_ready, has_our_name, is_init, is_wrapped
+from sidecar.manifests.read.pod import (
+    SIDECAR,
+    WAIT,
+    WAITER,
+    Call,
+    PodTemplate,
+    asks_ready,
+    call_in,
+    has_our_name,
+    is_init,
+    is_wrapped,
+)
 
 _SECONDS_TO_START = 10
 _SECONDS_TO_WAIT = 600

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from sidecar.manifests.finding import Finding, Reason
 from sidecar.manifests.read.budget import Budget
-from sidecar.manifests.read.call import call_in
 from sidecar.manifests.read.group import Group
-from sidecar.manifests.read.pod import Gate, PodTemplate, asks_ready, own_command
+from sidecar.manifests.read.pod import Gate, PodTemplate, asks_ready, call_in, own_command
 from sidecar.manifests.read.quantity import MI, amount
 
 NAMELESS = "this kind's pods have DNS names only while Ready"

@@ -6,14 +6,8 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
 from sidecar.manifests.kinds import job_policy
-from sidecar.manifests.read.group import (
-    Group,
-    ReplicaRole,
-    Workload,
-    checked_size,
-    name_of,
-    subdomain_for,
-)
+from sidecar.manifests.kinds.roster import checked_size, name_of, subdomain_for
+from sidecar.manifests.read.group import Group, ReplicaRole, Workload
 from sidecar.manifests.read.pod import PodTemplate
 from sidecar.roster import MAX_SIZE
 

@@ -8,17 +8,8 @@ from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
 from sidecar.manifests.kinds import job, job_policy
-from sidecar.manifests.read.group import (
-    Group,
-    ReplicaRole,
-    Restarts,
-    Workload,
-    checked_size,
-    dns_name,
-    name_of,
-    span,
-    stages,
-)
+from sidecar.manifests.kinds.roster import checked_size, dns_name, name_of, span, stages
+from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, Workload
 from sidecar.manifests.read.pod import PodTemplate
 
 RUN_ID = "$(JOBSET_UID)-$(JOBSET_ATTEMPT)"

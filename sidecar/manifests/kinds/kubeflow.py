@@ -11,15 +11,8 @@ from typing import NamedTuple
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, raised_limit, wrong_value
-from sidecar.manifests.read.group import (
-    Group,
-    ReplicaRole,
-    Restarts,
-    Workload,
-    checked_size,
-    name_of,
-    span,
-)
+from sidecar.manifests.kinds.roster import checked_size, name_of, span
+from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, Workload
 from sidecar.manifests.read.pod import PodTemplate
 
 

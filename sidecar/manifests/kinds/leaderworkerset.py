@@ -7,15 +7,8 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, Reason, wrong_value
 from sidecar.manifests.kinds import statefulset
-from sidecar.manifests.read.group import (
-    Group,
-    ReplicaRole,
-    Restarts,
-    Workload,
-    checked_size,
-    name_of,
-    span,
-)
+from sidecar.manifests.kinds.roster import checked_size, name_of, span
+from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, Workload
 from sidecar.manifests.read.pod import PodTemplate, is_init, port_of
 
 _ORDERED = (

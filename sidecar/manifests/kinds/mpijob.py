@@ -10,9 +10,9 @@ from dataclasses import replace
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.finding import NotGated, Reason
 from sidecar.manifests.kinds import kubeflow
-from sidecar.manifests.read.call import words_of
-from sidecar.manifests.read.group import Group, ReplicaRole, Workload, checked_size, name_of, span
-from sidecar.manifests.read.pod import PodTemplate, port_of
+from sidecar.manifests.kinds.roster import checked_size, name_of, span
+from sidecar.manifests.read.group import Group, ReplicaRole, Workload
+from sidecar.manifests.read.pod import PodTemplate, port_of, words_of
 
 _SSHD_PORT = re.compile(r"sshd\b[^;&|\n]{0,200}?(?:\s-[A-Za-z]*p\s*|Port[= ])([0-9]{1,5})\b")
 _CONFIGURED_PORT = re.compile(r"\bPort ([0-9]{1,5})\b[^\n]{0,200}sshd_config")

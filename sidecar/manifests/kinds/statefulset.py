@@ -6,16 +6,8 @@ from sidecar.manifests import evidence
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
-from sidecar.manifests.read.group import (
-    Group,
-    ReplicaRole,
-    Restarts,
-    Workload,
-    checked_size,
-    name_of,
-    span,
-    subdomain_for,
-)
+from sidecar.manifests.kinds.roster import checked_size, name_of, span, subdomain_for
+from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, Workload
 from sidecar.manifests.read.pod import PodTemplate, has_accelerator
 
 # Its pods carry a label of the name, a dash and a hash of up to 10 characters.

@@ -7,9 +7,9 @@ from sidecar.manifests.choices import Choices, is_set
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason
 from sidecar.manifests.kinds import job, jobset, mpijob
-from sidecar.manifests.read.call import SIDECAR
-from sidecar.manifests.read.group import Group, ReplicaRole, Workload, checked_size, names_a_queue
-from sidecar.manifests.read.pod import PodTemplate, own_command
+from sidecar.manifests.kinds.roster import checked_size
+from sidecar.manifests.read.group import Group, ReplicaRole, Workload, names_a_queue
+from sidecar.manifests.read.pod import SIDECAR, PodTemplate, own_command
 
 _STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
 # A TrainJob may ask for more nodes than the runtime names, so resources allow for this many.

@@ -14,18 +14,8 @@ from sidecar.manifests.evidence import starts_ranks_over_ssh
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, raised_limit, wrong_value
 from sidecar.manifests.kinds import mpijob
-from sidecar.manifests.read.group import (
-    PEER_FAILED,
-    Group,
-    ReplicaRole,
-    Restarts,
-    Workload,
-    checked_size,
-    dns_name,
-    name_of,
-    span,
-    stages,
-)
+from sidecar.manifests.kinds.roster import checked_size, dns_name, name_of, span, stages
+from sidecar.manifests.read.group import PEER_FAILED, Group, ReplicaRole, Restarts, Workload
 from sidecar.manifests.read.pod import PodTemplate
 
 _PUBLISH = "--publish-not-ready-addresses"

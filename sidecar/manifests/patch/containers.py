@@ -6,9 +6,8 @@ from typing import Any
 from sidecar.config.options import OPTIONS, SHARED
 from sidecar.manifests.choices import Choices
 from sidecar.manifests.read import downward
-from sidecar.manifests.read.call import SIDECAR, STATE_DIR, WAIT, WAITER
 from sidecar.manifests.read.group import Group, ReplicaRole
-from sidecar.manifests.read.pod import Gate, PodTemplate
+from sidecar.manifests.read.pod import SIDECAR, STATE_DIR, WAIT, WAITER, Gate, PodTemplate
 
 STATE, RUNTIME = "muster-state", "muster-runtime"
 MOUNT_PATHS = {STATE: STATE_DIR, RUNTIME: "/run/muster-runtime"}

@@ -12,10 +12,11 @@ from sidecar.manifests.field import Field, root_of
 from sidecar.manifests.patch import containers
 from sidecar.manifests.plan import Plan
 from sidecar.manifests.read import downward
-from sidecar.manifests.read.call import SIDECAR, WAIT
 from sidecar.manifests.read.group import ReplicaRole
 from sidecar.manifests.read.pod import (
     GROUP_LABEL,
+    SIDECAR,
+    WAIT,
     PodTemplate,
     covering_mount,
     has_our_name,

@@ -11,9 +11,8 @@ from sidecar.manifests.choices import Choices
 from sidecar.manifests.field import Field
 from sidecar.manifests.read import quantity
 from sidecar.manifests.read.budget import Budget, bounded
-from sidecar.manifests.read.call import SIDECAR
 from sidecar.manifests.read.group import Group, ReplicaRole
-from sidecar.manifests.read.pod import has_our_name
+from sidecar.manifests.read.pod import SIDECAR, has_our_name
 from sidecar.manifests.read.quantity import MI, amount
 
 # The least that the containers which end before the trainer starts are given as a limit.

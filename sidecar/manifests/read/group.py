@@ -1,6 +1,5 @@
 """A workload, and what every kind of workload comes down to: pods that should start together."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -9,15 +8,12 @@ from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding
 from sidecar.manifests.read.neighbours import Neighbours, api_of, namespace_of
 from sidecar.manifests.read.pod import Gate, PodTemplate, templates_in
-from sidecar.roster import MAX_SIZE
-from sidecar.text import plain
 
 _APP_WRAPPER = ("workload.codeflare.dev", "AppWrapper")
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 OPT_OUT = 'annotate it with muster/inject: "false"'
 # How a supervised container exits when another rank failed, and when its pod is deleted.
 PEER_FAILED, DELETED = 125, 143
-_MOST_PARTS = 256
 
 
 @dataclass(frozen=True)
@@ -60,6 +56,11 @@ class Workload:
     def label(self) -> str:
         metadata = self.manifest["metadata"]
         return (metadata["name"].text() or metadata["generateName"].text())[:63].rstrip("-.")
+
+    @property
+    def default_subdomain(self) -> str:
+        """The prefix keeps a new Service from replacing one that is named after the workload."""
+        return f"muster-{self.label}"[:63].rstrip("-")
 
     @property
     def is_queued(self) -> bool:
@@ -187,61 +188,3 @@ class Group:
         """The gate that the manifest already has."""
         gates: list[Gate] = [gate for pod in self.pods if (gate := pod.gate)]
         return max(gates, key=lambda each: each != "none", default=None)
-
-
-def name_of(workload: Workload, variable: str = "") -> tuple[str, str]:
-    """The name as a roster spells it, and an example; they differ where it is generated."""
-    metadata = workload.manifest["metadata"]
-    if workload.is_scheduled:  # a CronJob names each Job after the minute that it is due
-        return f"$({variable})", dns_name(metadata["name"].required()) + "-00000000"
-    if variable and not metadata["name"] and metadata["generateName"]:
-        return f"$({variable})", dns_name(metadata["generateName"].required())[:58] + "xxxxx"
-    name = dns_name(metadata["name"].required())
-    return name, name
-
-
-def dns_name(name: Field) -> str:
-    if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name.text()):
-        raise name.error(
-            f"{plain(name.text(), 80)!r} cannot be part of a host name; "
-            "use lower-case letters, digits and '-'"
-        )
-    return name.text()
-
-
-def subdomain_for(workload: Workload, subdomain: Field) -> str:
-    return dns_name(subdomain) if subdomain.text() else default_subdomain(workload)
-
-
-def default_subdomain(workload: Workload) -> str:
-    """The prefix keeps a new Service from replacing one that is named after the workload."""
-    return f"muster-{workload.label}"[:63].rstrip("-")
-
-
-def checked_size(size: int, where: Field) -> int:
-    if not 1 <= size <= MAX_SIZE:
-        raise where.error(
-            f"makes {size:,} pods, and a group has 1 to {MAX_SIZE:,}; change it, or {OPT_OUT}"
-        )
-    return size
-
-
-def span(first: int, count: int) -> str:
-    return str(first) if count == 1 else f"{{{first}..{first + count - 1}}}"
-
-
-def stages(needs: Mapping[str, Mapping[str, str]], where: Field) -> list[list[str]]:
-    """Splits the parts of a workload, so that no roster spans a dependency.
-
-    `needs` has, for each part, the parts that it waits for and the state that each must reach.
-
-    Parts share a stage only if they wait for the same things and the same things wait for them.
-    Two such parts cannot depend on each other, however indirectly, unless there is a cycle.
-    """
-    if len(needs) > _MOST_PARTS:
-        raise where.error(f"has {len(needs):,} parts, and Muster reads at most {_MOST_PARTS}")
-    found: dict[object, list[str]] = {}
-    for name, own in needs.items():
-        awaited_by = frozenset((other, its[name]) for other, its in needs.items() if name in its)
-        found.setdefault((frozenset(own.items()), awaited_by), []).append(name)
-    return list(found.values())

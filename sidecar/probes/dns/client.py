@@ -100,7 +100,7 @@ class _Sends:
         self._loop, self._query = loop, query
         self._sockets: list[socket.socket] = []
         self._tasks: list[asyncio.Task[None]] = []
-        self._woken: asyncio.Future[None] | None = None
+        self._woken = asyncio.Event()
 
     @property
     def any_open(self) -> bool:
@@ -129,12 +129,10 @@ class _Sends:
     async def wait(self, seconds: float) -> None:
         """Until some send has ended, or the time is up."""
         if not self.ended:
-            self._woken = self._loop.create_future()
-            timer = self._loop.call_later(seconds, self._wake)
-            try:
-                await self._woken
-            finally:
-                timer.cancel()
+            self._woken.clear()
+            timer = self._loop.call_later(seconds, self._woken.set)
+            await self._woken.wait()
+            timer.cancel()
 
     def close(self) -> None:
         for sock in list(self._sockets):
@@ -170,11 +168,7 @@ class _Sends:
 
     def _end(self, server: Endpoint, outcome: DnsReply | Exception) -> None:
         self.ended.append((server, _judge(server, outcome)))
-        self._wake()
-
-    def _wake(self) -> None:
-        if self._woken and not self._woken.done():
-            self._woken.set_result(None)
+        self._woken.set()
 
     def _close(self, sock: socket.socket) -> None:
         self._sockets.remove(sock)

@@ -21,20 +21,17 @@ async def watch_bare_peer(
     participant, intervals = driver.participant, driver.intervals
     while not participant.released and participant.peers[rank].cause:
         driver.observe(rank, await _look(driver, peer, connect))
-        if participant.peers[rank].cause and await _acquire(
-            turn, intervals.retry_bare(len(participant.peers.awaited))
-        ):
+        patience = intervals.retry_bare(len(participant.peers.awaited))
+        if participant.peers[rank].cause and await _acquire(turn, patience):
             while not participant.released and participant.peers[rank].cause:
                 driver.observe(rank, seen := await _look(driver, peer, connect))
                 await asyncio.sleep(intervals.retry_bare(1) if seen.cause else 0)
             turn.release()
     bad_lookups = 0
     while True:
-        await asyncio.sleep(
-            5 * intervals.retry_bare(len(participant.peers.awaited))
-            if bad_lookups
-            else intervals.audit_bare()
-        )
+        absent = len(participant.peers.awaited)
+        pause = 5 * intervals.retry_bare(absent) if bad_lookups else intervals.audit_bare()
+        await asyncio.sleep(pause)
         if participant.released:
             # Asking for the address again would leave it in the DNS cache for the next job.
             known = "" if bad_lookups else participant.peers[rank].address

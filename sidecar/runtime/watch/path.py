@@ -63,12 +63,8 @@ async def _measure(ask: Ask, address: str) -> int:
 def wants_port_tried(pod: Participant, rank: int) -> bool:
     peer = pod.peers[rank]
     is_offered = peer.report is not None and peer.report.spare_port >= 1024
-    return (
-        pod.options.preflight
-        and is_offered
-        and not peer.port_is_open
-        and tests_ports(pod.rank, rank)
-    )
+    is_wanted = pod.options.preflight and tests_ports(pod.rank, rank)
+    return is_wanted and is_offered and not peer.port_is_open
 
 
 async def try_spare_port(driver: Driver, rank: int, ask: Ask) -> None:

@@ -13,18 +13,17 @@ from sidecar.messages.states import Cause
 from sidecar.messages.wire import Answer
 from sidecar.probes.dns.client import DnsFailure
 from sidecar.runtime.driver import Driver
-from sidecar.runtime.intervals import (
-    BETWEEN_BAD_LOOKUPS,
-    CALL_LINGERS,
-    FLAPPING,
-    HINT_LASTS,
-    NOT_HELD,
-    OLD_POD_PATIENCE,
-    OVER_LIMIT,
-    RateLimit,
-)
+from sidecar.runtime.intervals import RateLimit
 from sidecar.runtime.watch.path import FullPackets, try_spare_port, wants_port_tried
 from sidecar.runtime.watch.schedule import Schedule
+
+_CALL_LINGERS = 2.0  # A caller is looked for eagerly this long after its call should have ended.
+_HINT_LASTS = 10.0
+_OLD_POD_PATIENCE = 1.0  # A name's other addresses get this long after one has answered.
+_FLAPPING = 1.0  # A peer that is lost this soon after it was found is retried slowly.
+_OVER_LIMIT = 0.1  # The pause before a poll that exceeds the rate limit.
+_NOT_HELD = 1.0  # The pause after a poll that the peer was too busy to hold open.
+_BETWEEN_BAD_LOOKUPS = 0.3  # Without a pause, one brief DNS fault could cause all of them.
 
 
 class Watcher:
@@ -44,7 +43,7 @@ class Watcher:
     def call_began(self, incarnation: str, held_for: float) -> None:
         look_sooner, is_news = self._presence.call_began(incarnation, held_for, self._now())
         if look_sooner:
-            self._schedule.be_eager(held_for + CALL_LINGERS, afresh=is_news)
+            self._schedule.be_eager(held_for + _CALL_LINGERS, afresh=is_news)
             self._tell_again()
 
     def call_ended(self, incarnation: str, answered: bool) -> None:
@@ -57,7 +56,7 @@ class Watcher:
     def hint(self) -> None:
         """The leader has found this rank, or heard from it."""
         if not self._presence.following:
-            self._schedule.be_eager(HINT_LASTS, afresh=True)
+            self._schedule.be_eager(_HINT_LASTS, afresh=True)
 
     async def run(self) -> None:
         try:
@@ -113,7 +112,7 @@ class Watcher:
         try:
             for next_done in asyncio.as_completed(tasks):
                 if Presence.is_enough(await next_done):
-                    await asyncio.wait(tasks, timeout=OLD_POD_PATIENCE)
+                    await asyncio.wait(tasks, timeout=_OLD_POD_PATIENCE)
                     break
             return [task.result() for task in tasks if task.done()]
         finally:
@@ -157,10 +156,8 @@ class Watcher:
         if not presence.expects_another:
             self._schedule.calm_down()
         self._observe(presence.current(began))
-        polling, auditing = (
-            asyncio.create_task(self._poll(first)),
-            asyncio.create_task(self._audit()),
-        )
+        polling = asyncio.create_task(self._poll(first))
+        auditing = asyncio.create_task(self._audit())
         tasks: list[asyncio.Task[object]] = [polling, auditing]
         if wants_port_tried(driver.participant, self._rank):
             tasks.append(asyncio.create_task(try_spare_port(driver, self._rank, self._ask)))
@@ -173,7 +170,7 @@ class Watcher:
         if not polling.done():
             return auditing.result()
         polling.result()
-        if self._now() - began < FLAPPING:
+        if self._now() - began < _FLAPPING:
             return None  # It keeps closing the connection, so try again later.
         self._schedule.failures = 0
         await asyncio.sleep(driver.intervals.spread() if self._rank == 0 else 0)
@@ -185,7 +182,7 @@ class Watcher:
             if answer.launch:
                 await asyncio.sleep(intervals.after_release())
             if not self._polls.take():
-                await asyncio.sleep(OVER_LIMIT)
+                await asyncio.sleep(_OVER_LIMIT)
             began, wait = self._now(), intervals.heartbeat(driver.participant.released)
             seen = await self._ask(seen.address, since=answer.tag, wait=wait)
             now = self._now()
@@ -193,7 +190,7 @@ class Watcher:
             if seen.answer:
                 self._observe(self._presence.current(now))
                 if seen.answer.tag == answer.tag and now - began < wait / 2:
-                    await asyncio.sleep(NOT_HELD)
+                    await asyncio.sleep(_NOT_HELD)
         self._presence.following = False
         self._tell_absent(seen, began)
 
@@ -232,5 +229,5 @@ class Watcher:
     def _audit_delay(self) -> float:
         intervals = self._driver.intervals
         if self._presence.bad_lookups or self._presence.is_leaving or self._schedule.eager:
-            return max(self._retry_delay(), BETWEEN_BAD_LOOKUPS)
+            return max(self._retry_delay(), _BETWEEN_BAD_LOOKUPS)
         return intervals.audit(len(self._driver.participant.peers))

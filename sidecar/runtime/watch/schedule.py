@@ -15,8 +15,7 @@ class Schedule:
         """`eager_limit` is shared by all peers. It limits the looks that callers can cause."""
         self._intervals, self._eager_limit, self._rank = intervals, eager_limit, rank
         self._now, self.failures = now, 0
-        self._alarm: asyncio.Future[None] | None = None
-        self._woken = False
+        self._news = asyncio.Event()
         self._eager_until, self._fresh_start = 0.0, float("-inf")
         self._eager_tries = 0
 
@@ -29,14 +28,15 @@ class Schedule:
         now, afresh = self._now(), afresh or not self.eager
         self._eager_until = max(self._eager_until, now + seconds)
         if afresh and now - self._fresh_start >= _FRESH_START_EVERY and self._eager_limit.take():
-            self._fresh_start, self._eager_tries, self._woken = now, 0, True
-            self._ring()
+            self._fresh_start, self._eager_tries = now, 0
+            self._news.set()
 
     def wind_down(self) -> None:
         self._eager_until = min(self._eager_until, self._now() + 2)
 
     def calm_down(self) -> None:
-        self._eager_until, self._woken = 0.0, False
+        self._eager_until = 0.0
+        self._news.clear()
 
     def after_failure(self, absent: int, may_hurry: bool) -> float:
         self.failures += 1
@@ -49,16 +49,10 @@ class Schedule:
 
     async def nap(self, seconds: float) -> None:
         """Sleep, unless news of the peer comes meanwhile or came during the last look."""
-        if not self._woken and seconds > 0:
-            loop = asyncio.get_running_loop()
-            self._alarm = loop.create_future()
-            timer = loop.call_later(seconds, self._ring)
+        if seconds > 0:
+            timer = asyncio.get_running_loop().call_later(seconds, self._news.set)
             try:
-                await self._alarm
+                await self._news.wait()
             finally:
                 timer.cancel()
-        self._woken = False
-
-    def _ring(self) -> None:
-        if self._alarm and not self._alarm.done():
-            self._alarm.set_result(None)
+        self._news.clear()

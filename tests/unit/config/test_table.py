@@ -2,8 +2,7 @@
 
 import pytest
 
-from sidecar.config.option import OptionError
-from sidecar.config.options import OPTIONS
+from sidecar.config.options import OPTIONS, OptionError
 from tests.unit.config.pods import settings
 
 GROUP = {"peers": "job-{0..2}.svc", "rank": "1"}
