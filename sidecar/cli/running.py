@@ -21,8 +21,7 @@ log = logging.getLogger("muster")
 
 @contextlib.asynccontextmanager
 async def running(sidecar: Sidecar, sock: socket.socket, callers: int) -> AsyncIterator[Sidecar]:
-    # Objects that are made while the group gathers stay alive, so collecting garbage then only
-    # wastes the leader's CPU.
+    # What is made while the group gathers stays alive, so collecting garbage then is wasted.
     gc.set_threshold(max(gc.get_threshold()[0], 50 * len(sidecar.participant.peers)))
     sidecar.start()
     server = Server(sidecar, sock, callers)

@@ -62,7 +62,10 @@ def listen(settings: Settings) -> socket.socket:
     """Callers queue from now on, so a peer that looks during our start-up need not look again."""
     host, port = settings.listen
     if host != EVERY_ADDRESS and not is_address(host):
-        host = _local_address(host, settings)
+        if host not in settings.pod.hosts:
+            fix = "give an IP address, or only a port, as in :7411"
+            raise ConfigError(f"--listen: '{host}' is not in /etc/hosts; {fix}")
+        host = settings.pod.hosts[host][0]
     try:
         return tcp.listen(host, port)
     except OSError as error:
@@ -93,11 +96,3 @@ def make_room(settings: Settings) -> int:
     if soft != resource.RLIM_INFINITY and soft < limit:
         resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
     return min(callers, limit - watched - _FOR_OURSELVES)
-
-
-def _local_address(name: str, settings: Settings) -> str:
-    if addresses := settings.pod.hosts.get(name):
-        return addresses[0]
-    raise ConfigError(
-        f"--listen: '{name}' is not in /etc/hosts; give an IP address, or only a port, as in :7411"
-    )

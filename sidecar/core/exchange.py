@@ -163,7 +163,7 @@ class Exchange:
         if _for_neighbours(old) != _for_neighbours(new) or (coalesced and has_new_faults):
             self.brief.publish(new)
             return [self.brief]
-        self.brief.report = replace(new, **faults)
+        self.brief.report = replace(new, **faults) if has_new_faults else new
         return []
 
     def _inquiry_state(self) -> tuple[object, ...]:

@@ -201,7 +201,8 @@ class Waiters:
                 self._checking = host.spawn(self._checks.keep_checking(words.trainer))
         self._elect(heard=line)
         host.settle()
-        self.tell()
+        if line is not self._speaker:  # Its words changed nothing, so it has had no order.
+            self.tell()
 
     def _first_choice(self) -> _Line | None:
         """A supervisor before a plain waiter, and that before one with no command."""

@@ -16,6 +16,7 @@ _EXITING = 4  # A flag of a process.
 class ProcessStat(NamedTuple):
     state: str  # Of its main thread.
     parent: int
+    group: int
     cpu: float  # The seconds of all its threads, and of the children that it has waited for.
     is_ending: bool
     status: int  # As `wait` will give it, once it is ending.
@@ -43,7 +44,7 @@ def process_stat(pid: int) -> Optional[ProcessStat]:
         return None
     cpu = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
     is_ending = fields[0] in "ZX" or bool(int(fields[6]) & _EXITING)
-    return ProcessStat(fields[0], int(fields[1]), cpu, is_ending, int(fields[49]))
+    return ProcessStat(fields[0], int(fields[1]), int(fields[2]), cpu, is_ending, int(fields[49]))
 
 
 def io_counts(pid: int, main_thread: bool = False) -> "Counter[str]":

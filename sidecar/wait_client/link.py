@@ -50,7 +50,7 @@ class Link:
     def receive(self) -> Optional[Order]:
         """Once the socket is readable: the latest order, if a whole one has come."""
         try:
-            data = self.sock.recv(1 << 20) if self.sock else b""
+            data = self.sock.recv(1 << 16) if self.sock else b""
             lines, _, self._unread = (self._unread + data).rpartition(b"\n")
             if not data or len(self._unread) > MOST_BYTES:
                 raise ConnectionError

@@ -15,8 +15,8 @@ from sidecar.wait_client.lifecycle import TIMED_OUT
 from sidecar.wait_client.link import Link
 from sidecar.wait_client.liveness import command_is_held
 from sidecar.wait_client.output import Summaries, say
-from sidecar.wait_client.request import DEFAULT_URL, CannotSupervise, Json, Poller, parse_url
-from sidecar.wait_client.supervisor import DEFAULT_TIMEOUT, NEEDS_A_COMMAND, Job, Supervisor
+from sidecar.wait_client.request import DEFAULT_URL, Json, Poller, parse_url
+from sidecar.wait_client.supervisor import DEFAULT_TIMEOUT, Job, Supervisor
 
 _DESCRIPTION = """Wait until this pod's Muster sidecar releases it, then exit 0 or run CMD.
 
@@ -94,8 +94,7 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     hold_closed_descriptors()
     options, command = _parse(argv, home)
-    directory, summaries = Directory(options.state_dir), Summaries()
-    poller = Poller(options.url, directory, summaries)
+    directory = Directory(options.state_dir)
     if options.probe:
         return become(command, {}) if command and not command_is_held(directory) else 0
     if os.getpid() == 1 and kills_own_group(command):
@@ -104,17 +103,13 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
             say("the command is not watched, because its `kill 0` would then end it")
             become(command, {})
     job = Job(command, *(getattr(options, name) for name in Job._fields[1:]))
-    try:
-        return _wait(job, directory, poller, summaries)
-    except CannotSupervise:
-        say(NEEDS_A_COMMAND)
-        return 2
+    return _wait(job, directory, options.url)
 
 
-def _wait(job: Job, directory: Directory, poller: Poller, summaries: Summaries) -> int:
-    since = time.monotonic()
+def _wait(job: Job, directory: Directory, url: Optional[str]) -> int:
+    since, summaries = time.monotonic(), Summaries()
     deadline = since + min(job.timeout or float("inf"), job.patience)
-    link, trouble = Link(directory), ""
+    link, poller, trouble = Link(directory), Poller(url, directory, summaries), ""
     launch: Optional[Json] = None
     while not link.connect():
         if directory.trouble != trouble:

@@ -5,7 +5,7 @@ import os
 import re
 import select
 import time
-from typing import List
+from typing import List, NoReturn
 
 _MEMORY, _BEGAN = 30.0, time.time()
 # It changes whenever Muster writes to the log. Under `muster run`, two processes share it.
@@ -36,6 +36,14 @@ def say(text: str) -> None:
             write_to_log(f"muster: {printable[:4000]}\n".encode())
     except OSError:
         return  # nobody is reading
+
+
+def refuse_without_command() -> NoReturn:
+    say(
+        "the sidecar has an option that needs the trainer's own waiter, such as --restarts or "
+        "--check; give it --state-dir and the command after --, as the exec gate does"
+    )
+    raise SystemExit(2)
 
 
 def leave_message(lines: List[str]) -> None:

@@ -54,23 +54,16 @@ class FileWatch:
 
     def __init__(self, path: str) -> None:
         self.path, self._disk = path, SlowDisk()
-        self._version = self._disk.call(self._read_version, None, 0.05)
-
-    @property
-    def exists(self) -> bool:
-        return bool(self._version)
+        self.version: Tuple[int, ...] = ()  # It is empty until the file has existed.
+        self.has_changed()
 
     def has_changed(self) -> bool:
         """Since the last call."""
-        before = self._version
-        self._version = self._disk.call(self._read_version, before, 0.05)
-        return self._version != before
+        before, self.version = self.version, self._disk.call(self._read_version, self.version, 0.05)
+        return self.version != before
 
-    def _read_version(self) -> Optional[Tuple[int, ...]]:
-        try:
-            status = os.stat(self.path)
-        except OSError:
-            return None
+    def _read_version(self) -> Tuple[int, ...]:
+        status = os.stat(self.path)
         return status.st_ino, status.st_mtime_ns, status.st_size
 
 

@@ -7,7 +7,7 @@ import time
 from typing import Any, Dict, Optional, Tuple
 
 from sidecar.wait_client.disk import MOST_BYTES, Directory
-from sidecar.wait_client.output import Summaries, say
+from sidecar.wait_client.output import Summaries, refuse_without_command, say
 
 DEFAULT_URL = "http://127.0.0.1:7411"
 
@@ -54,10 +54,6 @@ def url_in(directory: Directory) -> str:
     return url if isinstance(url, str) and _URL.fullmatch(url) else DEFAULT_URL
 
 
-class CannotSupervise(Exception):
-    """The sidecar needs a waiter that is connected to its socket."""
-
-
 class Poller:
     def __init__(self, url: Optional[str], directory: Directory, summaries: Summaries) -> None:
         self._url, self._directory, self._summaries = url, directory, summaries
@@ -87,7 +83,7 @@ class Poller:
                 )
                 return None
             if fields.get("needs_connection") and not self._directory.path:
-                raise CannotSupervise
+                refuse_without_command()
             if status != 200 or fields.get("ready") is not True:
                 self._saw_shut = True
                 self._summaries.note(summary, present, fields.get("timeless_summary", ""))

@@ -24,17 +24,12 @@ from sidecar.wait_client.lifecycle import (
 )
 from sidecar.wait_client.link import Link
 from sidecar.wait_client.liveness import StandIn
-from sidecar.wait_client.output import Summaries, leave_message, say
+from sidecar.wait_client.output import Summaries, leave_message, refuse_without_command, say
 from sidecar.wait_client.request import Json
 from sidecar.wait_client.tree import Tree, ignored_at_start
 from sidecar.wait_client.work import Work
 
-NEEDS_A_COMMAND = (
-    "the sidecar has an option that needs the trainer's own waiter, such as --restarts or --check; "
-    "give it --state-dir and the command after --, as the exec gate does"
-)
 DEFAULT_TIMEOUT = "600"
-
 _RETRY = 0.05
 
 
@@ -176,8 +171,10 @@ class Supervisor:
     def _handle(self, event: Event, **facts: Any) -> None:
         facts.update(now=time.monotonic(), connected=bool(self._link.sock))
         facts.update(raised=self._diagnostics.raised)
+        before = self._state.stage
         self._state, actions = decide(self._state, event, **facts)
-        self._report()  # This comes first, so that the rank that failed first is heard first.
+        if self._state.stage is not before:
+            self._report()  # This comes first, so that the rank that failed first is heard first.
         for action in actions:
             self._do(action)
 
@@ -211,7 +208,8 @@ class Supervisor:
         command, self._failure, self._work = self._job.command, "", Work()
         if command and self._front:
             changes = self._diagnostics.command_starts(self._state.order)
-            self._tree.start(command, launch, not self._front.on_terminal, changes)
+            own_group = not self._front.on_terminal
+            self._tree.start(lambda: become(command, launch, **changes), own_group)
         if launch and not self._summaries.quiet:
             say(self._state.order.news.summary)
         if not (command and self._front):
@@ -219,12 +217,14 @@ class Supervisor:
 
     def _report(self) -> None:
         job, state = self._job, self._state
+        if state.stopped and state.stage is Stage.STOPPING and state.now < state.since + _RETRY:
+            return  # Most commands stop at once, and then one line says it all.
         command = words(state)
         command.update(waiter=self._name, has_command=bool(job.command), live=job.live)
         command.update(supervises=job.watches, unkillable=self._tree.unkillable)
         facts = self._facts if state.stage is Stage.HELD else None
         line = {"command": command, "results": dict(self._checks.results), "trainer": facts}
-        line["watched"] = self._diagnostics.report
+        line["watched"] = None if state.stopped else self._diagnostics.report
         self._link.send(line, {"ended_ago": self._tree.ended_ago})
 
     def _read_order(self) -> Optional[Order]:
@@ -236,8 +236,7 @@ class Supervisor:
         if is_first and self._summaries.quiet:  # The sidecar of `muster run` has only now loaded.
             self._state = self._state._replace(since=time.monotonic())
         if policy.checks and not job.command:
-            say(NEEDS_A_COMMAND)
-            raise SystemExit(2)
+            refuse_without_command()
         if policy.always_supervises:
             self._stay_as_parent()
         if order.action != "start" and news.failure != self._failure:

@@ -5,10 +5,9 @@ import os
 import re
 import signal
 import time
-from typing import Callable, Dict, List, Mapping, Optional, Set, Tuple
+from typing import Callable, Dict, List, Optional, Set, Tuple
 
-from sidecar.wait_client.environment import become
-from sidecar.wait_client.kernel import read_link, read_text
+from sidecar.wait_client.kernel import process_stat, read_link, read_text
 from sidecar.wait_client.output import say
 
 # Every signal but those that report a process's own faults or children, or serve job control.
@@ -137,19 +136,13 @@ class Tree:
     def ended_ago(self) -> float:
         return time.monotonic() - self._ended_at if self._ended_at else 0.0
 
-    def start(
-        self,
-        command: List[str],
-        launch: Mapping[str, str],
-        own_group: bool,
-        changes: Mapping[str, str],
-    ) -> None:
+    def start(self, become_command: Callable[[], object], own_group: bool) -> None:
         self.pid, self.status, self._is_alive, self._is_empty = 0, None, True, False
         self._ended_at, self._killed_at, self._asked = 0.0, 0.0, set()
         try:
-            self.pid = spawn(lambda: become(command, launch, **changes), own_group)
+            self.pid = spawn(become_command, own_group)
         except OSError as error:
-            say(f"cannot start a process for {command[0]!r}: {error.strerror}")
+            say(f"cannot start a process for the command: {error.strerror}")
 
     def reap(self) -> bool:
         """Collect the processes that have ended. Returns whether the command was one of them."""
@@ -182,7 +175,8 @@ class Tree:
                 os.kill(self.pid, number)
                 return
             if number == signal.SIGTERM:
-                self._asked.update(pid for pid in descendants() if _group_of(pid) == group)
+                stats = {pid: process_stat(pid) for pid in descendants()}
+                self._asked.update(p for p, stat in stats.items() if stat and stat.group == group)
             if group == self.pid:
                 os.killpg(group, number)
 
@@ -226,10 +220,3 @@ class Tree:
             self._asked.add(pid)
             send_signal(pid, signal.SIGTERM)
             send_signal(pid, signal.SIGCONT)
-
-
-def _group_of(pid: int) -> int:
-    try:
-        return os.getpgid(pid)
-    except OSError:
-        return 0

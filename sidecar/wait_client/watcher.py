@@ -127,8 +127,9 @@ class CommandWatcher:
     def close(self) -> Json:
         """Once the command has ended. Returns what may explain its end."""
         for _ in range(100):  # Processes that were brief may still wait to be taken in.
-            if self._trainers.events.poll(0):
-                self._trainers.read()
+            if not self._trainers.events.poll(0):
+                break
+            self._trainers.read()
         for trainer in self._trainers.living:
             trainer.check_end()
         if self._progress:
@@ -199,7 +200,7 @@ class CommandWatcher:
         elif now - self._scanned_at >= min(_SLOWEST_SCAN, patience / 4):
             self._scan()
         was_quiet, is_quiet = self._state.get("quiet_since"), now - quiet_since >= patience
-        if is_quiet and not was_quiet and progress and progress.file and not progress.file.exists:
+        if is_quiet and not was_quiet and progress and progress.file and not progress.file.version:
             say(f"--progress-file: {progress.file.path} does not exist in this pod")
         has_died = any(each.joined and each.status for each in self._trainers.by_pid.values())
         if has_died and self._moved_at == before and self._state.get("waiting_since"):

@@ -158,10 +158,8 @@ def _full_quota(workload: Workload) -> str:
         for key in ("services", "count/services"):
             most = quota["spec"]["hard"][key]
             if most and amount(quota["status"]["used"][key]) + 1 >= amount(most):
-                return (
-                    f"{workload.manifest.place}: {most.place}: leaves no spare place for the "
-                    "headless Service that the gate needs; raise it"
-                )
+                problem = "leaves no spare place for the headless Service that the gate needs"
+                return f"{workload.manifest.place}: {most.place}: {problem}; raise it"
     return ""
 
 
@@ -188,10 +186,8 @@ def _obstacle(outcome: Outcome) -> str:
     for service in outcome.services:
         # Making it would fail the user's own `kubectl create`, if theirs is next in the file.
         name = service["metadata"]["name"]
-        return (
-            f"{manifest.place}: its Service {name!r} does not exist, so its pods may have no "
-            "names; create that first, or name none"
-        )
+        problem = f"its Service {name!r} does not exist, so its pods may have no names"
+        return f"{manifest.place}: {problem}; create that first, or name none"
     for finding in outcome.elsewhere:
         if finding.where.document is not manifest.document:
             return f"{manifest.place}: {finding}"

@@ -12,7 +12,7 @@ from dataclasses import replace
 from sidecar.manifests.field import Manifest, root_of
 from sidecar.manifests.finding import Reason
 from sidecar.manifests.read.neighbours import api_of
-from sidecar.manifests.read.pod import SERVICE_LABEL, WAITER, PodTemplate, templates_in
+from sidecar.manifests.read.pod import SERVICE_LABEL, WAITER, pods_in, templates_in
 from sidecar.webhook import basis
 from sidecar.webhook.api import ApiError
 from sidecar.webhook.cluster import SHARED, Cluster
@@ -44,12 +44,12 @@ def create(manifest: Manifest, defaults: Defaults, cluster: Cluster) -> Verdict:
 
 
 def has_sidecar(manifest: Manifest) -> bool:
-    return any(PodTemplate(each).server for each in templates_in(root_of(manifest)["spec"]))
+    return any(pod.server for pod in pods_in(root_of(manifest)["spec"]))
 
 
 def _waits_in_another_image(manifest: Manifest) -> bool:
     """If the trainer's image was corrected in a copy, the old one may be impossible to pull."""
-    pods = map(PodTemplate, templates_in(root_of(manifest)["spec"]))
+    pods = pods_in(root_of(manifest)["spec"])
     pairs = ((pod.spec["initContainers"].named(WAITER), pod.trainer) for pod in pods)
     return any(w and w["command"] and w["image"].value != t["image"].value for w, t in pairs)
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from sidecar.manifests.field import Field, Manifest, root_of
 from sidecar.manifests.patch.install import uninstall
-from sidecar.manifests.read.pod import PodTemplate, templates_in
+from sidecar.manifests.read.pod import pods_in
 
 ANNOTATION = "injector.muster/record"
 
@@ -62,7 +62,7 @@ class Record(BaseModel):
             elif digest(place.value) == change.now:
                 _put(place, change.was)
         # What is left if a wrapped command was edited, or an earlier revision brought back.
-        for pod in map(PodTemplate, templates_in(root_of(bare)["spec"])):
+        for pod in pods_in(root_of(bare)["spec"]):
             uninstall(pod)
         return bare
 

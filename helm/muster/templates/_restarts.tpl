@@ -1,4 +1,4 @@
-{{/* What restarts ask of a workload's own policy, by the rules in sidecar/manifests/kinds/job_policy.py. */}}
+{{/* What restarts ask of a workload's own policy, by the rules in sidecar/manifests/kinds/job.py. */}}
 
 {{/* Takes the `muster` values. Not empty if restarts is set, even to 0. */}}
 {{- define "muster.hasRestarts" -}}

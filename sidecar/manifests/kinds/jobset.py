@@ -7,7 +7,7 @@ from functools import partial
 from sidecar.manifests.choices import Choices, opted
 from sidecar.manifests.field import Field
 from sidecar.manifests.finding import Finding, NotGated, Reason, wrong_value
-from sidecar.manifests.kinds import job, job_policy
+from sidecar.manifests.kinds import job
 from sidecar.manifests.kinds.roster import checked_size, dns_name, name_of, span, stages
 from sidecar.manifests.read.group import Group, ReplicaRole, Restarts, Workload
 from sidecar.manifests.read.pod import PodTemplate
@@ -93,7 +93,7 @@ def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
 
 
 def retries(spec: Field, members: list[Field]) -> bool:
-    return _is_recreated(spec) or any(job_policy.retries(m["template"]["spec"]) for m in members)
+    return _is_recreated(spec) or any(job.retries(m["template"]["spec"]) for m in members)
 
 
 def restart_findings(
@@ -103,7 +103,7 @@ def restart_findings(
     job_specs, is_recreated = [each["template"]["spec"] for each in members], _is_recreated(spec)
     names, rules = [member["name"].text() for member in members], spec["failurePolicy"]["rules"]
     name = f"muster_{names[0].replace('-', '_')}"
-    own = (rule for each in job_specs for rule in job_policy.own_rules(each, restarts))
+    own = (rule for each in job_specs for rule in job.own_rules(each, restarts))
     ends = [rule for rule in own if rule["action"].text() == "FailJob"]
     # A JobSet sees one reason for all such rules, and older operators cannot match the message.
     if restarts.fatal_exit_codes and is_recreated and ends:
@@ -112,7 +112,7 @@ def restart_findings(
         ours = restarts.earlier_exit_codes if rules.named(name) else frozenset()
         restarts = restarts._replace(fatal_exit_codes=frozenset(), earlier_exit_codes=ours)
     for each in job_specs:
-        yield from job_policy.findings(each, nodes or job.pod_count(each), restarts, is_recreated)
+        yield from job.restart_findings(each, nodes or job.pod_count(each), restarts, is_recreated)
 
     rule = {
         "name": name,
