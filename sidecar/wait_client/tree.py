@@ -77,10 +77,10 @@ def spawn(child: Callable[[], object], own_group: bool) -> int:
         try:
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):  # We handle only these.
-                is_ignored = (
-                    number in ignored_at_start or signal.getsignal(number) == signal.SIG_IGN
-                )
-                signal.signal(number, signal.SIG_IGN if is_ignored else signal.SIG_DFL)
+                if number in ignored_at_start:
+                    signal.signal(number, signal.SIG_IGN)
+                elif callable(signal.getsignal(number)):
+                    signal.signal(number, signal.SIG_DFL)
             if own_group:
                 os.setpgid(0, 0)
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked_at_start)

@@ -39,6 +39,16 @@ def test_waits_for_the_last_name_and_plants_no_cached_miss(make_job, dns, name, 
     assert dns.plain_lookup(pattern.format(1)) == ["127.0.0.1"]
 
 
+def test_names_that_queue_for_a_slow_server_are_not_called_missing(make_job, dns):
+    publish(dns, "gpt-{}.gpt-service.ml.svc.cluster.local", range(700))
+    dns.stalls, dns.stall_seconds = 1.0, 0.24
+
+    process = wait_dns(make_job(700), "gpt", "--sync-delay", 0)
+
+    assert process.exit_code(90) == 0
+    assert "timed out" not in process.log
+
+
 def test_a_timeout_of_0_looks_once_and_exits_1(make_job):
     process = wait_dns(make_job(4), "gpt", "--timeout", 0)
 
