@@ -70,8 +70,7 @@ def _print_injected(request: Request, stream: Stream, survey: Survey) -> None:
     for outcome in inject_all(survey, request):
         if outcome.reason is Reason.INVALID:
             raise ConfigError(outcome.line)
-        for service in outcome.services:
-            stream.add(service)
+        stream.added += outcome.services
         if outcome.reason or outcome.is_changed:
             lines.append(outcome.line)
         lines += outcome.notes

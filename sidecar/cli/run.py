@@ -58,7 +58,7 @@ def run(
     if not command:  # With no command, the trainer is whatever runs after this process exits.
         settings = replace(settings, may_finish=True)
     job = Job(list(command), seconds, on_timeout, supervise=True)
-    exit_code, waiter = _start_supervisor(job, str(settings.state_dir or ""))
+    exit_code, waiter = _start_supervisor(job, settings.state_dir)
     prepared = startup.prepare(settings, log_format)
     with startup.loading():
         from sidecar.cli import running

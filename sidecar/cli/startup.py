@@ -8,6 +8,7 @@ import os
 import resource
 import socket
 from collections.abc import Coroutine, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from sidecar.config.settings import Settings
@@ -32,7 +33,7 @@ def prepare(settings: Settings, log_format: str) -> Prepared:
     callers = make_room(settings)
     logs.configure(log_format, settings.rank)
     # The directory first: a waiter that reaches our port must already find our socket.
-    state_dir = StateDir(settings.state_dir) if settings.state_dir else None
+    state_dir = StateDir(Path(settings.state_dir)) if settings.state_dir else None
     return Prepared(listen(settings), callers, state_dir)
 
 
@@ -54,7 +55,7 @@ def finish(main: Coroutine[Any, Any, int]) -> NoReturn:
     except Exception:
         logging.getLogger("muster").exception("internal error")
         code = 1
-    logs.flush()
+    logging.shutdown()
     os._exit(code)
 
 

@@ -178,7 +178,7 @@ OF_SIDECAR = (
         "state-dir",
         "DIR",
         "The pod's shared volume. With it, an open gate survives a restart of the sidecar.",
-        values.parse_directory,
+        values.parse_path,
     ),
     Option("needs-waiter", "", "Count this pod only while `muster wait` runs. Needs --state-dir."),
 )

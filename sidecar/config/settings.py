@@ -1,7 +1,6 @@
 """The settings of a sidecar. `from_options.py` makes and checks them."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from sidecar.config.options import GROUP_OPTIONS
@@ -26,7 +25,7 @@ class Settings:
     requirements: tuple[Requirement, ...] = ()
     master_port: int | None = _DEFAULTS["master_port"]  # None: the leader picks one
     leader_first: bool = False
-    state_dir: Path | None = None
+    state_dir: str | None = None
     needs_waiter: bool = False
     may_finish: bool = False  # this pod is shut down when its work is done, as a Job's is
     restarts: int | None = None

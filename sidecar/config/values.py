@@ -5,7 +5,6 @@ Each takes the text as typed and `where`, the flag or annotation with which an e
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 from sidecar.errors import ConfigError
@@ -50,10 +49,6 @@ def parse_peer_check(text: str, where: str) -> tuple[PeerCheck, int | None]:
         case ["tcp", port]:
             return "tcp", parse_port(port, where)
     raise ConfigError(f"{where}: {plain(text, 40)!r} is not a check; use sidecar, dns or tcp:PORT")
-
-
-def parse_directory(text: str, where: str) -> Path:
-    return Path(parse_path(text, where))
 
 
 def parse_path(text: str, where: str) -> str:

@@ -18,10 +18,6 @@ class Decider(Participant):
         self._master_port = state.launch.master_port if state.launch else options.master_port
         self.wants_port = False  # The release is waiting only for a call to `give_port`.
 
-    @property
-    def all_unblocked(self) -> bool:
-        return self.is_unblocked
-
     def give_port(self, port: int, now: float) -> None:
         self._master_port, self.wants_port = port, False
         self.changed(now)

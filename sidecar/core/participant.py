@@ -4,7 +4,6 @@ Times are seconds since this pod's sidecar first started. Every method costs the
 except where a round begins or ends.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +34,7 @@ from sidecar.messages.waiter import Command
 from sidecar.messages.wire import Answer, Blocker, Evidence, Flaw, History, Launch, Report
 
 
-class Participant(ABC):
+class Participant:
     def __init__(self, options: PodOptions, state: PodState, now: float) -> None:
         self.options, self.state = options, state
         self.rank, self.size = options.identity.rank, options.identity.size
@@ -79,9 +78,9 @@ class Participant(ABC):
         return not (self.peers.awaited or self.leaving or self.blockers())
 
     @property
-    @abstractmethod
     def all_unblocked(self) -> bool:
         """Whether every rank is ready now, --expect-port aside."""
+        return self.is_unblocked
 
     @property
     def whole(self) -> bool:

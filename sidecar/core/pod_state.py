@@ -101,7 +101,7 @@ def _nothing_runs(state: PodState) -> bool:
 
 
 def _must_give_up(state: PodState) -> bool:
-    """A waiter that came afterwards is the workload's own retry, and gets a new budget."""
+    """A waiter that is the workload's own retry stays, and gets a new budget."""
     history = state.history
     is_retry = state.retries_after == history.round and history.fatal is None
     return bool(history.given_up) and not is_retry

@@ -47,12 +47,8 @@ class Stream:
                 f"{source}: has over {MAX_MARKS:,} lines, commas and opening brackets; split it"
             )
         self._documents = self._read_json() or self._read_yaml()
-        self._added: list[Document] = []
+        self.added: list[dict[str, Any]] = []
         self.objects = [o for document in self._documents for o in _objects(Field(document))]
-
-    def add(self, manifest: dict[str, Any]) -> None:
-        document = Document(self.source, len(self._documents) + len(self._added) + 1, manifest)
-        self._added.append(document)
 
     def text(self) -> str:
         """The input with its edits, in the format that it came in. Call it once."""
@@ -83,15 +79,13 @@ class Stream:
                 f"is not valid YAML or JSON: {error}"
             ) from None
         # Only now is it known that the aliases of the whole input are within the limit.
-        # In a copy through JSON they are separate values, so that editing one leaves the others.
-        copies = ((json.loads(json.dumps(root.value)), root) for root in roots)
-        return [Document(self.source, number, *each) for number, each in enumerate(copies, 1)]
+        return [Document(self.source, n, _unshared(r.value), r) for n, r in enumerate(roots, 1)]
 
     def _write_json(self) -> str:
-        values = [document.data for document in self._documents + self._added]
+        values = [document.data for document in self._documents] + self.added
         if values == _json_values(self._text):
             return self._text
-        if len(self._documents) == 1 and self._added:
+        if len(self._documents) == 1 and self.added:
             # One value in, one value out, so that jq and json.load still read it.
             first = values[0]
             values = [
@@ -115,7 +109,7 @@ class Stream:
                 f"{self.source}: its YAML layout cannot be edited in place; "
                 "pass it through `kubectl create --dry-run=client -o yaml -f -` first"
             ) from None
-        return text + "".join("---\n" + spelling.block(document.data) for document in self._added)
+        return text + "".join("---\n" + spelling.block(each) for each in self.added)
 
     def _changes(self) -> Iterator[tuple[tree.Node, Any]]:
         """The edited documents. Each syntax tree is dropped after use, to save memory."""
@@ -152,6 +146,13 @@ def _is_too_deep(level: list[Any]) -> bool:
     return bool(level)
 
 
+def _unshared(value: Any) -> Any:
+    """A copy in which aliases are separate values, so that editing one leaves the others."""
+    if isinstance(value, dict):
+        return {key: _unshared(item) for key, item in value.items()}
+    return [_unshared(item) for item in value] if isinstance(value, list) else value
+
+
 def _objects(root: Field) -> Iterator[Field]:
     if not root:
         return
@@ -160,8 +161,6 @@ def _objects(root: Field) -> Iterator[Field]:
     root["kind"].required().text()
     if not _is_list(root):
         yield root
-    elif root.object_depth > tree.MAX_DEPTH:
-        raise root.error("is in too many Lists")
     else:
         for item in root["items"]:
             yield from _objects(item.as_object())

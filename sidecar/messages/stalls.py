@@ -176,7 +176,6 @@ class Waiting:
     head: Text  # like `7 ranks have waited`
     tail: Text = ""  # like ` in all_reduce for rank 1, which is idle in read (train.py:2)`
     ranks: Ranks = ()  # those that are waited for; empty if the evidence names nobody
-    node: Text = ""  # of those ranks, if they share one
     detail: Text = ""  # what those ranks do, like `is idle in read (a.py:2)`
 
     def age(self, now: float) -> str:

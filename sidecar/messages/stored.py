@@ -44,7 +44,7 @@ class PodState:
     leader: Token = ""  # The incarnation that admitted it.
     history: History = field(default_factory=History)
     evidence: tuple[Evidence, ...] = ()  # What this pod has seen of that round's end.
-    retries_after: Count = 0  # A round that the group had given up on before our waiter came.
+    retries_after: Count = 0  # Our waiter is the workload's own retry of this round.
     # This pod's clock carries on through a restart.
     born: float | None = None  # The system's monotonic clock at our time 0.
     arrived: Seconds | None = None

@@ -1,6 +1,6 @@
 """What a waiter says of its command. It is a whole state, so either side can restart.
 
-None of this leaves the pod. The watcher's times are on the system's monotonic clock.
+What its watcher reports stays in the pod, and has times on the system's monotonic clock.
 """
 
 import hashlib

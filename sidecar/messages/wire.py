@@ -214,7 +214,7 @@ class Report:
     second_leader: bool = False  # another pod calls it as rank 0
     arrived: Seconds | None = None
     ready_for: Count = 0  # The round that it is ready to start.
-    retries_after: Count = 0  # A round that the group had given up on before its waiter came.
+    retries_after: Count = 0  # Its waiter is the workload's own retry of this round.
     evidence: Annotated[tuple[Evidence, ...], Field(max_length=4)] = ()
     flaws: Annotated[tuple[Flaw, ...], Field(max_length=16)] = ()
     closed_links: Ranks = ()  # peers whose spare port it cannot reach

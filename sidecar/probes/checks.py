@@ -34,8 +34,7 @@ class TrainerFacts:
     """The trainer's container, as its waiter found it. None means unknown or unlimited."""
 
     shm_bytes: int | None = None
-    memlock: int | None = None
-    has_rdma: bool = False
+    memlock: int | None = None  # It is looked at only beside RDMA devices.
     hostname: str = ""
     variables: dict[str, str] = field(default_factory=dict)
     proxies: tuple[str, ...] = ()  # the names of the proxy variables that are set
@@ -178,7 +177,7 @@ async def check_shared(trainer: TrainerFacts, place: Place) -> Flaw | None:
 
 async def check_lockable(trainer: TrainerFacts, place: Place) -> Flaw | None:
     """RDMA pins its buffers, and fails when the limit on locked memory is small."""
-    if not trainer.has_rdma or trainer.memlock is None or trainer.memlock > 64 << 20:
+    if trainer.memlock is None or trainer.memlock > 64 << 20:
         return None
     what = f"memlock is {trainer.memlock >> 10:,} KiB beside RDMA devices"
     return Flaw("memlock", what, "add the IPC_LOCK capability, or raise the runtime's LimitMEMLOCK")

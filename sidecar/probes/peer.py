@@ -47,20 +47,21 @@ class PeerProbe:
 
     async def rank_table(self, address: str, patience: float) -> RankTable | None:
         """The leader's status of every rank, if it gives one."""
-        table = await self._fetch(address, "/v1/ranks", table_adapter(), patience)
+        limit = _BASE_BYTES + self._ours.size * _BYTES_PER_RANK
+        table = await self._fetch(address, "/v1/ranks", table_adapter(), limit, patience)
         return table if table and len(table.ranks) == self._ours.size else None
 
     async def stacks(self, address: str, patience: float) -> Stacks | None:
         """Where every rank is now, if that pod can tell."""
-        return await self._fetch(address, "/v1/stacks", TypeAdapter(Stacks), patience)
+        limit = 8 * _BASE_BYTES + self._ours.size * 16
+        return await self._fetch(address, "/v1/stacks", TypeAdapter(Stacks), limit, patience)
 
     def hang_up(self) -> None:
         self._transport.close()
 
     async def _fetch(
-        self, address: str, path: str, schema: TypeAdapter[Message], patience: float
+        self, address: str, path: str, schema: TypeAdapter[Message], limit: int, patience: float
     ) -> Message | None:
-        limit = 8 * _BASE_BYTES + self._ours.size * _BYTES_PER_RANK
         try:
             status, body = await self._transport.get(address, path, limit, patience)
             return schema.validate_json(body) if status == 200 else None

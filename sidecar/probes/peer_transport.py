@@ -17,15 +17,11 @@ from sidecar.roster import Endpoint
 _REUSE_WITHIN, _CONNECT_PATIENCE = 5.0, 2.0
 
 # A held poll sends nothing for seconds, so let the kernel notice a host that has vanished.
-_KEEPALIVE = tuple(
-    (level, getattr(socket, name), value)
-    for level, name, value in [
-        (socket.SOL_SOCKET, "SO_KEEPALIVE", 1),
-        (socket.IPPROTO_TCP, "TCP_KEEPIDLE", 12),
-        (socket.IPPROTO_TCP, "TCP_KEEPINTVL", 2),
-        (socket.IPPROTO_TCP, "TCP_KEEPCNT", 3),
-    ]
-    if hasattr(socket, name)
+_KEEPALIVE = (
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 12),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
 )
 # Connecting, or reading a long reply, takes several turns of the event loop. A turn lasts
 # microseconds on an idle loop, and up to seconds on a starved one.

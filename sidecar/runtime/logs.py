@@ -64,8 +64,3 @@ def configure(log_format: str, rank: int) -> None:
     handler.setFormatter(_Lines(log_format == "json", rank))
     logging.basicConfig(level=logging.ERROR, handlers=[handler])
     logging.getLogger("muster").setLevel(logging.INFO)
-
-
-def flush() -> None:
-    for handler in logging.getLogger().handlers:
-        handler.flush()

@@ -119,7 +119,6 @@ class Sidecar(Driver):
             await self.visitors.see_off()
 
     async def close(self) -> None:
-        self.waiters.close()
         await super().close()
         if self._spare_port:
             self._spare_port.close()

@@ -145,15 +145,18 @@ class StateDir:
     def _is_locked(self) -> bool | None:
         try:
             descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            finally:
-                os.close(descriptor)
+        except OSError as error:
+            self.warn("open", error, "no waiter can be seen")
+            return None
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
         except OSError as error:
             self.warn("lock", error, "no waiter can be seen; use an emptyDir")
             return None
+        finally:
+            os.close(descriptor)
         return False
 
     def _goodbye(self) -> int | None:

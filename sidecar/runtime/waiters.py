@@ -108,7 +108,7 @@ class Waiters:
         self._checking: asyncio.Task[None] | None = None
         self._lines: list[_Line] = []
         self._speaker: _Line | None = None  # The waiter whose reports are passed to the core.
-        self._closed = self._has_turned_away = False
+        self._has_turned_away = False
 
     @property
     def any_held(self) -> bool:
@@ -146,7 +146,7 @@ class Waiters:
                 task.cancel()
             sock.close()
             self._lines.remove(line)
-        if line is self._speaker and not self._closed:
+        if line is self._speaker:
             self._speaker = None
             # Check the lock first, so that the lock of the waiter that left is not counted.
             self._check_lock()
@@ -162,10 +162,6 @@ class Waiters:
                 self._send(line, order, with_summary=order.action == "start" or not line.order)
                 soon = self._host.intervals.inform_waiter(is_idle=True)
                 asyncio.get_running_loop().call_later(soon, self._remind, line)
-
-    def close(self) -> None:
-        """From now on, a connection that closes does not mean that its waiter died."""
-        self._closed = True
 
     def _turn_away(self, line: _Line, version: object) -> None:
         if not self._has_turned_away:

@@ -220,8 +220,7 @@ class Inquiry:
     def _judge(self, is_complete: bool, now: float) -> list[Timed]:
         looks, words = self._looks, self._find(self._looks, False)
         found, pending = words.found, [each for look in looks.values() for each in look.pending]
-        needs_names = found.cause in (StallCause.UNKNOWN, StallCause.MISMATCH)
-        is_unnamed = needs_names and not all(each.call for each in pending)
+        is_unnamed = found.cause is StallCause.UNKNOWN and not all(each.call for each in pending)
         if is_complete and is_unnamed and self.question and not self.question.compare:
             self._ask(now, compare=True)  # Only now is it worth a call into CUDA.
             self._to_judge = 1

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from sidecar.messages.stalls import Waiting, WaitingKind
 from sidecar.stalls.wording import MOST_NAMED
-from sidecar.text import shared_node, subject
+from sidecar.text import subject
 
 _HARDLY, _MOSTLY, _NEARLY_ALL = 20, 60, 0.9  # Two percentages, and a share of the other ranks.
 
@@ -46,6 +46,5 @@ class Slowness:
             verb, them = ("is", "it") if len(slow) == 1 else ("are", "them")
             detail = f"{verb} slow: the others wait for {them} {share:.0f}% of the time"
             what, named = f"{subject(slow, nodes)} {detail}", tuple(sorted(slow)[:MOST_NAMED])
-            node = shared_node(slow, nodes)
-            self._found = Waiting(WaitingKind.SLOW, self._since, what, "", named, node, detail)
+            self._found = Waiting(WaitingKind.SLOW, self._since, what, "", named, detail)
         return self._found

@@ -89,9 +89,9 @@ class Wording:
         elif len(waiting) == len(self._seen) and any(x.pending for x in self._looks.values()):
             who_is = "only ranks that wait themselves are" if held_up(self._looks) else "no rank is"
             tail += f", and {who_is} behind (is it a GPU or a link?)"
-        named, node = tuple(sorted(about)[:MOST_NAMED]), shared_node(about, self._nodes)
+        named = tuple(sorted(about)[:MOST_NAMED])
         words = f"{head} waited", plain(tail, 260)
-        return Waiting(WaitingKind.FROZEN, since, *words, named, node, self._detail(about))
+        return Waiting(WaitingKind.FROZEN, since, *words, named, self._detail(about))
 
     def as_cause(self) -> str:
         """For the record of a failure, which gives the rank if there is just one."""

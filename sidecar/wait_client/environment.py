@@ -71,11 +71,9 @@ def container_facts() -> Dict[str, Any]:
         r"(PET_)?(MASTER_ADDR|MASTER_PORT|NNODES)|\w{1,30}_SOCKET_IFNAME|NCCL_(SOCKET_FAMILY|COMM_ID)"
     )
     variables = dict(_nccl_defaults(), **os.environ)
-    has_rdma = os.path.isdir("/dev/infiniband")
     return {
         "shm_bytes": _shared_memory(),
-        "memlock": _lockable_memory() if has_rdma else None,
-        "has_rdma": has_rdma,
+        "memlock": _lockable_memory() if os.path.isdir("/dev/infiniband") else None,
         "hostname": as_text(os.uname().nodename),
         "variables": {k: as_text(v[:300]) for k, v in variables.items() if wanted.fullmatch(k)},
         # Only the names, because a proxy's address may hold a password.

@@ -54,7 +54,7 @@ class FileWatch:
 
     def __init__(self, path: str) -> None:
         self.path, self._disk = path, SlowDisk()
-        self.version: Tuple[int, ...] = ()  # It is empty until the file has existed.
+        self.version: Tuple[int, ...] = ()  # It is empty while the file is missing.
         self.has_changed()
 
     def has_changed(self) -> bool:
@@ -63,7 +63,10 @@ class FileWatch:
         return self.version != before
 
     def _read_version(self) -> Tuple[int, ...]:
-        status = os.stat(self.path)
+        try:
+            status = os.stat(self.path)
+        except OSError:
+            return ()
         return status.st_ino, status.st_mtime_ns, status.st_size
 
 

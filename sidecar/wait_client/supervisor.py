@@ -209,7 +209,7 @@ class Supervisor:
         if command and self._front:
             changes = self._diagnostics.command_starts(self._state.order)
             own_group = not self._front.on_terminal
-            self._tree.start(lambda: become(command, launch, **changes), own_group)
+            self._tree.start(command[0], lambda: become(command, launch, **changes), own_group)
         if launch and not self._summaries.quiet:
             say(self._state.order.news.summary)
         if not (command and self._front):

@@ -136,13 +136,13 @@ class Tree:
     def ended_ago(self) -> float:
         return time.monotonic() - self._ended_at if self._ended_at else 0.0
 
-    def start(self, become_command: Callable[[], object], own_group: bool) -> None:
+    def start(self, program: str, become: Callable[[], object], own_group: bool) -> None:
         self.pid, self.status, self._is_alive, self._is_empty = 0, None, True, False
         self._ended_at, self._killed_at, self._asked = 0.0, 0.0, set()
         try:
-            self.pid = spawn(become_command, own_group)
+            self.pid = spawn(become, own_group)
         except OSError as error:
-            say(f"cannot start a process for the command: {error.strerror}")
+            say(f"cannot start a process for {program!r}: {error.strerror}")
 
     def reap(self) -> bool:
         """Collect the processes that have ended. Returns whether the command was one of them."""

@@ -140,19 +140,12 @@ def _find(manifest: Manifest, at: list[Step]) -> Field | None:
     place = root_of(manifest)["spec"]
     for step in at:
         is_name = isinstance(step, str) and step.startswith("=")
-        found = _named(place, str(step)[1:]) if is_name else place[step]
+        found = place.named(str(step)[1:]) if is_name else place[step]
         # If the user removed a template, it must not come back with only Muster's parts in it.
         if found is None or (not found and (isinstance(step, int) or _holds_pods(step))):
             return None
         place = found
     return place
-
-
-def _named(items: Field, name: str) -> Field | None:
-    """As `Field.named`, but quick enough to run for each change to hundreds of templates."""
-    if not _are_objects(values := items.value):
-        return items.named(name)
-    return next((items[n] for n, each in enumerate(values) if each.get("name") == name), None)
 
 
 def _holds_pods(key: str) -> bool:

@@ -16,4 +16,3 @@ def of_muster(group: Group) -> Iterator[Finding]:
             yield from wiring.check(group, pod, server)
             yield from names.check_roster(group, pod, server)
             yield from settings.check(group, pod, server)
-            yield from settings.check_requirements(group, pod, server)

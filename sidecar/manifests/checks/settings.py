@@ -6,7 +6,7 @@ from typing import Any
 from sidecar.config.from_options import Options, make_settings
 from sidecar.config.options import GROUP_OPTIONS, OptionError
 from sidecar.config.pod import Pod as Host
-from sidecar.config.requirements import parse_requirement
+from sidecar.config.settings import Settings
 from sidecar.errors import ConfigError
 from sidecar.manifests.checks.names import pod_hosts
 from sidecar.manifests.finding import Finding
@@ -28,7 +28,10 @@ def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
         if option.name not in given:
             continue
         value = given[option.name].value or _PLAUSIBLE.get(option.name)
-        if value and option.name not in _NOT_JUDGED:
+        if value and option.choices and value not in option.choices:
+            problem = f"{option.flag}: is not one of {', '.join(option.choices)}"
+            yield Finding(given[option.name].where, problem)
+        elif value and option.name not in _NOT_JUDGED:
             values[option.key] = value if option.metavar else server.is_switched_on(option.name)
     try:
         settings = make_settings(Options(**values), Host(), server.environ | _trainer_ports(pod))
@@ -37,6 +40,8 @@ def check(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
         yield Finding(named.where if named else server.container, str(error))
         return
 
+    if pod.gate != "none" and (settings.requirements or settings.peer_check == "tcp"):
+        yield from _check_gated_ports(group, pod, server, settings)
     words = words_of(pod.trainer)
     if "--no-launch-env" in words:
         words = words[words.index("--no-launch-env") :]
@@ -57,33 +62,24 @@ def _trainer_ports(pod: PodTemplate) -> dict[str, str]:
     return {name: str(value) for name, value in entries if name.endswith("MASTER_PORT")}
 
 
-def check_requirements(group: Group, pod: PodTemplate, server: Call) -> Iterator[Finding]:
+def _check_gated_ports(
+    group: Group, pod: PodTemplate, server: Call, settings: Settings
+) -> Iterator[Finding]:
     """Requirements that only a gated container could meet."""
-    given = server.options(group.examples)
-    required, peer_check = given.get("require"), given.get("peer-check")
-    if pod.gate == "none" or not (required or peer_check):
-        return
-    open_ports = {server.port, *_ungated_ports(group)}
-    if peer_check and group.size > 1 and not group.is_launcher:
-        kind, _, port = (peer_check.value or "").partition(":")
-        if kind == "tcp" and port.isdecimal() and port not in map(str, open_ports):
-            problem = f"port {port} of each peer is gated: it opens only after the release"
-            fix = "remove it, so that the sidecars check each other"
-            yield Finding(peer_check.where, problem, fix)
-    if not required or not required.value:
-        return
+    given, open_ports = server.options(group.examples), {server.port, *_ungated_ports(group)}
+    checks_peers = settings.peer_check == "tcp" and group.size > 1 and not group.is_launcher
+    if checks_peers and (port := settings.roster[0].port) not in open_ports:
+        problem = f"port {port} of each peer is gated: it opens only after the release"
+        fix = "remove it, so that the sidecars check each other"
+        yield Finding(given["peer-check"].where, problem, fix)
     gated = _gated_hosts(group, pod)
-    for url in required.value.split():
-        try:
-            wanted = parse_requirement(url)
-        except ConfigError:
-            continue  # the check of the settings reports it
+    for wanted in settings.requirements:
         is_gated = any(_is_form_of(wanted.host, host) for host in gated)
         if is_gated and wanted.kind != "dns" and wanted.port not in open_ports:
             problem = f"port {wanted.port} of {wanted.host!r} is gated: "
             problem += "it opens only after the release, which would wait for it"
             fix = "remove the requirement; to start rank 0 first, use --leader-first"
-            yield Finding(required.where, problem, fix)
+            yield Finding(given["require"].where, problem, fix)
 
 
 def _gated_hosts(group: Group, pod: PodTemplate) -> list[str]:

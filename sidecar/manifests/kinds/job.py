@@ -47,7 +47,7 @@ def read(workload: Workload, choices: Choices) -> list[Group]:
     waves = parallelism_findings(spec)
     group = Group(
         workload,
-        [ReplicaRole(pod, size, True, policy, "$(JOB_INDEX)", controller_labels=labels)],
+        [ReplicaRole(pod, size, policy, "$(JOB_INDEX)", controller_labels=labels)],
         size=min(size, MAX_SIZE) if waves else checked_size(size, spec["completions"]),
         peers=f"{name}-{{rank}}.{subdomain_for(workload, pod.spec['subdomain'])}",
         run_id="$(JOB_UID)",

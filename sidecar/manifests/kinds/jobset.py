@@ -62,9 +62,7 @@ def _group(workload: Workload, members: list[Field], is_all: bool) -> Group:
             "jobset.sigs.k8s.io/replicatedjob-name": own_name,
         }
         pod = PodTemplate(job_spec["template"])
-        roles.append(
-            ReplicaRole(pod, jobs * pods, not roles, restart_policy(pod), rank, HOSTNAME, labels)
-        )
+        roles.append(ReplicaRole(pod, jobs * pods, restart_policy(pod), rank, HOSTNAME, labels))
     job_specs = [member["template"]["spec"] for member in members]
     size = checked_size(sum(role.count for role in roles), spec["replicatedJobs"])
     names = ", ".join(member["name"].text() for member in members)

@@ -54,7 +54,7 @@ def read(workload: Workload, choices: Choices) -> list[Group]:
             pod = PodTemplate(replicas[key]["template"], kind.container)
             policy = restart_policy(replicas[key], kind.restart_policy)
             labels = {f"{_LABEL}/job-name": name, f"{_LABEL}/replica-type": key}
-            roles.append(ReplicaRole(pod, count, not roles, policy, rank, controller_labels=labels))
+            roles.append(ReplicaRole(pod, count, policy, rank, controller_labels=labels))
             entries.append(f"{name}-{key}-{span(0, count)}")
     size = sum(role.count for role in roles)
     if size < 2 and not any(role.pod.server for role in roles):

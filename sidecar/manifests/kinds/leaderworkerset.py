@@ -33,10 +33,8 @@ def read(workload: Workload, choices: Choices) -> list[Group]:
         counts = {"workerTemplate": size}
     labels = {"leaderworkerset.sigs.k8s.io/name": name}
     roles = [
-        ReplicaRole(
-            PodTemplate(templates[key]), count, not index, "Always", "$(WORKER_INDEX)", "", labels
-        )
-        for index, (key, count) in enumerate(counts.items())
+        ReplicaRole(PodTemplate(templates[key]), count, "Always", "$(WORKER_INDEX)", "", labels)
+        for key, count in counts.items()
     ]
     in_order = size > 1 and spec["startupPolicy"].text() == "LeaderReady"
     port = _readiness_port(roles[0].pod, roles[-1].pod) if in_order else 0

@@ -37,7 +37,7 @@ def read(workload: Workload, choices: Choices) -> list[Group]:
     is_elastic = "discover_hosts" in " ".join(words_of(launcher.trainer))
     group = Group(
         workload,
-        [ReplicaRole(launcher, 1, True, policy, "", f"{name}-launcher", labels)],
+        [ReplicaRole(launcher, 1, policy, "", f"{name}-launcher", labels)],
         size=size,
         peers=f"{name}-worker-{span(0, size)}.{name}",
         examples={"REPLICA_JOB": example},

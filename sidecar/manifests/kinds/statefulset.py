@@ -39,7 +39,7 @@ def read(workload: Workload, choices: Choices) -> list[Group]:
     rolls = spec["updateStrategy"]["type"].text() != "OnDelete" and size > 1
     group = Group(
         workload,
-        [ReplicaRole(pod, size, True, "Always", "" if first else "$(POD_INDEX)")],
+        [ReplicaRole(pod, size, "Always", "" if first else "$(POD_INDEX)")],
         size=size,
         peers=f"{name}-{ordinals}.{subdomain_for(workload, spec['serviceName'])}",
         subdomain=spec["serviceName"],

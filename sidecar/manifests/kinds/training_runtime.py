@@ -56,9 +56,7 @@ def _torch(
     job.require_indexed(trainer["template"]["spec"], default_mode="Indexed")
     pod = _pod(trainer)
     peers = f"$(JOB_NAME)-{{rank}}.{jobset.subdomain(spec, '$(JOBSET_NAME)')}"
-    role = ReplicaRole(
-        pod, 1, True, jobset.restart_policy(pod), "$(JOB_INDEX)", resources=_asked(users)
-    )
+    role = ReplicaRole(pod, 1, jobset.restart_policy(pod), "$(JOB_INDEX)", resources=_asked(users))
     cannot_wrap = _replaced_command(pod, users)
     replaced = "a TrainJob that sets trainer.command is not watched or restarted; set only args"
     if choices.get("gate") == "exec" or is_set(choices, "check", "agree"):
@@ -105,7 +103,7 @@ def _mpi(workload: Workload, users: list[Field], size: int, choices: Choices) ->
     policy = jobset.restart_policy(pod)
     group = Group(
         workload,
-        [ReplicaRole(pod, 1, True, policy, "", jobset.HOSTNAME, resources=resources)],
+        [ReplicaRole(pod, 1, policy, "", jobset.HOSTNAME, resources=resources)],
         size=size,
         peers="",
         roster={"MUSTER_PEERS_FILE": "/etc/mpi/hostfile"},

@@ -59,7 +59,7 @@ def read(workload: Workload, choices: Choices) -> list[Group]:
 def _group(workload: Workload, tasks: dict[str, Field], is_all: bool) -> Group:
     spec = workload.spec
     name, example = name_of(workload, "VOLCANO_JOB")
-    roles = [_role(name, key, task, not index) for index, (key, task) in enumerate(tasks.items())]
+    roles = [_role(name, key, task) for key, task in tasks.items()]
     size = checked_size(sum(role.count for role in roles), spec["tasks"])
     frameworks = [name for name in _IMPLY_SVC if name in spec["plugins"].mapping()]
     return Group(
@@ -103,7 +103,7 @@ def _launcher(
     worker = PodTemplate(next(iter(workers.values()))["template"])
     group = Group(
         workload,
-        [_role(name, master, tasks[master], True)],
+        [_role(name, master, tasks[master])],
         size=checked_size(sum(map(_count, workers.values())), spec["tasks"]),
         peers=_hosts(name, workers),
         examples={"VOLCANO_JOB": example},
@@ -115,14 +115,12 @@ def _launcher(
     return mpijob.launcher_group(group, worker, choices)
 
 
-def _role(job: str, name: str, task: Field, leads: bool) -> ReplicaRole:
+def _role(job: str, name: str, task: Field) -> ReplicaRole:
     pod = PodTemplate(task["template"])
     labels = {"volcano.sh/job-name": job, "volcano.sh/task-spec": name}
     policy = pod.spec["restartPolicy"].text("Always")
     whole_cpus = task["topologyPolicy"] if task["topologyPolicy"].text("none") != "none" else None
-    return ReplicaRole(
-        pod, _count(task), leads, policy, controller_labels=labels, whole_cpus=whole_cpus
-    )
+    return ReplicaRole(pod, _count(task), policy, controller_labels=labels, whole_cpus=whole_cpus)
 
 
 def _count(task: Field) -> int:

@@ -37,7 +37,7 @@ def follow_the_pod(
         budget = Budget(resource, role, limit_ranges)
         for container in ours:
             is_sidecar = container["name"].text() == SIDECAR
-            watched = group.size if role.leads else 0
+            watched = group.size if role is group.roles[0] else 0
             usual = need(resource, watched) if is_sidecar else _BRIEF.get(resource, 32 * MI)
             value, is_limit = _following(budget, usual, is_sidecar)
             if not group.is_asked and resource not in choices:

@@ -101,7 +101,6 @@ class ReplicaRole:
 
     pod: PodTemplate
     count: int
-    leads: bool
     restart_policy: str
     rank: str = ""
     # Where no label holds the rank, the sidecar looks this name up in the roster.
@@ -121,7 +120,7 @@ class ReplicaRole:
 @dataclass(frozen=True)
 class Group:
     workload: Workload
-    roles: list[ReplicaRole]
+    roles: list[ReplicaRole]  # The leader's is first.
     size: int
     # The pods' names. Empty where a hostfile has them.
     peers: str

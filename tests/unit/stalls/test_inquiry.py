@@ -135,16 +135,17 @@ def test_nccls_collectives_are_named_only_when_nobody_is_behind(three):
     assert three.inquiry.waiting.tail.startswith(" in a collective, and no rank is behind")
 
 
-def test_nccls_collectives_are_named_before_a_deadlock_is_reported(three):
+def test_a_deadlock_under_nccl_is_reported_without_a_call_into_cuda(three):
+    """That call could hang too, and the finding does not need the names that it gives."""
+
     def waits_in(group, other):
         return replace(IN_ALL_REDUCE, collectives=((group, 8, ""), (other, 7, None)))
 
     three.are(*[waits_in("nccl 0", "nccl 1")] * 2, waits_in("nccl 1", "nccl 0"))
-    while not three.inquiry.stall and three.now < 200:
-        three.run(1)
+    three.run(5)
 
-    assert sorted(each.compare for each in three.questions) == [False, True]
-    assert three.inquiry.stall.ranks == (2,)
+    assert [each.compare for each in three.questions] == [False]
+    assert "rank 2 is in a collective in group nccl 1" in three.inquiry.stall.what
 
 
 def test_a_rank_is_slow_only_after_the_others_have_waited_for_it_for_minutes(three):
