@@ -11,7 +11,7 @@ import time
 from typing import Dict, List, Optional, Sequence, Tuple
 
 from sidecar.messages.order import check_label, shell_code
-from sidecar.wait_client.environment import become
+from sidecar.wait_client.environment import become, inherited
 from sidecar.wait_client.output import say
 from sidecar.wait_client.tree import adopt_orphans, kill_descendants, send_signal, spawn, status_of
 
@@ -32,7 +32,7 @@ def _keep(line: List[str], descriptors: List[int]) -> None:
     if not pid:
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         os.setpgid(0, 0)
-        become(line, {})
+        become(line, inherited({}))
     status = None
     while status is None:
         number = signal.sigwait([signal.SIGTERM, signal.SIGCHLD])

@@ -44,22 +44,21 @@ def merged(current: Mapping[str, str], launch: Mapping[str, str]) -> Dict[str, s
     return result
 
 
-def inherited() -> Dict[str, str]:
-    """The environment that we were given. Python may have added or changed LC_CTYPE."""
+def inherited(launch: Mapping[str, str]) -> Dict[str, str]:
+    """The environment that we were given, with `launch`. Python may have changed LC_CTYPE."""
     environment = dict(os.environ)
     with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as original:
         environment.pop("LC_CTYPE", None)
         for value in re.findall(b"\0LC_CTYPE=([^\0]*)", b"\0" + original.read())[:1]:
             environment["LC_CTYPE"] = os.fsdecode(value)
-    return environment
+    return merged(environment, launch)
 
 
-def become(command: List[str], launch: Mapping[str, str], **changes: str) -> NoReturn:
-    """`changes` replace what is set, and `launch` does not."""
+def become(command: List[str], environment: Mapping[str, str]) -> NoReturn:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and CMD would too
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execvpe(command[0] or " ", command, dict(merged(inherited(), launch), **changes))
+        os.execvpe(command[0] or " ", command, environment)
     except OSError as error:
         why = (error.strerror or "").lower()
         say(f"cannot run {command[0]!r}: {why} (check the command and PATH)")

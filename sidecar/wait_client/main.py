@@ -9,7 +9,7 @@ import time
 from typing import List, NoReturn, Optional, Tuple
 
 from sidecar.wait_client.disk import Directory
-from sidecar.wait_client.environment import become
+from sidecar.wait_client.environment import become, inherited
 from sidecar.wait_client.front import hold_closed_descriptors, kills_own_group
 from sidecar.wait_client.lifecycle import TIMED_OUT
 from sidecar.wait_client.link import Link
@@ -96,12 +96,12 @@ def main(argv: List[str], home: Optional[str] = None) -> int:
     options, command = _parse(argv, home)
     directory = Directory(options.state_dir)
     if options.probe:
-        return become(command, {}) if command and not command_is_held(directory) else 0
+        return become(command, inherited({})) if command and not command_is_held(directory) else 0
     if os.getpid() == 1 and kills_own_group(command):
         options.supervise = False  # Under --restarts, the sidecar asks for it all the same.
         if options.after_init and options.no_launch_env:
             say("the command is not watched, because its `kill 0` would then end it")
-            become(command, {})
+            become(command, inherited({}))
     job = Job(command, *(getattr(options, name) for name in Job._fields[1:]))
     return _wait(job, directory, options.url)
 
@@ -123,7 +123,7 @@ def _wait(job: Job, directory: Directory, url: Optional[str]) -> int:
             summaries.go_on(min(job.timeout or job.patience, job.patience))
             launch = {}
         if launch is not None:
-            return become(job.command, launch) if job.command else 0
+            return become(job.command, inherited(launch)) if job.command else 0
         launch = poller.attempt(deadline, job.live, bool(job.command) and not job.no_launch_env)
         if launch is None:
             time.sleep(max(0.0, min(began + 0.05, deadline) - time.monotonic()))

@@ -9,7 +9,7 @@ from typing import Any, List, NamedTuple, Optional, Sequence
 from sidecar.messages.order import Order
 from sidecar.wait_client.checks import Checks
 from sidecar.wait_client.diagnostics import Diagnostics
-from sidecar.wait_client.environment import become, container_facts
+from sidecar.wait_client.environment import become, container_facts, inherited
 from sidecar.wait_client.front import Front, kills_own_group
 from sidecar.wait_client.lifecycle import (
     Action,
@@ -206,14 +206,14 @@ class Supervisor:
         self._stand_in.close()
         self._summaries.forget()
         command, self._failure, self._work = self._job.command, "", Work()
+        environment = inherited(launch)  # After a fork, each page that this touches is copied.
         if command and self._front:
-            changes = self._diagnostics.command_starts(self._state.order)
-            own_group = not self._front.on_terminal
-            self._tree.start(command[0], lambda: become(command, launch, **changes), own_group)
+            environment.update(self._diagnostics.command_starts(self._state.order))
+            self._tree.start(command, environment, not self._front.on_terminal)
         if launch and not self._summaries.quiet:
             say(self._state.order.news.summary)
         if not (command and self._front):
-            raise SystemExit(become(command, launch) if command else 0)
+            raise SystemExit(become(command, environment) if command else 0)
 
     def _report(self) -> None:
         job, state = self._job, self._state

@@ -7,6 +7,7 @@ import signal
 import time
 from typing import Callable, Dict, List, Optional, Set, Tuple
 
+from sidecar.wait_client.environment import become
 from sidecar.wait_client.kernel import process_stat, read_link, read_text
 from sidecar.wait_client.output import say
 
@@ -136,13 +137,13 @@ class Tree:
     def ended_ago(self) -> float:
         return time.monotonic() - self._ended_at if self._ended_at else 0.0
 
-    def start(self, program: str, become: Callable[[], object], own_group: bool) -> None:
+    def start(self, command: List[str], environment: Dict[str, str], own_group: bool) -> None:
         self.pid, self.status, self._is_alive, self._is_empty = 0, None, True, False
         self._ended_at, self._killed_at, self._asked = 0.0, 0.0, set()
         try:
-            self.pid = spawn(become, own_group)
+            self.pid = spawn(lambda: become(command, environment), own_group)
         except OSError as error:
-            say(f"cannot start a process for {program!r}: {error.strerror}")
+            say(f"cannot start a process for {command[0]!r}: {error.strerror}")
 
     def reap(self) -> bool:
         """Collect the processes that have ended. Returns whether the command was one of them."""
