@@ -183,6 +183,9 @@ class Exchange:
             over = pod.supervised and (history.has_failed, rules.is_over(history))
             return *ends, over, history.round, state.round, state.master_seen
         leader = pod.leader
+        if leader and pod.supervised and state.phase in (Phase.RELEASED, Phase.STOPPING):
+            # This is what it said to get into the attempt. Only being ready for the next is urgent.
+            return *ends, leader.incarnation, state.round, state.digests
         if not (leader and pod.is_unblocked):
             return *ends, not leader and history.has_failed
         is_ready = pod.supervised and state.phase is Phase.WAITING and rules.is_over(history)

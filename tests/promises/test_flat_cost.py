@@ -3,6 +3,7 @@
 import psutil
 import pytest
 
+from sidecar.messages.states import Phase
 from sidecar.probes.peer import ANSWER
 from tests.rig.crowd import Crowd
 from tests.rig.job import eventually
@@ -60,3 +61,22 @@ def test_watching_for_stalls_costs_a_healthy_member_the_same_at_any_size():
     small, large = map(bytes_heard_while_ranks_fall_silent, (20, 60))
 
     assert 0 < large <= 1.2 * small
+
+
+def test_in_a_restart_a_member_tells_the_leader_only_that_it_is_ready():
+    with Group(4, restarts=1, needs_connection=True) as group:
+        leader, member, *_ = group.add_all(waiter=True)
+        group.run(5)
+        member.waiter.tree.stop_time = 0.01
+        driver, phases = leader.sidecar.driver, []
+        observe = driver.observe
+
+        def note(rank, seen):
+            phases.extend([seen.answer.report.phase] * (rank == 1))
+            observe(rank, seen)
+
+        driver.observe = note
+        leader.waiter.tree.end(1)
+        group.run(0.2)
+
+        assert phases == [Phase.WAITING]
