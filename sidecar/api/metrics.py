@@ -68,9 +68,11 @@ class _Collector(Collector):
         yield gauge("problem_seconds", "How long each cause has lasted.", self._problems())
         at_fault = self._at_fault()
         yield gauge("peer_absent_seconds", "How long a rank has not been ready; capped.", at_fault)
-        last = [each for each in [status.last_arrival] if each and each.rank < participant.size]
-        lags = [(self._peer(each.rank, each.node), each.lag) for each in last]
-        yield gauge("last_arrival_lag_seconds", "From the last arrival but one to the last.", lags)
+        yield gauge(
+            "last_arrival_lag_seconds",
+            "How long the last rank arrived after the one before it.",
+            self._last_arrival(),
+        )
 
     def _of_attempts(self) -> Iterator[Metric]:
         pod = self._sidecar.participant
@@ -91,7 +93,9 @@ class _Collector(Collector):
         yield self._counter("lost_seconds", "Time that the group held its pods idle.", lost)
         took = history.recovery if leads else None
         recovery: Series = [] if took is None else [({}, round(took, 3))]
-        yield self._gauge("recovery_seconds", "From the last failure to its restart.", recovery)
+        yield self._gauge(
+            "recovery_seconds", "From the last failure to the next release.", recovery
+        )
 
     def _of_stalls(self) -> Iterator[Metric]:
         stall, clock = self._status.stall, self._seen.clock
@@ -122,11 +126,19 @@ class _Collector(Collector):
         yield gauge("accelerators", "How many this pod holds.", count)
         yield gauge("released", "1 once this pod is released.", pod.released)
         waited = round(pod.state.waited(self._now), 3)
-        yield gauge("waited_seconds", "How long this pod has waited for its release.", waited)
-        yield gauge("leaderless", "1 while this pod lacks the leader.", self._seen.leaderless)
+        yield gauge(
+            "waited_seconds", "From the sidecar's start until now, or until its release.", waited
+        )
+        yield gauge(
+            "leaderless",
+            "1 while this pod lacks the leader, and knows only its neighbours.",
+            self._seen.leaderless,
+        )
         met = [({"requirement": each}, each not in pod.unmet) for each in pod.options.requirements]
         yield gauge("requirement_met", "1 while a requirement of this pod is met.", met)
-        yield counter("peer_losses", "Times that a peer vanished after release.", pod.peers.losses)
+        yield counter(
+            "peer_losses", "Times that a watched peer vanished after release.", pod.peers.losses
+        )
         lags = self._sidecar.machine.lag_count
         yield counter("stalls", "Times that the sidecar ran over a second late.", lags)
 
@@ -160,6 +172,12 @@ class _Collector(Collector):
             (self._peer(rank, entry.node) | {"reason": reason}, age(entry.since, self._now))
             for _, rank, reason, entry in sorted(queue)[:most]
         ]
+
+    def _last_arrival(self) -> Series:
+        last = self._status.last_arrival
+        if last is None or last.rank >= self._sidecar.participant.size:
+            return []
+        return [(self._peer(last.rank, last.node), last.lag)]
 
     def _peer(self, rank: int, node: str) -> Labels:
         host = self._sidecar.settings.roster[rank].host

@@ -85,8 +85,10 @@ def _watch(url: str | None, rank: int | None, stacks: bool, as_json: bool) -> No
             group, fault = {}, str(error)
         news = fault or json.dumps(_without_times(group))
         if redraw:
-            below = f"! below is what it said {duration(time.monotonic() - answered_at)} ago"
-            notices = [] if not fault else [fault, below] if report else [fault]
+            notices = [fault] if fault else []
+            if fault and report:
+                age = duration(time.monotonic() - answered_at)
+                notices.append(f"! below is what it said {age} ago")
             click.echo(_HOME_AND_CLEAR, nl=False)
             _show("\n".join(_fit([*map(status_report.notice, notices), *report])))
         elif news != told and fault:

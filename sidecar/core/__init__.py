@@ -22,8 +22,9 @@ leader admits a round only when every rank is ready for it, so two attempts neve
 Evidence is always something seen. A peer that falls silent changes no phase.
 
 A failure spends one of the group's restarts. A *disruption* does not: an eviction, a deletion or a
-lost node. When the group gives up, every waiter exits. If the workload then brings new waiters to
-all of the pods, the group starts again with a new budget, unless an exit code was fatal.
+lost node. When the group gives up, every waiter exits, except one that has already come to run a
+finished rank again. If the workload then brings new waiters to the other pods, the group starts
+again with a new budget, unless an exit code was fatal.
 
 Memory
 ------

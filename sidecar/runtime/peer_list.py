@@ -21,7 +21,8 @@ class PeerList:
     async def take(self) -> Snapshot:
         pod, now = self._pod, self._machine.now
         async with self._turn:
-            leader, (report, when) = pod.leader, self._fetched
+            leader = pod.leader
+            report, when = self._fetched
             is_due = leader != report or now() - when > self._keep_for
             if leader and is_due:
                 patience = _WHILE_LEAVING if pod.leaving else TABLE_PATIENCE

@@ -45,11 +45,8 @@ class Sidecar(Driver):
     ) -> None:
         """With its `own_waiter`, as under `muster run`, it is a new arrival whatever is stored."""
         self.settings, self.state_dir, self._own_waiter = settings, state_dir, own_waiter
-        pod, options, began = (
-            settings.pod,
-            options_for(settings, bool(own_waiter)),
-            time.monotonic(),
-        )
+        pod, began = settings.pod, time.monotonic()
+        options = options_for(settings, is_muster_run=bool(own_waiter))
         self._file = state_dir and StateFile(state_dir, options.identity, pod, _url(settings))
         stored = self._file.load() if self._file and not own_waiter else None
         if stored and stored.launch and not (pod.uid or settings.run_id):

@@ -106,8 +106,15 @@ def _fork_supervisor() -> None:
     supervisor = os.fork()
     if supervisor:
         os.setpgid(0, 0)
-        os._exit(_passed_up(next(raw for pid, raw in iter(os.wait, None) if pid == supervisor)))
+        os._exit(_outlast(supervisor))
     adopt_orphans()
+
+
+def _outlast(child: int) -> int:
+    while True:
+        pid, raw = os.wait()
+        if pid == child:
+            return _passed_up(raw)
 
 
 def _passed_up(raw: int) -> int:
